@@ -1,0 +1,1 @@
+"""Forests of Hoeffding trees that learn from a stream of records."""

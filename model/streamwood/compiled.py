@@ -1,0 +1,56 @@
+"""How kernels are compiled and cached. Every kernel in the package uses one of the decorators here."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@cache
+def cache_directory() -> Path:
+    """A folder named after all the kernels' sources.
+
+    numba checks only a kernel's own file, so it would go on running old code after a helper elsewhere changed.
+    """
+    digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
+    for path in sorted(Path(__file__).parent.rglob("*.py")):
+        source = path.read_bytes()
+        if b"streamwood.compiled import" in source or path.name in ("compiled.py", "layout.py"):
+            digest.update(source)
+    root = numba.config.CACHE_DIR or os.environ.get("XDG_CACHE_HOME") or Path("~/.cache").expanduser()
+    return Path(root, "streamwood", digest.hexdigest()[:16])
+
+
+def _compiler(**options: Any) -> Callable[[Function], Function]:
+    def decorate(function: Function) -> Function:
+        # numba reads its cache setting as it decorates; other users of numba in this process keep their own.
+        ours, theirs = str(cache_directory()), numba.config.CACHE_DIR
+        numba.config.CACHE_DIR = ours
+        try:
+            # Never fastmath: it makes isnan(nan) false, and results differ between processors.
+            return cast(Function, numba.njit(nogil=True, error_model="numpy", **options)(function))
+        finally:
+            numba.config.CACHE_DIR = theirs
+
+    return decorate
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It may not allocate: without reference counts, passing arrays is free."""
+    return _compiler(cache=True, _nrt=False)(function)
+
+
+def allocating_kernel(function: Function) -> Function:
+    """Compile a function that Python calls and that creates arrays."""
+    return _compiler(cache=True)(function)
+
+
+def step(function: Function) -> Function:
+    """Compile a part of a kernel. Only kernels call it, so it needs no Python wrapper and no cache of its own."""
+    return _compiler(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)(function)

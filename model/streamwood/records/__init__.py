@@ -1,0 +1,1 @@
+"""From records as users send them to columns of numbers."""

@@ -1,0 +1,101 @@
+"""The settings that shape a model. They are stored with it. Nothing heavy is imported here: `--help` reads this."""
+
+import difflib
+import math
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+import msgspec
+from msgspec import Meta
+
+from streamwood.errors import SettingsError
+
+Task = Literal["classification", "regression"]
+Globs = tuple[str, ...]
+
+
+class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """What to predict, from which fields, with what kind of forest."""
+
+    target: Annotated[str, Meta(min_length=1, description="The field to predict.")]
+    task: Annotated[Task, Meta(description="Whether the target is a class or a number.")]
+
+    features: Annotated[Globs, Meta(description="Globs of the fields to learn from; all if empty.")] = ()
+    ignore: Annotated[Globs, Meta(description="Globs of fields to leave out.")] = ()
+    numeric: Annotated[Globs, Meta(description="Globs of fields to read as numbers.")] = ()
+    categorical: Annotated[Globs, Meta(description="Globs of fields to read as categories.")] = ()
+    missing: Annotated[tuple[str, ...], Meta(description="Spellings of a missing value.")] = ("NA", "N/A", "?")
+    id_field: Annotated[str, Meta(description="The field that is copied to answers, and never learned.")] = "id"
+    weight_field: Annotated[str | None, Meta(description="The field that holds a record's weight.")] = None
+    class_weight: Annotated[
+        dict[str, Annotated[float, Meta(ge=1e-6, le=1e6)]], Meta(description="Weights by class, such as true=10.")
+    ] = {}
+    positive_class: Annotated[str | None, Meta(description="The class that ROC AUC and PR AUC are about.")] = None
+    interval_level: Annotated[
+        float, Meta(ge=0.5, le=0.99, description="The share of targets that regression intervals should hold.")
+    ] = 0.9
+
+    trees: Annotated[int, Meta(ge=1, le=10_000, description="Trees in the whole forest.")] = 30
+    seed: Annotated[int, Meta(ge=0, le=2**63 - 1, description="Same seed and records, same model.")] = 1
+    model_memory_mb: Annotated[
+        float, Meta(gt=0, le=65_536, description="Hard limit on the whole forest's state, in MiB.")
+    ] = 64.0
+    ensemble: Annotated[
+        Literal["boosting", "bagging"], Meta(description="Members are boosted chains of trees, or single trees.")
+    ] = "boosting"
+    max_features: Annotated[
+        Literal["sqrt", "log2"] | int | float | None,
+        Meta(description="Features that a leaf considers at once: sqrt, log2, a count or a share."),
+    ] = None
+    max_depth: Annotated[int | None, Meta(description="No leaf lies deeper than this.")] = None
+    split_rule: Annotated[
+        Literal["no_split", "second_best"], Meta(description="What the best split must beat by the Hoeffding bound.")
+    ] = "no_split"
+    grace_period: Annotated[
+        int, Meta(ge=2, le=1_000_000, description="Records that a leaf sees before it first tries to split.")
+    ] = 20
+    split_confidence: Annotated[
+        float, Meta(gt=0, lt=1, description="The Hoeffding bound's delta: the accepted chance of a wrong split.")
+    ] = 0.01
+    tie_threshold: Annotated[
+        float, Meta(ge=0, le=1, description="Split on the best candidate once the bound is below this.")
+    ] = 0.05
+    drift_signal: Annotated[
+        Literal["prequential", "out_of_bag", "off"], Meta(description="The error that members watch for drift.")
+    ] = "prequential"
+
+    def __post_init__(self) -> None:
+        count = self.max_features
+        if (isinstance(count, int) and count < 1) or (isinstance(count, float) and not 0 < count <= 1):
+            raise SettingsError(f"max_features is {count}. Give sqrt, log2, a count from 1, or a share up to 1.0.")
+        if self.max_depth is not None and self.max_depth < 1:
+            raise SettingsError(f"max_depth is {self.max_depth}, which allows no split. Give 1 or more.")
+        if self.task == "regression" and (self.class_weight or self.positive_class is not None):
+            raise SettingsError("class_weight and positive_class are for classification. Remove them, or change task.")
+        if self.weight_field == self.target:
+            raise SettingsError(f"weight_field and target are both {self.target!r}. Name two different fields.")
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any]) -> Self:
+        """Check settings from outside. Numbers and booleans may come as text, as they do from the environment."""
+        for name in given.keys() - set(cls.__struct_fields__):
+            nearest = difflib.get_close_matches(name, cls.__struct_fields__, n=1)
+            remedy = f"Did you mean {nearest[0]!r}?" if nearest else "The settings are listed in docs/settings.md."
+            raise SettingsError(f"There is no setting {name!r}. {remedy}")
+        try:
+            return msgspec.convert(dict(given), cls, strict=False)
+        except msgspec.ValidationError as error:
+            raise SettingsError(str(error)) from None
+
+    def model_settings(self) -> "ModelSettings":
+        """These settings without whatever a subclass adds, so that no secret is ever stored with a model."""
+        return ModelSettings(**{name: getattr(self, name) for name in ModelSettings.__struct_fields__})
+
+    @property
+    def members(self) -> int:
+        """How many independent voters the trees form. A shard needs at least one."""
+        return math.ceil(self.trees / self.trees_per_member)
+
+    @property
+    def trees_per_member(self) -> int:
+        return 5 if self.ensemble == "boosting" else 1

@@ -1,0 +1,1 @@
+"""The Kafka roles, their metrics and settings, and the command line."""
