@@ -1,0 +1,1 @@
+"""How good predictions were, beside naive baselines: over a whole stream, and over its latest records."""

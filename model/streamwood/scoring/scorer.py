@@ -1,0 +1,68 @@
+"""The one scorer, for files and for topics alike."""
+
+import threading
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamwood.results import Outcomes
+from streamwood.scoring.classification import ClassMarker
+from streamwood.scoring.regression import NumberMarker
+from streamwood.scoring.scores import Scores
+from streamwood.settings import ModelSettings
+
+
+class Scorer:
+    """Scores a stream of outcomes in bounded memory. One thread may add while others read.
+
+    Each record is reduced to a *mark*. Cumulative scores come from running sums of marks; recent scores from the
+    same sums, taken on demand over the last `window` marks. Neither depends on how the stream is cut into batches.
+    """
+
+    def __init__(self, settings: ModelSettings, window: int = 1000) -> None:
+        classifies = settings.task == "classification"
+        self.headline = "accuracy" if classifies else "rmse"  # the score that baselines are given in
+        self.window = window
+        self.not_ready = 0  # records that came before the model could answer; they are in no score
+        self._marker = ClassMarker(settings.positive_class) if classifies else NumberMarker()
+        self._total = self._marker.new_tally()
+        self._ring: NDArray[np.void] | None = None  # mark number i lies at i % window
+        self._marked = 0
+        self._lock = threading.Lock()
+
+    def add(self, outcomes: Outcomes, *, reveal: bool = True) -> None:
+        """Score these. With `reveal=False` the baselines do not get the labels until `reveal` is called."""
+        if not len(outcomes.truth):
+            return
+        with self._lock:
+            marks = self._marker.mark(outcomes, reveal)
+            if not outcomes.predictions.ready.all():
+                marks = marks[outcomes.predictions.ready]
+                self.not_ready += len(outcomes.truth) - len(marks)
+            if len(marks):
+                self._total.add(marks)
+                self._remember(marks)
+
+    def reveal(self, outcomes: Outcomes) -> None:
+        """Give the baselines labels that were held back."""
+        if len(outcomes.truth):
+            with self._lock:
+                self._marker.reveal(outcomes)
+
+    def cumulative(self) -> Scores:
+        with self._lock:
+            return self._total.scores()
+
+    def recent(self) -> Scores:
+        with self._lock:
+            tally = self._marker.new_tally()
+            if self._ring is not None:
+                tally.add(self._ring[: self._marked])
+            return tally.scores()
+
+    def _remember(self, marks: NDArray[np.void]) -> None:
+        if self._ring is None:
+            self._ring = np.empty(self.window, marks.dtype)
+        self._marked += len(marks)
+        latest = marks[-self.window :]
+        self._ring[np.arange(self._marked - len(latest), self._marked) % self.window] = latest
