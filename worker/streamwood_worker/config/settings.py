@@ -1,0 +1,175 @@
+"""The settings of a worker: a model's, plus where and how it runs. Nothing heavy is imported: `--help` reads this."""
+
+import difflib
+from collections.abc import Iterator, Mapping
+from datetime import UTC, date, datetime
+from typing import Annotated, Any, Literal, Self
+
+import msgspec
+from msgspec import Meta
+
+from streamwood.errors import SettingsError
+from streamwood.settings import ModelSettings
+
+Sharding = Literal["trees", "records"]
+TOPIC_NAME = r"^[A-Za-z0-9._-]{1,200}\Z"
+
+# librdkafka keys that the guarantees rest on, each with what to do instead.
+GUARDED_KAFKA_KEYS = {
+    **dict.fromkeys(("bootstrap.servers", "metadata.broker.list"), "Use the setting brokers."),
+    **dict.fromkeys(("session.timeout.ms", "heartbeat.interval.ms"), "Use the setting session_timeout_seconds."),
+    **dict.fromkeys(("group.id", "transactional.id"), "It is derived from the setting name."),
+    "auto.offset.reset": "Use the settings train_from and requests_from.",
+    "allow.auto.create.topics": "Use the setting create_topics.",
+    **dict.fromkeys(
+        (
+            "acks",
+            "request.required.acks",
+            "enable.idempotence",
+            "message.timeout.ms",
+            "delivery.timeout.ms",
+            "message.max.bytes",
+            "isolation.level",
+            "enable.auto.commit",
+            "enable.auto.offset.store",
+            "enable.partition.eof",
+            "group.instance.id",
+            "group.protocol",
+            "partition.assignment.strategy",
+        ),
+        "Remove it.",
+    ),
+}
+
+
+class Topics(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Other names for the topics. One that is left out is called `<name>.<key>`."""
+
+    train: Annotated[str, Meta(pattern=TOPIC_NAME)] | None = None
+    requests: Annotated[str, Meta(pattern=TOPIC_NAME)] | None = None
+    predictions: Annotated[str, Meta(pattern=TOPIC_NAME)] | None = None
+    errors: Annotated[str, Meta(pattern=TOPIC_NAME)] | None = None
+    snapshots: Annotated[str, Meta(pattern=TOPIC_NAME)] | None = None
+    models: Annotated[str, Meta(pattern=TOPIC_NAME)] | None = None
+
+
+TOPIC_KINDS = Topics.__struct_fields__
+
+
+class WorkerSettings(ModelSettings, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Everything that a configuration file can hold."""
+
+    name: Annotated[
+        str, Meta(pattern=TOPIC_NAME, description="The model's name: the prefix of its topics and consumer groups.")
+    ]
+    brokers: Annotated[str, Meta(min_length=1, description="Kafka's addresses, as host:port,host:port.")] = (
+        "localhost:9092"
+    )
+    shards: Annotated[int, Meta(ge=1, le=1000, description="Parts of the forest that trainers share out.")] = 1
+    sharding: Annotated[
+        Sharding, Meta(description="Each shard learns every record (trees), or only its partitions' (records).")
+    ] = "trees"
+    train_from: Annotated[str, Meta(description="Where a new model starts: earliest, latest or an ISO time.")] = (
+        "earliest"
+    )
+    requests_from: Annotated[
+        str, Meta(description="Where the first predictor starts: earliest, latest or an ISO time.")
+    ] = "latest"
+    create_topics: Annotated[bool, Meta(description="Create the topics that are missing.")] = True
+
+    explain: Annotated[bool, Meta(description="Add an explanation to every answer.")] = False
+    errors_payload: Annotated[bool, Meta(description="Put a bad record's first bytes in its dead letter.")] = True
+    threads: Annotated[int, Meta(ge=1, le=256, description="Threads that each shard learns with.")] = 1
+    snapshot_seconds: Annotated[
+        float, Meta(gt=0, le=86_400, description="Time between a busy shard's snapshots; large ones wait longer.")
+    ] = 30.0
+    publish_seconds: Annotated[
+        float,
+        Meta(gt=0, le=86_400, description="Time between a busy shard's published models; large ones wait longer."),
+    ] = 2.0
+    session_timeout_seconds: Annotated[
+        float, Meta(ge=1, le=300, description="How long a silent worker keeps its shards and requests.")
+    ] = 10.0
+    connect_timeout_seconds: Annotated[
+        float, Meta(ge=1, le=3600, description="How long a command waits for Kafka before it gives up.")
+    ] = 10.0
+
+    metrics_port: Annotated[
+        int, Meta(ge=0, le=65_535, description="The port of /metrics, /healthz and /readyz; 0 takes a free one.")
+    ] = 9464
+    metrics_host: Annotated[str, Meta(description="The address that the metrics port listens on.")] = "127.0.0.1"
+    log_format: Annotated[Literal["text", "json"], Meta(description="Log lines for people, or as JSON.")] = "text"
+
+    topics: Annotated[Topics, Meta(description="Other names for the topics.")] = Topics()
+    kafka: Annotated[dict[str, str], Meta(description="Passed to librdkafka, as for SASL and TLS.")] = msgspec.field(
+        default_factory=dict
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        start_time("train_from", self.train_from)
+        start_time("requests_from", self.requests_from)
+        for key in self.kafka:
+            if remedy := GUARDED_KAFKA_KEYS.get(key.removeprefix("topic.")):
+                raise SettingsError(f"[kafka] sets {key}, which Streamwood's guarantees rest on. {remedy}")
+        kinds: dict[str, str] = {}
+        for kind in TOPIC_KINDS:
+            other = kinds.setdefault(self.topic(kind), kind)
+            if other != kind and {other, kind} != {"train", "requests"}:
+                raise SettingsError(f"The {other} and {kind} topics are both {self.topic(kind)}. Give each its own.")
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any]) -> Self:
+        given = dict(given)
+        if isinstance(given.get("kafka"), Mapping):
+            given["kafka"] = dict(_librdkafka_items(given["kafka"]))
+        if isinstance(given.get("topics"), Mapping):
+            for kind in given["topics"].keys() - set(TOPIC_KINDS):
+                nearest = difflib.get_close_matches(kind, TOPIC_KINDS, n=1, cutoff=0)[0]
+                raise SettingsError(f"There is no topic {kind!r} to rename under [topics]. Did you mean {nearest!r}?")
+        for name in ("train_from", "requests_from"):
+            if isinstance(given.get(name), date | int):  # TOML has times and numbers of its own
+                given[name] = str(given[name])
+        return super().parse(given)
+
+    @classmethod
+    def without_model(cls, given: Mapping[str, Any]) -> Self:
+        """For commands that only need to find the cluster: `target` and `task` may be left out, and mean nothing."""
+        return cls.parse({"target": "(none)", "task": "classification", **given})
+
+    def topic(self, kind: str) -> str:
+        """The name of one of the TOPIC_KINDS."""
+        return getattr(self.topics, kind) or f"{self.name}.{kind}"
+
+    def __rich_repr__(self) -> list[tuple[str, Any]]:
+        shown = msgspec.structs.asdict(self) | {"kafka": dict.fromkeys(self.kafka, "...")}  # any value may be a secret
+        return list(shown.items())
+
+    def __repr__(self) -> str:
+        return f"WorkerSettings({', '.join(f'{name}={value!r}' for name, value in self.__rich_repr__())})"
+
+
+def start_time(setting: str, start: str) -> int | None:
+    """The milliseconds since 1970 that `start` names, or None for earliest and latest."""
+    if start in ("earliest", "latest"):
+        return None
+    if start.isdecimal() and 12 <= len(start) <= 13:
+        return int(start)
+    try:
+        moment = datetime.fromisoformat(start)
+    except ValueError:
+        raise SettingsError(
+            f"{setting} is {start!r}. Give earliest, latest, a time such as 2026-03-01T12:00:00Z, "
+            "or milliseconds since 1970."
+        ) from None
+    return max(0, int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000))
+
+
+def _librdkafka_items(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """TOML reads an unquoted `sasl.username` as a nested table, and a variable's name cannot hold dots."""
+    for key, value in table.items():
+        name = prefix + key.lower().replace("_", ".")
+        if isinstance(value, Mapping):
+            yield from _librdkafka_items(value, f"{name}.")
+        else:
+            yield name, str(value).lower() if isinstance(value, bool) else str(value)
