@@ -1,0 +1,1 @@
+"""Everything around the product: the test broker, the monitoring stack and the benchmarks."""

@@ -1,0 +1,52 @@
+"""The broker in Apache Kafka's own image, through testcontainers."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Self
+
+import yaml
+
+from ops.broker.properties import SERVER
+from ops.loopback import HOST, free_port
+
+COMPOSE_FILE = Path(__file__).parents[2] / "docker-compose.yml"
+START_SECONDS = 120
+
+
+def docker_engine_runs() -> bool:
+    """Whether an engine answers at an address that testcontainers will also find."""
+    has_address = "DOCKER_HOST" in os.environ or Path("/var/run/docker.sock").exists()
+    if not (has_address and shutil.which("docker")):
+        return False
+    return subprocess.run(["docker", "info"], capture_output=True).returncode == 0
+
+
+class ContainerBroker:
+    """The compose file's `kafka` service on its own, on a port of 127.0.0.1."""
+
+    def __init__(self, port: int | None = None, properties: Mapping[str, str] | None = None) -> None:
+        from testcontainers.core.container import DockerContainer
+        from testcontainers.core.wait_strategies import LogMessageWaitStrategy
+
+        port = port or free_port()
+        self.address = f"{HOST}:{port}"
+        service = yaml.safe_load(COMPOSE_FILE.read_text())["services"]["kafka"]
+        changes = {"advertised.listeners": f"PLAINTEXT://localhost:19092,HOST://{self.address}", **(properties or {})}
+        variables = {f"KAFKA_{key.upper().replace('.', '_')}": value for key, value in changes.items()}
+        self._container = (
+            DockerContainer(service["image"])
+            .with_envs(**service["environment"] | variables)
+            .with_volume_mapping(str(SERVER), "/mnt/shared/config/server.properties")
+            .with_bind_ports(9092, (HOST, port))  # type: ignore[arg-type]  # Docker's client takes (address, port)
+            .waiting_for(LogMessageWaitStrategy("Kafka Server started").with_startup_timeout(START_SECONDS))
+        )
+
+    def __enter__(self) -> Self:
+        self._container.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._container.stop()

@@ -1,0 +1,51 @@
+"""Kafka's jars, fetched by Maven once for each version of pom.xml."""
+
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from ops.loopback import MissingToolError
+
+POM = Path(__file__).with_name("pom.xml")
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "streamwood"
+OLDEST_JAVA = 17
+REMEDY = (
+    f"Install Java {OLDEST_JAVA} or later and Maven "
+    "(Debian: apt-get install default-jre-headless maven; macOS: brew install maven)."
+)
+
+
+def kafka_jars() -> Path:
+    """The folder of jars, ready to run."""
+    if _java_version() < OLDEST_JAVA:
+        raise MissingToolError(f"Apache Kafka needs Java, and there is none on PATH that is new enough. {REMEDY}")
+    jars = CACHE / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
+    if not jars.exists():
+        _fetch(jars)
+    return jars
+
+
+def _java_version() -> int:
+    if not shutil.which("java"):
+        return 0
+    banner = subprocess.run(["java", "-version"], capture_output=True, text=True).stderr
+    version = re.search(r'version "(\d+)', banner)
+    return int(version[1]) if version else 0
+
+
+def _fetch(jars: Path) -> None:
+    if not shutil.which("mvn"):
+        raise MissingToolError(f"Apache Kafka's jars are fetched by Maven, and there is no mvn on PATH. {REMEDY}")
+    print(f"Fetching Apache Kafka's jars into {jars}", file=sys.stderr)
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+        fetched = Path(scratch) / "jars"  # renamed once whole, so an interrupted fetch leaves nothing behind
+        goal = ["dependency:copy-dependencies", "-DincludeScope=runtime", f"-DoutputDirectory={fetched}"]
+        subprocess.run(["mvn", "--quiet", "--batch-mode", "--file", str(POM), *goal], check=True)
+        if not jars.exists():
+            fetched.rename(jars)

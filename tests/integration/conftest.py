@@ -1,0 +1,42 @@
+"""Real Apache Kafka for the integration tests."""
+
+from contextlib import ExitStack
+
+import pytest
+
+from ops.broker.container import ContainerBroker, docker_engine_runs
+from ops.broker.java import JavaBroker
+from ops.broker.properties import QUICK, read_properties
+from ops.loopback import MissingToolError
+from tests.tools import lacking
+
+
+@pytest.fixture(scope="session")
+def brokers(tmp_path_factory):
+    """The address of a broker that all tests share. Give each model a name of its own."""
+    properties = read_properties(QUICK)
+    try:
+        if docker_engine_runs():
+            broker = ContainerBroker(properties=properties)
+        else:
+            broker = JavaBroker(tmp_path_factory.mktemp("broker"), properties=properties)
+    except MissingToolError as error:
+        lacking(f"{error} Or start a Docker engine.")
+    with broker:
+        yield broker.address
+
+
+@pytest.fixture
+def private_broker(tmp_path_factory):
+    """Starts brokers that one test may configure, restart and kill. It takes JavaBroker's options."""
+    with ExitStack() as running:
+
+        def start(properties=None, **options):
+            properties = read_properties(QUICK) | (properties or {})
+            try:
+                broker = JavaBroker(tmp_path_factory.mktemp("broker"), properties=properties, **options)
+            except MissingToolError as error:
+                lacking(str(error))
+            return running.enter_context(broker)
+
+        yield start
