@@ -1,0 +1,73 @@
+"""Every metric that a worker exports. docs/metrics.md lists the same, and a test holds the two together."""
+
+from typing import Literal, NamedTuple
+
+PREFIX = "streamwood_"
+
+
+class Metric(NamedTuple):
+    name: str  # without PREFIX
+    kind: Literal["counter", "gauge", "histogram"]
+    labels: tuple[str, ...]  # besides `model`
+    help: str
+
+
+class Sample(NamedTuple):
+    metric: Metric
+    value: float
+    labels: dict[str, str]
+    suffix: str = ""  # a histogram's _bucket, _sum or _count
+
+
+def sample(metric: Metric, value: float, **labels: object) -> Sample:
+    return Sample(metric, float(value), {name: str(text) for name, text in labels.items()})
+
+
+CATALOG: list[Metric] = []
+
+
+def _define(kind: Literal["counter", "gauge", "histogram"], name: str, labels: str, description: str) -> Metric:
+    CATALOG.append(Metric(name, kind, tuple(labels.split()), description))
+    return CATALOG[-1]
+
+
+# Every worker
+INFO = _define("gauge", "info", "task version", "Always 1. Gives the model's task and the worker's release.")
+SHARDS = _define("gauge", "shards", "", "Shards that the model is set to have.")
+
+# Training
+RECORDS_LEARNED = _define("counter", "records_learned_total", "shard", "Records that the shard has ever learned.")
+DRIFTS = _define("counter", "drifts_total", "shard", "Members that the shard has ever replaced after a drift.")
+DRIFT_WARNINGS = _define("counter", "drift_warnings_total", "shard", "Replacements that the shard has ever started.")
+MEMBERS = _define("gauge", "members", "shard", "The shard's share of the forest's voting members.")
+LAG = _define("gauge", "lag_records", "shard", "Training records that the shard has yet to read.")
+INPUT_RECORDS = _define("counter", "input_records_total", "shard", "Training records read, each counted by one shard.")
+SKIPPED = _define("counter", "records_skipped_total", "shard reason", "Records read but unlabelled or rejected.")
+DEAD_LETTERS = _define("counter", "dead_letters_total", "shard code", "Records sent to the errors topic.")
+GAP_RECORDS = _define("counter", "gap_records_total", "shard", "Records that Kafka deleted before they were learned.")
+LEARN_DURATION = _define("histogram", "learn_duration_seconds", "shard", "Time taken to learn one batch.")
+MODEL_SIZE = _define("gauge", "model_size_bytes", "shard", "Size of the shard's state.")
+MODEL_LIMIT = _define("gauge", "model_limit_bytes", "shard", "The shard's share of model_memory_mb.")
+UNSAVED = _define("gauge", "unsaved_records", "shard", "Records learned since the last snapshot.")
+SNAPSHOT_AGE = _define("gauge", "snapshot_age_seconds", "shard", "Time since the last snapshot, or the first start.")
+SNAPSHOT_SIZE = _define("gauge", "snapshot_size_bytes", "shard", "Size of the last snapshot that this worker wrote.")
+SNAPSHOT_DURATION = _define("histogram", "snapshot_duration_seconds", "shard", "Time taken to write one snapshot.")
+SNAPSHOT_FAILURES = _define("counter", "snapshot_failures_total", "shard", "Snapshots that were aborted.")
+RESTORE_DURATION = _define("gauge", "restore_duration_seconds", "shard", "Time that this worker took to restore.")
+RESTORE_FALLBACKS = _define("counter", "restore_fallbacks_total", "shard", "Unreadable snapshots passed over.")
+
+# Serving
+PREDICTIONS = _define("counter", "predictions_total", "status", "Answers given: ok, not_ready or error.")
+LATENCY = _define("histogram", "prediction_latency_seconds", "", "From a request's timestamp to its answer's delivery.")
+PREDICT_DURATION = _define("histogram", "predict_duration_seconds", "", "Time taken to answer one batch.")
+SERVED_AGE = _define("gauge", "served_model_age_seconds", "", "Time since the served model was published.")
+SHARDS_SERVED = _define("gauge", "shards_served", "", "Shards that vote in this predictor's answers.")
+
+# Monitoring
+MONITOR_RECORDS = _define("counter", "monitor_records_total", "outcome", "Training records: scored or passed.")
+SCORED_SHARE = _define("gauge", "monitor_scored_ratio", "", "Recent share of training records that were scored.")
+FIELD_SHIFT = _define("gauge", "field_shift", "source field", "How far a field's recent values have moved, 0 to 1.")
+FIELD_MISSING = _define("gauge", "field_missing_ratio", "source field", "Recent share of records that lack a field.")
+PREDICTION_SHIFT = _define("gauge", "prediction_shift", "source", "How far recent predictions have moved, 0 to 1.")
+IMPORTANCE = _define("gauge", "field_importance_ratio", "field", "A field's share of the served model's importance.")
+LACKING = _define("gauge", "field_lacking_ratio", "field", "Importance times how much more often requests lack it.")

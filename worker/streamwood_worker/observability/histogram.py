@@ -1,0 +1,29 @@
+"""A histogram that takes a whole batch in one call. prometheus-client's takes a lock and a loop for each value."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import ArrayLike
+from prometheus_client.utils import floatToGoString
+
+from streamwood_worker.observability.catalog import Metric, Sample, sample
+
+BOUNDS = np.array([0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, np.inf])
+
+
+class Durations:
+    def __init__(self, metric: Metric) -> None:
+        self._metric = metric
+        self._counts = np.zeros(len(BOUNDS), np.int64)
+        self._sum = 0.0
+
+    def observe(self, seconds: ArrayLike) -> None:
+        values = np.maximum(np.atleast_1d(seconds), 0.0)  # a sender's clock may be ahead of ours
+        self._counts += np.bincount(np.searchsorted(BOUNDS, values), minlength=len(BOUNDS))
+        self._sum += values.sum()
+
+    def samples(self) -> Iterator[Sample]:
+        for bound, count in zip(BOUNDS, self._counts.cumsum(), strict=True):
+            yield sample(self._metric, count, le=floatToGoString(bound))._replace(suffix="_bucket")  # type: ignore[no-untyped-call]
+        yield sample(self._metric, self._sum)._replace(suffix="_sum")
+        yield sample(self._metric, self._counts.sum())._replace(suffix="_count")

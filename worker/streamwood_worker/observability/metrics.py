@@ -1,0 +1,72 @@
+"""One worker's metrics: it hands each role an object to record in, and gathers them at each scrape."""
+
+import threading
+from collections.abc import Iterable
+from importlib.metadata import version
+from typing import TypeVar
+
+import prometheus_client
+from prometheus_client import CollectorRegistry, ProcessCollector
+
+from streamwood.settings import ModelSettings
+from streamwood_worker.observability import catalog
+from streamwood_worker.observability.catalog import PREFIX, Metric, Sample, sample
+from streamwood_worker.observability.predictor import PredictorMetrics
+from streamwood_worker.observability.shard import ShardMetrics
+from streamwood_worker.observability.source import Source
+
+S = TypeVar("S", bound=Source)
+
+
+class Metrics:
+    """It has a registry of its own, so several workers can live in one process."""
+
+    def __init__(self, name: str, settings: ModelSettings, shards: int) -> None:
+        self._name = name
+        self._settings = settings
+        self._shards = shards
+        self._constants = [
+            sample(catalog.INFO, 1, task=settings.task, version=version("streamwood")),
+            sample(catalog.SHARDS, shards),
+        ]
+        self._sources: dict[str, Source] = {}
+        self._lock = threading.Lock()
+        self.registry = CollectorRegistry()
+        self.registry.register(self)
+        ProcessCollector(registry=self.registry)
+
+    def shard(self, shard: int) -> ShardMetrics:
+        """Fresh metrics for a shard that this worker now owns. Close them when it leaves."""
+        return self._open(f"shard {shard}", ShardMetrics(shard, self._settings, self._shards))
+
+    def predictor(self) -> PredictorMetrics:
+        return self._open("predictor", PredictorMetrics())
+
+    def values(self, name: str, **labels: str) -> list[float]:
+        """The current value of each series with this full name and these labels."""
+        return [
+            each.value
+            for each in self._samples()
+            if PREFIX + each.metric.name + each.suffix == name and labels.items() <= each.labels.items()
+        ]
+
+    def collect(self) -> Iterable[prometheus_client.Metric]:
+        families: dict[Metric, prometheus_client.Metric] = {}
+        for metric, value, labels, suffix in self._samples():
+            name = PREFIX + metric.name
+            if metric not in families:
+                families[metric] = prometheus_client.Metric(name.removesuffix("_total"), metric.help, metric.kind)
+            families[metric].add_sample(name + suffix, {"model": self._name, **labels}, value)
+        return families.values()
+
+    def _open(self, key: str, source: S) -> S:
+        with self._lock:
+            self._sources[key] = source
+        return source
+
+    def _samples(self) -> list[Sample]:
+        with self._lock:
+            sources = [source for source in self._sources.values() if not source.closed]
+        return self._constants + [
+            each._replace(labels=source.labels | each.labels) for source in sources for each in source.samples()
+        ]

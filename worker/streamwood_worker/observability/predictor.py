@@ -1,0 +1,47 @@
+"""The predict role's metrics."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from numpy.typing import ArrayLike
+
+from streamwood_worker.observability import catalog
+from streamwood_worker.observability.catalog import Sample, sample
+from streamwood_worker.observability.histogram import Durations
+from streamwood_worker.observability.source import Source
+
+
+class PredictorMetrics(Source):
+    def __init__(self) -> None:
+        super().__init__()
+        self._statuses = Counter(ok=0, not_ready=0, error=0)
+        self._shards = 0
+        self._published_time: float | None = None
+        self._latencies = Durations(catalog.LATENCY)
+        self._durations = Durations(catalog.PREDICT_DURATION)
+
+    def serving(self, shards: int, published_time: float | None) -> None:
+        """Another forest has been swapped in. `published_time` is the Unix time that answers count its age from."""
+        with self._lock:
+            self._shards = shards
+            self._published_time = published_time
+
+    def answered(self, statuses: Iterable[str], seconds: float) -> None:
+        with self._lock:
+            self._statuses.update(statuses)
+            self._durations.observe(seconds)
+
+    def delivered(self, latencies: ArrayLike) -> None:
+        """For each answer, the seconds since its request's Kafka timestamp."""
+        with self._lock:
+            self._latencies.observe(latencies)
+
+    def _samples(self) -> Iterator[Sample]:
+        for status, count in self._statuses.items():
+            yield sample(catalog.PREDICTIONS, count, status=status)
+        yield sample(catalog.SHARDS_SERVED, self._shards)
+        if self._published_time is not None:
+            yield sample(catalog.SERVED_AGE, max(0.0, time.time() - self._published_time))
+        yield from self._latencies.samples()
+        yield from self._durations.samples()
