@@ -1,0 +1,3 @@
+from streamwood_worker.cli.app import main
+
+main()

@@ -1,0 +1,48 @@
+"""The `streamwood` program: its commands, and how it ends when the input is bad."""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Annotated
+
+import typer
+
+from streamwood.errors import StreamwoodError
+
+# In the order of `--help`. Each is a function of the same name, in the module of the same name.
+COMMANDS: list[Callable[..., None]] = []
+
+BAD_INPUT = 2
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"streamwood {version('streamwood')}")
+        raise typer.Exit
+
+
+def _streamwood(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """A random forest that learns from a Kafka topic and answers on another. Try: streamwood demo"""
+
+
+def build_app() -> typer.Typer:
+    # Plain help and tracebacks: the rich ones are slow to load, and take [kafka] for markup.
+    app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+    app.callback()(_streamwood)
+    for command in COMMANDS:
+        app.command(command.__name__.rstrip("_"))(command)
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run one command. Always ends in `SystemExit`; typer keeps Ctrl-C and a closed pipe quiet."""
+    try:
+        build_app()(args=arguments, prog_name="streamwood")
+    except StreamwoodError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(BAD_INPUT)

@@ -1,0 +1,85 @@
+"""The flags that commands share. Those for settings are made from the settings themselves, so none can be forgotten."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from streamwood.settings import ModelSettings
+from streamwood_worker.config.fields import SETTINGS, Setting
+from streamwood_worker.config.load import load_settings
+from streamwood_worker.files.dialect import DELIMITER_NAMES, Dialect
+
+Command = Callable[..., None]
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
+DataFile = Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV, JSON Lines or Parquet; gzipped or not.")]
+
+MODEL_SETTINGS = ModelSettings.__struct_fields__
+ALL_SETTINGS = tuple(SETTINGS)
+
+
+def setting_flags(*names: str) -> Callable[[Command], Command]:
+    """Give a command `--config` and a flag for each named setting. It receives them as `given: Given`."""
+    settings = [SETTINGS[name] for name in names if not SETTINGS[name].is_table]
+    config = typer.Option("--config", metavar="TOML", help="A settings file. Variables, then flags, override it.")
+    flags = [_parameter("config", Path | None, config), *map(_setting_parameter, settings)]
+
+    def gather(config: Path | None, **values: str | bool | None) -> object:
+        return load_settings(config, {name: value for name, value in values.items() if value is not None})
+
+    return functools.partial(_replace_parameter, "given", flags, gather)
+
+
+def file_flags(command: Command) -> Command:
+    """Give a command the flags that say how its file is written. It receives them as `dialect: Dialect`."""
+    flags = [
+        _parameter(name, str | None, typer.Option(f"--{name}", metavar=metavar, help=text))
+        for name, metavar, text in (
+            ("delimiter", "CHAR", "What separates columns, such as ';', tab or space.  [default: detected]"),
+            ("decimal", ".|,", "The decimal mark.  [default: .]"),
+            ("encoding", "NAME", "The text encoding, such as cp1252 or utf-16.  [default: utf-8]"),
+        )
+    ]
+    header = typer.Option("--header/--no-header", help="Without a header, columns are named column0, column1, ...")
+    flags.append(_parameter("header", bool | None, header))
+
+    def gather(delimiter: str | None, decimal: str | None, encoding: str | None, header: bool | None) -> Dialect:
+        return Dialect(DELIMITER_NAMES.get(delimiter or "", delimiter), decimal, encoding, header)
+
+    return _replace_parameter("dialect", flags, gather, command)
+
+
+def _setting_parameter(setting: Setting) -> inspect.Parameter:
+    default = f"  [default: {setting.default_text}]" if setting.default_text else ""
+    text = setting.description + default
+    if setting.is_switch:
+        option = typer.Option(f"{setting.flag}/--no-{setting.flag[2:]}", help=text, show_default=False)
+        return _parameter(setting.name, bool | None, option)
+    # Taken as text, so that a flag and a variable are read, and refused, by the same code.
+    return _parameter(setting.name, str | None, typer.Option(setting.flag, metavar=setting.metavar, help=text))
+
+
+def _parameter(name: str, kind: Any, option: Any) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, option])
+
+
+def _replace_parameter(
+    name: str, flags: Iterable[inspect.Parameter], gather: Callable[..., object], command: Command
+) -> Command:
+    """Show typer `flags` in place of the command's parameter `name`, which gets `gather(**flags)`."""
+    added = {flag.name: flag for flag in flags}
+
+    @functools.wraps(command)
+    def wrapper(**arguments: Any) -> None:
+        gathered = gather(**{flag: arguments.pop(flag) for flag in added})
+        command(**arguments, **{name: gathered})
+
+    own = inspect.signature(command, eval_str=True).parameters.values()
+    parameters = [*(parameter for parameter in own if parameter.name != name), *added.values()]
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return wrapper
