@@ -37,18 +37,19 @@ def setting_flags(*names: str) -> Callable[[Command], Command]:
 def file_flags(command: Command) -> Command:
     """Give a command the flags that say how its file is written. It receives them as `dialect: Dialect`."""
     flags = [
-        _parameter(name, str | None, typer.Option(f"--{name}", metavar=metavar, help=text))
+        _parameter(name, str | None, typer.Option("--" + name.replace("_", "-"), metavar=metavar, help=text))
         for name, metavar, text in (
             ("delimiter", "CHAR", "What separates columns, such as ';', tab or space.  [default: detected]"),
             ("decimal", ".|,", "The decimal mark.  [default: .]"),
             ("encoding", "NAME", "The text encoding, such as cp1252 or utf-16.  [default: utf-8]"),
+            ("date_format", "FORMAT", "How dates that are not ISO are written, such as %d/%m/%Y.  [default: detected]"),
         )
     ]
     header = typer.Option("--header/--no-header", help="Without a header, columns are named column0, column1, ...")
     flags.append(_parameter("header", bool | None, header))
 
-    def gather(delimiter: str | None, decimal: str | None, encoding: str | None, header: bool | None) -> Dialect:
-        return Dialect(DELIMITER_NAMES.get(delimiter or "", delimiter), decimal, encoding, header)
+    def gather(delimiter: str | None, **others: Any) -> Dialect:
+        return Dialect(DELIMITER_NAMES.get(delimiter or "", delimiter), **others)
 
     return _replace_parameter("dialect", flags, gather, command)
 

@@ -1,7 +1,6 @@
 """Settings from a TOML file, overridden by STREAMWOOD_ variables, overridden by flags."""
 
 import os
-import sys
 import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -14,6 +13,7 @@ from streamwood.errors import SettingsError
 from streamwood.settings import ModelSettings
 from streamwood_worker.config.fields import SETTINGS, TABLES, VARIABLE_PREFIX, nearest
 from streamwood_worker.config.settings import TOPIC_KINDS, WorkerSettings
+from streamwood_worker.terminal import warn
 
 Settings = TypeVar("Settings", bound=ModelSettings)
 
@@ -109,7 +109,7 @@ def _from_variables(environ: Mapping[str, str]) -> Iterator[tuple[str, Any, str]
         else:
             meant = None if name in SETTINGS else nearest(name, SETTINGS)
             hint = f" Did you mean {SETTINGS[meant].variable}?" if meant else ""
-            print(f"Warning: ignoring the variable {variable}, which holds no setting.{hint}", file=sys.stderr)
+            warn(f"ignoring the variable {variable}, which holds no setting.{hint}")
 
 
 def _from_flags(flags: Mapping[str, str | bool]) -> Iterator[tuple[str, Any, str]]:

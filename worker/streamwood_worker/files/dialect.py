@@ -1,9 +1,15 @@
-"""What a user can say about how a file is written. Nothing heavy is imported here: `--help` reads this."""
+"""What all readers share: the file flags, the limits and the error. Nothing heavy is imported: `--help` reads this."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from streamwood.errors import StreamwoodError
 
+Record = dict[str, Any]
+
+BATCH_ROWS = 4096
+BATCH_BYTES = 4 * 2**20  # wide rows make shorter batches
+MAX_LINE_LENGTH = 4 * 2**20
 DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
@@ -18,6 +24,7 @@ class Dialect:
     delimiter: str | None = None
     decimal: str | None = None
     encoding: str | None = None
+    date_format: str | None = None
     header: bool | None = None
 
     def __post_init__(self) -> None:
@@ -25,3 +32,7 @@ class Dialect:
             raise FileError(f"--delimiter is {self.delimiter!r}. Give one character, such as ';', or tab or space.")
         if self.decimal not in (None, ".", ","):
             raise FileError(f"--decimal is {self.decimal!r}. Give '.' or ','.")
+        try:
+            "a".encode(self.encoding or "utf-8")
+        except (LookupError, UnicodeError):
+            raise FileError(f"--encoding is {self.encoding!r}. Give a name such as cp1252 or utf-16.") from None

@@ -1,0 +1,41 @@
+"""JSON Lines: one object a line."""
+
+import json
+from collections.abc import Iterable, Iterator
+
+import msgspec
+
+from streamwood_worker.files.dialect import BATCH_BYTES, BATCH_ROWS, FileError, Record
+
+_decode = msgspec.json.Decoder().decode
+
+
+def read_json_lines(lines: Iterable[str]) -> Iterator[list[Record]]:
+    records: list[Record] = []
+    size = 0
+    for number, line in enumerate(lines, start=1):
+        if not line.isspace():
+            records.append(_record(line, number))
+            size += len(line)
+            if len(records) == BATCH_ROWS or size > BATCH_BYTES:
+                yield records
+                records, size = [], 0
+    if records:
+        yield records
+
+
+def _record(line: str, number: int) -> Record:
+    try:
+        try:
+            record = _decode(line)
+        except msgspec.MsgspecError:
+            # Python and DuckDB write NaN and Infinity, which JSON lacks. Both mean a missing value.
+            record = json.loads(line, parse_constant=lambda _: None)
+    except (ValueError, RecursionError):
+        record = None
+    if not isinstance(record, dict):
+        raise FileError(
+            f"line {number} is not a JSON object: {line.strip()[:60]!r}. JSON Lines has one whole object on each "
+            "line. Mend that line, or convert the file: jq -c '.[]' for an array, jq -c . for indented objects."
+        )
+    return record

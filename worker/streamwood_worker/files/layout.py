@@ -1,0 +1,111 @@
+"""Finds the table in a delimited file, from its first lines: the separator, the header and the columns' names."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from streamwood_worker.files.dialect import Dialect, FileError
+
+if TYPE_CHECKING:
+    from _csv import Reader
+
+DELIMITERS = "\t;|,"  # of two that fit equally well the earlier wins: a comma may be a decimal mark
+MAX_TITLE_ROWS = 30
+NUMBER_OR_DATE = re.compile(r"[-+]?[.,]?\d[\d.,:/ T-]*([eE][-+]?\d+)?")
+BLANK_SPELLINGS = ("", "NA", "N/A", "?", "NaN", "nan", "null", "NULL")
+
+Row = list[str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    delimiter: str
+    names: list[str]  # one for each column
+    unnamed: frozenset[int]  # columns with an empty header cell; a record has them only where they hold a value
+    rows_above: int  # rows before the first of data: titles, blank rows and the header
+    titles: int
+
+
+def split_rows(lines: Iterable[str], delimiter: str) -> "Reader":
+    # Strict, or a quote that never closes would swallow the rest of the file.
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+
+
+def is_blank(row: Sequence[str]) -> bool:
+    return not any(map(str.strip, row))
+
+
+def find_layout(lines: Sequence[str], dialect: Dialect) -> Layout | None:
+    """None if the lines hold nothing."""
+    delimiter = dialect.delimiter or _find_delimiter(lines)
+    rows = _sample_rows(lines, delimiter)
+    filled = [row for row in rows if not is_blank(row)]
+    if not filled:
+        return None
+    width = _usual_width(filled)
+    if dialect.header is False:
+        return Layout(delimiter, [f"column{index}" for index in range(width)], frozenset(), 0, 0)
+
+    header = _find_header(filled, width)
+    at = rows.index(header)
+    if dialect.header is None and _looks_like_data(header, rows[at + 1 :]):
+        raise FileError(
+            f"the first row starts with {delimiter.join(header[:4])!r}, which looks like data, not names. If there "
+            "is no header, give --no-header: the columns are then column0, column1, ... If that is it, give --header."
+        )
+    cells = [cell.strip() for cell in header]
+    names = [cell or f"column{index}" for index, cell in enumerate(cells)]
+    name, count = Counter(names).most_common(1)[0]
+    if count > 1:
+        raise FileError(f"{count} columns are called {name!r}. Give each its own name in the header.")
+    unnamed = frozenset(index for index, cell in enumerate(cells) if not cell)
+    return Layout(delimiter, names, unnamed, at + 1, filled.index(header))
+
+
+def _sample_rows(lines: Sequence[str], delimiter: str) -> list[Row]:
+    rows: list[Row] = []
+    with suppress(csv.Error):  # the sample may end inside quotes; a real fault is reported when it is read
+        rows.extend(split_rows(lines, delimiter))
+    return rows or [lines[0].split(delimiter)]
+
+
+def _usual_width(rows: Sequence[Row]) -> int:
+    counts = Counter(map(len, rows))
+    return max(counts, key=lambda width: (counts[width], width))
+
+
+def _find_delimiter(lines: Sequence[str]) -> str:
+    """The one that cuts the most rows into the same number of cells."""
+
+    def fitting_rows(delimiter: str) -> int:
+        widths = Counter(len(row) for row in _sample_rows(lines, delimiter) if len(row) > 1)
+        return max(widths.values(), default=0)
+
+    best = max(DELIMITERS, key=fitting_rows)
+    filled_lines = sum(1 for line in lines if line.strip())
+    # Spaces are common inside values, so they count only if they fit every row.
+    return " " if fitting_rows(best) < fitting_rows(" ") >= filled_lines else best
+
+
+def _find_header(rows: Sequence[Row], width: int) -> Row:
+    """The first row that spans the table. Spreadsheets pad a title with separators, so empty cells do not count."""
+    used = {index for row in rows if len(row) == width for index, cell in enumerate(row) if cell.strip()}
+    for row in rows[:MAX_TITLE_ROWS]:
+        cells = sum(1 for cell in row if cell.strip())
+        if cells > len(used) / 2 and (len(row) >= width or cells >= len(used) - 1 > 1):
+            return row
+    return rows[0]
+
+
+def _looks_like_data(header: Row, rows: Sequence[Row]) -> bool:
+    """Whether the columns of numbers have numbers on top of them too."""
+    tops = []
+    for top, *below in zip(header, *(row for row in rows if len(row) == len(header)), strict=True):
+        values = [cell.strip() for cell in below if cell.strip() not in BLANK_SPELLINGS]
+        if top.strip() not in BLANK_SPELLINGS and values and all(map(NUMBER_OR_DATE.fullmatch, values)):
+            tops.append(top.strip())
+    return bool(tops) and all(map(NUMBER_OR_DATE.fullmatch, tops))
