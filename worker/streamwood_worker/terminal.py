@@ -1,11 +1,17 @@
 """What commands tell the person at the terminal. It goes to stderr, so that stdout holds results alone."""
 
 import sys
+from collections.abc import Sequence
 
 
 def printable(text: str) -> str:
     """Users' text with its control characters spelt out, so that a field's name cannot steer the terminal."""
     return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
+
+
+def listing(names: Sequence[str], most: int = 20) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(name[:60] for name in names[:most]) + more
 
 
 def tell(message: str) -> None:

@@ -3,8 +3,8 @@
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
+from io import BufferedIOBase
 from pathlib import Path
-from typing import IO
 
 import duckdb
 
@@ -19,7 +19,7 @@ SETTINGS: dict[str, str | bool | int | float | list[str]] = {
 }
 
 
-def read_parquet(content: Path | IO[bytes], report: Callable[[float], None]) -> Iterator[list[Record]]:
+def read_parquet(content: Path | BufferedIOBase, report: Callable[[float], None]) -> Iterator[list[Record]]:
     """`content` is a stream where the file is gzipped or a pipe. `report` is told the share that has been read."""
     with tempfile.TemporaryDirectory() as folder, duckdb.connect(config=SETTINGS) as database:
         # DuckDB has to seek, and would take a name such as data[1].parquet for a pattern.

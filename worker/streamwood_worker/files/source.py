@@ -68,7 +68,8 @@ class Source:
                     if start.startswith(magic):
                         raise FileError(f"this is {remedy}.")
                 size = self.path.stat().st_size if raw.seekable() else 0
-                for records in self._read_text(content):
+                text = stack.enter_context(io.TextIOWrapper(content, self._dialect.encoding or "utf-8", newline=""))
+                for records in self._read_text(_bounded_lines(text)):
                     self._report(raw.tell() / size if size else None)
                     yield records
         except FileError as error:
@@ -83,8 +84,7 @@ class Source:
                 "files from Windows are often cp1252 or utf-16."
             ) from None
 
-    def _read_text(self, content: IO[bytes] | gzip.GzipFile) -> Iterator[list[Record]]:
-        lines = _bounded_lines(io.TextIOWrapper(content, self._dialect.encoding or "utf-8", newline=""))
+    def _read_text(self, lines: Iterator[str]) -> Iterator[list[Record]]:
         opening = [next(lines, "").removeprefix("\ufeff") or "\n"]
         while opening[-1].isspace() and (line := next(lines, None)):
             opening.append(line)

@@ -1,0 +1,100 @@
+"""A look at a file's first rows before learning: is the target there, which task is it, what kind is each field?"""
+
+import difflib
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from streamwood.records.batch import Batch, read_batch
+from streamwood.settings import ModelSettings, Task
+from streamwood_worker.config.load import Given, Settings
+from streamwood_worker.files.dialect import FileError, Record
+from streamwood_worker.files.source import Source
+from streamwood_worker.terminal import listing, tell, warn
+
+MOST_NUMBERED_CLASSES = 20
+
+
+def settings_for(source: Source, given: Given, kind: type[Settings], **fallbacks: Any) -> Settings:
+    """The settings for learning from `source`, with the task inferred unless it was given. Says what it found."""
+    rows = [dict(_flatten(record)) for record in source.head]
+    names = list({name: None for row in rows for name in row})
+    if "target" not in given and "target" not in fallbacks:
+        tell(f"{source.path} has the fields {listing(names)}.")
+    known = Given({**fallbacks, **given.values})
+    for setting in ("target", "weight_field"):
+        if known.get(setting) is not None:
+            _require_field(source, names, setting, known.get(setting))
+    if "task" not in known:
+        task, reason = infer_task(
+            known.get("target"), [row.get(known.get("target")) for row in rows], known.get("missing")
+        )
+        tell(f"Task: {task}, as {reason}. --task overrides this.")
+        fallbacks["task"] = task
+    settings = given.build(kind, **fallbacks)
+    _describe_fields(read_batch(source.head, settings, labelled=False), names, settings)
+    return settings
+
+
+def infer_task(target: str, values: Sequence[object], missing: Sequence[str]) -> tuple[Task, str]:
+    """The task, and the reason for it."""
+    labels = [value for value in values if value not in (None, "", *missing)]
+    if not labels:
+        raise FileError(
+            f"{target!r} is empty in the first {len(values):,} rows, so they do not tell the task. Give --task."
+        )
+    numbers = [number for number in map(_as_number, labels) if number is not None]
+    if len(numbers) <= len(labels) / 2:
+        return "classification", f"{target!r} holds names, not numbers"
+    distinct = set(numbers)
+    few = len(distinct) <= max(2, min(MOST_NUMBERED_CLASSES, len(numbers) / 3))
+    if few and all(number.is_integer() for number in distinct if math.isfinite(number)):
+        return "classification", f"{target!r} holds only {len(distinct)} different whole numbers"
+    return "regression", f"{target!r} holds {len(distinct):,} different numbers in {len(values):,} rows"
+
+
+def _as_number(value: object) -> float | None:
+    if isinstance(value, bool) or not isinstance(value, int | float | str):
+        return None
+    try:
+        return float(value)
+    except (ValueError, OverflowError):
+        return None
+
+
+def _flatten(record: Record, prefix: str = "") -> Iterator[tuple[str, object]]:
+    for key, value in record.items():
+        yield from _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
+
+
+def _require_field(source: Source, names: Sequence[str], setting: str, name: str) -> None:
+    if name not in names:
+        nearest = sorted(names, key=lambda each: -difflib.SequenceMatcher(None, each.lower(), name.lower()).ratio())
+        raise FileError(
+            f"The {setting} {name!r} is not among the {len(names)} fields of {source.path}. The nearest are "
+            f"{', '.join(repr(each[:40]) for each in nearest[:5])}. If those are not names, give --no-header or --delimiter."
+        )
+
+
+def _describe_fields(batch: Batch, names: Sequence[str], settings: ModelSettings) -> None:
+    present = ~np.isnan(batch.matrix)
+    kinds: dict[str, set[str]] = {}
+    for feature, column in zip(batch.features, present.T, strict=True):
+        if column.any():
+            kind = "date" if feature.name != feature.field else "categorical" if feature.categorical else "numeric"
+            kinds.setdefault(feature.field, set()).add(kind)
+    groups: dict[str, list[str]] = {kind: [] for kind in ("numeric", "categorical", "date", "mixed", "not used")}
+    for name in names:
+        if name != settings.target:
+            found = kinds.get(name, {"not used"})
+            groups["mixed" if len(found) > 1 else min(found)].append(name)
+    tell(f"Fields in the first {batch.size:,} rows:")
+    for kind, members in groups.items():
+        if members:
+            tell(f"  {kind} ({len(members)}): {listing(members)}")
+    if groups["mixed"]:
+        tell("  A mixed field holds both numbers and text. --numeric, --categorical or --missing can settle it.")
+    if not kinds:
+        warn("there is no field to learn from. Check --features, --ignore and --delimiter.")
