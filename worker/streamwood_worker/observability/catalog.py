@@ -1,8 +1,10 @@
 """Every metric that a worker exports. docs/metrics.md lists the same, and a test holds the two together."""
 
+import zlib
 from typing import Literal, NamedTuple
 
 PREFIX = "streamwood_"
+LONGEST_LABEL = 100
 
 
 class Metric(NamedTuple):
@@ -19,8 +21,15 @@ class Sample(NamedTuple):
     suffix: str = ""  # a histogram's _bucket, _sum or _count
 
 
-def sample(metric: Metric, value: float, **labels: object) -> Sample:
-    return Sample(metric, float(value), {name: str(text) for name, text in labels.items()})
+def sample(metric: Metric, value: float, **labels: str) -> Sample:
+    return Sample(metric, float(value), {name: _label_value(text) for name, text in labels.items()})
+
+
+def _label_value(text: str) -> str:
+    """Class and field names come from users. A long one is cut, and a checksum keeps it distinct."""
+    if len(text) <= LONGEST_LABEL:
+        return text
+    return f"{text[: LONGEST_LABEL - 9]}~{zlib.crc32(text.encode()):08x}"
 
 
 CATALOG: list[Metric] = []
@@ -34,6 +43,30 @@ def _define(kind: Literal["counter", "gauge", "histogram"], name: str, labels: s
 # Every worker
 INFO = _define("gauge", "info", "task version", "Always 1. Gives the model's task and the worker's release.")
 SHARDS = _define("gauge", "shards", "", "Shards that the model is set to have.")
+
+# Quality, over the latest records. The served view has no shard.
+SCORES = {
+    score: _define("gauge", name, "view shard", description)
+    for score, name, description in [
+        ("accuracy", "accuracy", "Share of records predicted right."),
+        ("balanced_accuracy", "balanced_accuracy", "Mean of the classes' recalls."),
+        ("kappa", "kappa", "Cohen's kappa: 0 is chance and 1 is perfect."),
+        ("log_loss", "log_loss", "Mean of minus the log of the true class's probability."),
+        ("roc_auc", "roc_auc", "Area under the ROC curve, with two classes or a positive_class."),
+        ("pr_auc", "pr_auc", "Area under the precision-recall curve, with two classes or a positive_class."),
+        ("rmse", "rmse", "Root mean squared error, in the target's unit."),
+        ("mae", "mae", "Mean absolute error, in the target's unit."),
+        ("r2", "r2", "Share of the target's variance that is explained."),
+        ("interval_coverage", "interval_coverage", "Share of targets inside their intervals."),
+    ]
+}
+BASELINES = {
+    "accuracy": _define("gauge", "baseline_accuracy", "view shard baseline", "Accuracy of majority and last_label."),
+    "rmse": _define("gauge", "baseline_rmse", "view shard baseline", "RMSE of mean and last_label."),
+}
+PRECISION = _define("gauge", "class_precision", "view shard class", "Share of a class's predictions that were right.")
+RECALL = _define("gauge", "class_recall", "view shard class", "Share of a class's records that were found.")
+WINDOW = _define("gauge", "score_window_records", "view shard", "Records that the scores are taken over.")
 
 # Training
 RECORDS_LEARNED = _define("counter", "records_learned_total", "shard", "Records that the shard has ever learned.")

@@ -11,6 +11,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from streamwood.settings import ModelSettings
 from streamwood_worker.observability import catalog
 from streamwood_worker.observability.catalog import PREFIX, Metric, Sample, sample
+from streamwood_worker.observability.monitor import MonitorMetrics
 from streamwood_worker.observability.predictor import PredictorMetrics
 from streamwood_worker.observability.shard import ShardMetrics
 from streamwood_worker.observability.source import Source
@@ -41,6 +42,10 @@ class Metrics:
 
     def predictor(self) -> PredictorMetrics:
         return self._open("predictor", PredictorMetrics())
+
+    def monitor(self) -> MonitorMetrics:
+        """Fresh metrics for a term as the model's monitor. Close them when it ends."""
+        return self._open("monitor", MonitorMetrics(self._settings))
 
     def values(self, name: str, **labels: str) -> list[float]:
         """The current value of each series with this full name and these labels."""
