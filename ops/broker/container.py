@@ -7,12 +7,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
 
-import yaml
-
 from ops.broker.properties import SERVER
+from ops.compose_file import services
 from ops.loopback import HOST, free_port
 
-COMPOSE_FILE = Path(__file__).parents[2] / "docker-compose.yml"
 START_SECONDS = 120
 
 
@@ -33,7 +31,7 @@ class ContainerBroker:
 
         port = port or free_port()
         self.address = f"{HOST}:{port}"
-        service = yaml.safe_load(COMPOSE_FILE.read_text())["services"]["kafka"]
+        service = services()["kafka"]
         changes = {"advertised.listeners": f"PLAINTEXT://localhost:19092,HOST://{self.address}", **(properties or {})}
         variables = {f"KAFKA_{key.upper().replace('.', '_')}": value for key, value in changes.items()}
         self._container = (

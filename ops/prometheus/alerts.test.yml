@@ -1,0 +1,250 @@
+# promtool test rules ops/prometheus/alerts.test.yml
+# Series have one value a minute.
+rule_files: [alerts.yml]
+
+tests:
+  - name: accuracy falls below the majority class's
+    interval: 1m
+    input_series:
+      - { series: 'streamwood_accuracy{model="m", view="served"}', values: 0.9x19 0.695x19 0.6x20 }
+      - { series: 'streamwood_baseline_accuracy{model="m", view="served", baseline="majority"}', values: 0.7x60 }
+      - { series: 'streamwood_baseline_accuracy{model="m", view="served", baseline="last_label"}', values: 0.95x60 }
+      - { series: 'streamwood_score_window_records{model="m", view="served"}', values: 1000x60 }
+    alert_rule_test:
+      - { alertname: StreamwoodWorseThanBaseline, eval_time: 19m, exp_alerts: [] }
+      - { alertname: StreamwoodWorseThanBaseline, eval_time: 39m, exp_alerts: [] }
+      - { alertname: StreamwoodWorseThanBaseline, eval_time: 45m, exp_alerts: [] }
+      - alertname: StreamwoodWorseThanBaseline
+        eval_time: 55m
+        exp_alerts:
+          - exp_labels: { model: m, view: served, severity: warning }
+            exp_annotations:
+              summary: "m does worse than a constant guess (served view)."
+              runbook: docs/runbook.md#streamwoodworsethanbaseline
+
+  - name: RMSE is above the mean's, once enough records are scored
+    interval: 1m
+    input_series:
+      - { series: 'streamwood_rmse{model="m", view="served"}', values: 20x60 }
+      - { series: 'streamwood_baseline_rmse{model="m", view="served", baseline="mean"}', values: 10x60 }
+      - { series: 'streamwood_score_window_records{model="m", view="served"}', values: 50x29 1000x30 }
+    alert_rule_test:
+      - { alertname: StreamwoodWorseThanBaseline, eval_time: 29m, exp_alerts: [] }
+      - alertname: StreamwoodWorseThanBaseline
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: { model: m, view: served, severity: warning }
+            exp_annotations:
+              summary: "m does worse than a constant guess (served view)."
+              runbook: docs/runbook.md#streamwoodworsethanbaseline
+
+  - name: a steady pace of drifts and a rollback are no burst
+    interval: 1m
+    input_series:
+      - { series: 'streamwood_drifts_total{model="m", shard="0"}', values: 0+1x79 40x9 70x10 }
+      - { series: 'streamwood_members{model="m", shard="0"}', values: 6x100 }
+    alert_rule_test:
+      - { alertname: StreamwoodDriftBurst, eval_time: 79m, exp_alerts: [] }
+      - { alertname: StreamwoodDriftBurst, eval_time: 82m, exp_alerts: [] }
+      - alertname: StreamwoodDriftBurst
+        eval_time: 91m
+        exp_alerts:
+          - exp_labels: { model: m, severity: info }
+            exp_annotations:
+              summary: "m is replacing its trees: what predicts the target has changed."
+              runbook: docs/runbook.md#streamwooddriftburst
+
+  - name: one field shifts
+    interval: 1m
+    input_series:
+      - { series: 'streamwood_field_shift{model="m", source="requests", field="amount"}', values: 0.05x9 0.6x20 }
+      - { series: 'streamwood_field_shift{model="m", source="requests", field="hour"}', values: 0.05x30 }
+    alert_rule_test:
+      - { alertname: StreamwoodInputDrift, eval_time: 12m, exp_alerts: [] }
+      - alertname: StreamwoodInputDrift
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: { model: m, source: requests, field: amount, severity: info }
+            exp_annotations:
+              summary: "The values of amount have shifted in m's requests topic."
+              runbook: docs/runbook.md#streamwoodinputdrift
+
+  - name: requests stop sending an important field
+    interval: 1m
+    input_series:
+      - { series: 'streamwood_field_lacking_ratio{model="m", field="refunded"}', values: 0.01x9 0.7x20 }
+    alert_rule_test:
+      - { alertname: StreamwoodRequestsLackField, eval_time: 9m, exp_alerts: [] }
+      - alertname: StreamwoodRequestsLackField
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: { model: m, field: refunded, severity: warning }
+            exp_annotations:
+              summary: "m relies on refunded, which its requests lack."
+              runbook: docs/runbook.md#streamwoodrequestslackfield
+
+  - name: a backlog that shrinks is fine
+    interval: 1m
+    input_series:
+      - { series: 'streamwood_lag_records{model="m", shard="0"}', values: 900000-10000x29 620000+10000x30 }
+    alert_rule_test:
+      - { alertname: StreamwoodLagGrowing, eval_time: 29m, exp_alerts: [] }
+      - alertname: StreamwoodLagGrowing
+        eval_time: 50m
+        exp_alerts:
+          - exp_labels: { model: m, shard: "0", severity: warning }
+            exp_annotations:
+              summary: "Shard 0 of m is falling behind its training topic."
+              runbook: docs/runbook.md#streamwoodlaggrowing
+
+  - name: an idle shard needs no snapshot
+    interval: 1m
+    input_series:
+      - { series: 'streamwood_snapshot_age_seconds{model="m", shard="0"}', values: 0+60x60 }
+      - { series: 'streamwood_unsaved_records{model="m", shard="0"}', values: 0x29 100+100x30 }
+    alert_rule_test:
+      - { alertname: StreamwoodSnapshotStale, eval_time: 29m, exp_alerts: [] }
+      - alertname: StreamwoodSnapshotStale
+        eval_time: 36m
+        exp_alerts:
+          - exp_labels: { model: m, shard: "0", severity: warning }
+            exp_annotations:
+              summary: "Shard 0 of m is learning but not saving."
+              runbook: docs/runbook.md#streamwoodsnapshotstale
+
+  - name: a shard arrives having fallen back
+    interval: 1m
+    input_series:
+      - { series: 'streamwood_restore_fallbacks_total{model="m", shard="0", instance="a"}', values: 0x20 }
+      - { series: 'streamwood_restore_fallbacks_total{model="m", shard="0", instance="b"}', values: _x10 1x10 }
+    alert_rule_test:
+      - { alertname: StreamwoodSnapshotUnreadable, eval_time: 9m, exp_alerts: [] }
+      - alertname: StreamwoodSnapshotUnreadable
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: { model: m, shard: "0", severity: warning }
+            exp_annotations:
+              summary: "Shard 0 of m was restored from an older snapshot."
+              runbook: docs/runbook.md#streamwoodsnapshotunreadable
+
+  - name: an old model is fine while nothing is learned
+    interval: 1m
+    input_series:
+      - { series: 'streamwood_served_model_age_seconds{model="m"}', values: 0+60x60 }
+      - { series: 'streamwood_input_records_total{model="m", shard="0"}', values: 0+100x60 }
+      - { series: 'streamwood_records_skipped_total{model="m", shard="0", reason="unlabelled"}', values: 0+100x29 2900x30 }
+    alert_rule_test:
+      - { alertname: StreamwoodServedModelStale, eval_time: 29m, exp_alerts: [] }
+      - alertname: StreamwoodServedModelStale
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: { model: m, severity: warning }
+            exp_annotations:
+              summary: "m is learning, but answers come from an old model."
+              runbook: docs/runbook.md#streamwoodservedmodelstale
+
+  - name: one predictor lacks a shard
+    interval: 1m
+    input_series:
+      - { series: 'streamwood_shards{model="m"}', values: 2x30 }
+      - { series: 'streamwood_shards_served{model="m", instance="a"}', values: 2x30 }
+      - { series: 'streamwood_shards_served{model="m", instance="b"}', values: 0 1 2x7 1x20 }
+    alert_rule_test:
+      - { alertname: StreamwoodServedModelPartial, eval_time: 1m, exp_alerts: [] }
+      - { alertname: StreamwoodServedModelPartial, eval_time: 9m, exp_alerts: [] }
+      - alertname: StreamwoodServedModelPartial
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: { model: m, severity: warning }
+            exp_annotations:
+              summary: "m answers without some of its shards."
+              runbook: docs/runbook.md#streamwoodservedmodelpartial
+
+  - name: the very first dead letter counts, and so does a later one
+    interval: 1m
+    input_series:
+      - { series: 'streamwood_dead_letters_total{model="m", shard="0", code="undecodable"}', values: _x10 1x29 2x10 }
+    alert_rule_test:
+      - { alertname: StreamwoodDeadLetters, eval_time: 9m, exp_alerts: [] }
+      - { alertname: StreamwoodDeadLetters, eval_time: 30m, exp_alerts: [] }
+      - alertname: StreamwoodDeadLetters
+        eval_time: 11m
+        exp_alerts: &deadLetters
+          - exp_labels: { model: m, code: undecodable, severity: warning }
+            exp_annotations:
+              summary: "m is setting training records aside as undecodable."
+              runbook: docs/runbook.md#streamwooddeadletters
+      - { alertname: StreamwoodDeadLetters, eval_time: 41m, exp_alerts: *deadLetters }
+
+  - name: a gap while running
+    interval: 1m
+    input_series:
+      - { series: 'streamwood_gap_records_total{model="m", shard="0"}', values: 0x69 500x10 }
+    alert_rule_test:
+      - { alertname: StreamwoodRetentionGap, eval_time: 69m, exp_alerts: [] }
+      - alertname: StreamwoodRetentionGap
+        eval_time: 71m
+        exp_alerts:
+          - exp_labels: { model: m, shard: "0", severity: critical }
+            exp_annotations:
+              summary: "Kafka deleted records before shard 0 of m had learned them."
+              runbook: docs/runbook.md#streamwoodretentiongap
+
+  - name: a gap found at a restore, before the first scrape
+    interval: 1m
+    input_series:
+      - { series: 'streamwood_gap_records_total{model="m", shard="0"}', values: 500x90 }
+    alert_rule_test:
+      - { alertname: StreamwoodRetentionGap, eval_time: 70m, exp_alerts: [] }
+      - alertname: StreamwoodRetentionGap
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: { model: m, shard: "0", severity: critical }
+            exp_annotations:
+              summary: "Kafka deleted records before shard 0 of m had learned them."
+              runbook: docs/runbook.md#streamwoodretentiongap
+
+  - name: a restart is no outage
+    interval: 1m
+    input_series:
+      - { series: 'up{job="streamwood", instance="a"}', values: 1 1 0 1x6 0x10 }
+    alert_rule_test:
+      - { alertname: StreamwoodWorkerDown, eval_time: 2m, exp_alerts: [] }
+      - alertname: StreamwoodWorkerDown
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: { job: streamwood, instance: a, severity: critical }
+            exp_annotations:
+              summary: "a is down."
+              runbook: docs/runbook.md#streamwoodworkerdown
+
+  - name: discovery finds no worker
+    interval: 1m
+    input_series:
+      - { series: 'up{job="streamwood", instance="a"}', values: 1x9 stale }
+    alert_rule_test:
+      - { alertname: StreamwoodWorkerDown, eval_time: 9m, exp_alerts: [] }
+      - alertname: StreamwoodWorkerDown
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: { job: streamwood, severity: critical }
+            exp_annotations:
+              summary: "Every worker is down."
+              runbook: docs/runbook.md#streamwoodworkerdown
+
+  - name: one shard loses its owner, then every worker vanishes
+    interval: 1m
+    input_series:
+      - { series: 'streamwood_shards{model="m"}', values: 2x29 stale }
+      - { series: 'streamwood_members{model="m", shard="0"}', values: 3x29 stale }
+      - { series: 'streamwood_members{model="m", shard="1"}', values: 3x9 stale }
+    alert_rule_test:
+      - { alertname: StreamwoodShardUnowned, eval_time: 9m, exp_alerts: [] }
+      - alertname: StreamwoodShardUnowned
+        eval_time: 16m
+        exp_alerts: &shardUnowned
+          - exp_labels: { model: m, severity: critical }
+            exp_annotations:
+              summary: "No worker is training some shards of m."
+              runbook: docs/runbook.md#streamwoodshardunowned
+      - { alertname: StreamwoodShardUnowned, eval_time: 50m, exp_alerts: *shardUnowned }

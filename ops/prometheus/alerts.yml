@@ -1,0 +1,141 @@
+# Each alert has an entry in docs/runbook.md, and is shown silent, then firing, in alerts.test.yml.
+groups:
+  - name: streamwood-model
+    rules:
+      # Not against last_label: a request rarely comes after the label of the record before it.
+      - alert: StreamwoodWorseThanBaseline
+        expr: |
+          (
+              avg by (model, view) (streamwood_accuracy)
+            < avg by (model, view) (streamwood_baseline_accuracy{baseline="majority"}) - 0.01
+          or
+              avg by (model, view) (streamwood_rmse)
+            > avg by (model, view) (streamwood_baseline_rmse{baseline="mean"}) * 1.02
+          )
+          and min by (model, view) (streamwood_score_window_records) >= 300
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.model }} does worse than a constant guess ({{ $labels.view }} view)."
+          runbook: docs/runbook.md#streamwoodworsethanbaseline
+
+      # Half the forest replaced within 5 minutes, at over 3 times the pace of the hour before.
+      # delta, not increase: a rollback lowers the total, which increase would take for a restart from zero.
+      - alert: StreamwoodDriftBurst
+        expr: |
+          sum by (model) (delta(streamwood_drifts_total[5m])) >= sum by (model) (streamwood_members) / 2
+          unless
+          sum by (model) (delta(streamwood_drifts_total[5m]))
+            <= 3 * sum by (model) (delta(streamwood_drifts_total[1h] offset 5m)) / 12
+        labels: { severity: info }
+        annotations:
+          summary: "{{ $labels.model }} is replacing its trees: what predicts the target has changed."
+          runbook: docs/runbook.md#streamwooddriftburst
+
+      - alert: StreamwoodInputDrift
+        expr: max by (model, source, field) (streamwood_field_shift) > 0.25
+        for: 5m
+        labels: { severity: info }
+        annotations:
+          summary: "The values of {{ $labels.field }} have shifted in {{ $labels.model }}'s {{ $labels.source }} topic."
+          runbook: docs/runbook.md#streamwoodinputdrift
+
+      - alert: StreamwoodRequestsLackField
+        expr: max by (model, field) (streamwood_field_lacking_ratio) > 0.1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.model }} relies on {{ $labels.field }}, which its requests lack."
+          runbook: docs/runbook.md#streamwoodrequestslackfield
+
+  - name: streamwood-pipeline
+    rules:
+      - alert: StreamwoodLagGrowing
+        expr: max by (model, shard) (streamwood_lag_records > 10000 and deriv(streamwood_lag_records[5m]) > 0)
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "Shard {{ $labels.shard }} of {{ $labels.model }} is falling behind its training topic."
+          runbook: docs/runbook.md#streamwoodlaggrowing
+
+      # An idle shard writes no snapshots, and needs none.
+      - alert: StreamwoodSnapshotStale
+        expr: max by (model, shard) (streamwood_snapshot_age_seconds > 600 and streamwood_unsaved_records > 0)
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Shard {{ $labels.shard }} of {{ $labels.model }} is learning but not saving."
+          runbook: docs/runbook.md#streamwoodsnapshotstale
+
+      - alert: StreamwoodSnapshotUnreadable
+        expr: |
+          sum by (model, shard) (
+            increase(streamwood_restore_fallbacks_total[1h]) > 0
+            or streamwood_restore_fallbacks_total > 0 unless streamwood_restore_fallbacks_total offset 1h
+          )
+        labels: { severity: warning }
+        annotations:
+          summary: "Shard {{ $labels.shard }} of {{ $labels.model }} was restored from an older snapshot."
+          runbook: docs/runbook.md#streamwoodsnapshotunreadable
+
+      # An old model is only stale if there is something newer to serve.
+      - alert: StreamwoodServedModelStale
+        expr: |
+          max by (model) (streamwood_served_model_age_seconds) > 300
+          and sum by (model) (rate(streamwood_input_records_total[2m]))
+            > sum by (model) (rate(streamwood_records_skipped_total[2m]))
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.model }} is learning, but answers come from an old model."
+          runbook: docs/runbook.md#streamwoodservedmodelstale
+
+      - alert: StreamwoodServedModelPartial
+        expr: min by (model) (streamwood_shards_served) < max by (model) (streamwood_shards)
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.model }} answers without some of its shards."
+          runbook: docs/runbook.md#streamwoodservedmodelpartial
+
+      # A series can be above zero at its first scrape, which increase alone would miss.
+      - alert: StreamwoodDeadLetters
+        expr: |
+          sum by (model, code) (
+            increase(streamwood_dead_letters_total[10m]) > 0
+            or streamwood_dead_letters_total unless streamwood_dead_letters_total offset 10m
+          )
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.model }} is setting training records aside as {{ $labels.code }}."
+          runbook: docs/runbook.md#streamwooddeadletters
+
+      - alert: StreamwoodRetentionGap
+        expr: |
+          sum by (model, shard) (
+            increase(streamwood_gap_records_total[1h]) > 0
+            or streamwood_gap_records_total > 0 unless streamwood_gap_records_total offset 1h
+          )
+        labels: { severity: critical }
+        annotations:
+          summary: "Kafka deleted records before shard {{ $labels.shard }} of {{ $labels.model }} had learned them."
+          runbook: docs/runbook.md#streamwoodretentiongap
+
+      - alert: StreamwoodWorkerDown
+        expr: up{job="streamwood"} == 0 or absent(up{job="streamwood"})
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: '{{ or $labels.instance "Every worker" }} is down.'
+          runbook: docs/runbook.md#streamwoodworkerdown
+
+      # Service discovery forgets a stopped worker, so `up` cannot show this. The last day's metrics can.
+      - alert: StreamwoodShardUnowned
+        expr: |
+          max by (model) (last_over_time(streamwood_shards[1d]))
+          unless count by (model) (max by (model, shard) (streamwood_members)) >= max by (model) (streamwood_shards)
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "No worker is training some shards of {{ $labels.model }}."
+          runbook: docs/runbook.md#streamwoodshardunowned
