@@ -7,9 +7,24 @@ from typing import Annotated
 import typer
 
 from streamwood.errors import StreamwoodError
+from streamwood_worker.cli.export import export
+from streamwood_worker.cli.import_ import import_
+from streamwood_worker.cli.produce import produce
+from streamwood_worker.cli.run import run
+from streamwood_worker.cli.status import status
+from streamwood_worker.cli.tail import tail
+from streamwood_worker.cli.topics import topics
 
 # In the order of `--help`. Each is a function of the same name, in the module of the same name.
-COMMANDS: list[Callable[..., None]] = []
+COMMANDS: list[Callable[..., None]] = [
+    run,
+    topics,
+    produce,
+    tail,
+    status,
+    export,
+    import_,
+]
 
 BAD_INPUT = 2
 

@@ -99,6 +99,9 @@ class WorkerSettings(ModelSettings, frozen=True, kw_only=True, forbid_unknown_fi
     ] = 9464
     metrics_host: Annotated[str, Meta(description="The address that the metrics port listens on.")] = "127.0.0.1"
     log_format: Annotated[Literal["text", "json"], Meta(description="Log lines for people, or as JSON.")] = "text"
+    log_level: Annotated[
+        Literal["debug", "info", "warning", "error"], Meta(description="The least that is logged.")
+    ] = "info"
 
     topics: Annotated[Topics, Meta(description="Other names for the topics.")] = Topics()
     kafka: Annotated[dict[str, str], Meta(description="Passed to librdkafka, as for SASL and TLS.")] = msgspec.field(

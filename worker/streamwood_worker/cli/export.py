@@ -1,0 +1,34 @@
+"""`streamwood export`: the cluster's model to a file."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streamwood_worker.cli.options import JsonFlag, setting_flags
+from streamwood_worker.config.load import Given
+from streamwood_worker.terminal import tell
+
+
+@setting_flags("name", "brokers", "connect_timeout_seconds")
+def export(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="The model file to write.")],
+    given: Given,
+    as_json: JsonFlag = False,
+) -> None:
+    """Write the shards' last snapshots to one model file. The workers can keep running."""
+    from streamwood_worker.files.outputs import check_outputs, writing
+    from streamwood_worker.kafka.cluster import Cluster
+    from streamwood_worker.snapshots.transfer import export_model
+
+    settings = given.cluster()
+    check_outputs([model], [])
+    with Cluster(settings) as cluster:
+        forest, extra = export_model(cluster)
+    with writing(model):
+        forest.save(model, extra=extra)
+    if as_json:
+        print(json.dumps({"path": str(model), "records_learned": forest.records_learned}))
+    else:
+        tell(f"Wrote {model}: {forest.settings.trees} trees, {forest.records_learned:,} records learned.")

@@ -1,0 +1,160 @@
+"""Read the training topic from a position of our own, and notice when the log changes under it."""
+
+import logging
+import time
+from collections.abc import Callable, Mapping
+from itertools import groupby
+
+from confluent_kafka import KafkaError, KafkaException, Message
+from confluent_kafka import TopicPartition as Place
+
+from streamwood_worker.kafka.cluster import Cluster, Position, TopicInfo
+from streamwood_worker.kafka.failures import ClusterError, raise_if_lasting
+from streamwood_worker.kafka.merge import Lane, Merge
+from streamwood_worker.kafka.tail import LOOK_SECONDS
+
+BATCH_RECORDS = 4096
+GATHER_SECONDS = 0.05  # a batch has a fixed cost, so a slow stream is learned in a few batches a second
+HELD_BYTES = 32 << 20  # for all the partitions that run ahead of the others
+_RESTART = (
+    "Run `streamwood export`, then `streamwood import --replace --train-from earliest`, to go on with this model."
+)
+log = logging.getLogger(__name__)
+
+
+def same_training_topic(cluster: Cluster, topic_id: str, timeout: float | None = None) -> TopicInfo:
+    """A position means nothing in another topic, even one of the same name."""
+    info = cluster.describe(cluster.names.train, timeout)
+    if info is None or info.id != topic_id:
+        change = (
+            "has been deleted" if info is None else "was re-created, or is not the topic that the model learned from"
+        )
+        raise ClusterError(f"Topic {cluster.names.train} {change}, so the stored position means nothing. {_RESTART}")
+    return info
+
+
+class Feed:
+    """The committed records of the `wanted` partitions, oldest first. One that `position` lacks starts at offset 0."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        topic_id: str,
+        position: Mapping[int, int],
+        wanted: Callable[[int], bool] = lambda partition: True,
+        on_gap: Callable[[int, int], None] = lambda partition, records: None,
+    ) -> None:
+        self._cluster, self._topic, self._topic_id = cluster, cluster.names.train, topic_id
+        self._start, self._wanted, self._on_gap = position, wanted, on_gap
+        self._merge = Merge()
+        self._lanes = self._merge.lanes
+        self._paused: set[int] = set()
+        self._stopped: set[int] = set()  # by an offset out of range
+        self._flowing = False
+        partitions = same_training_topic(cluster, topic_id).partitions
+        self._next_look = time.monotonic() + LOOK_SECONDS
+        self._consumer = cluster.consumer(
+            cluster.names.readers, {"auto.offset.reset": "error", "enable.partition.eof": True}
+        )
+        self._assign(partitions)
+
+    def read(self) -> list[Message]:
+        """The next batch, after a short wait; `position` then lies just past it."""
+        if time.monotonic() > self._next_look:
+            self._look_at_topic()
+        held = any(lane.messages for lane in self._lanes.values())
+        self._sort(self._consumer.consume(BATCH_RECORDS, 0 if held and self._flowing else GATHER_SECONDS))
+        for partition, lane in self._lanes.items():
+            end = self._consumer.get_watermark_offsets(Place(self._topic, partition), cached=True)[1]
+            lane.end = end if end >= 0 else None
+        batch = self._merge.take(BATCH_RECORDS, time.monotonic())
+        self._flowing = bool(batch)
+        self._hold_back_leaders()
+        return batch
+
+    @property
+    def position(self) -> Position:
+        return {partition: lane.position for partition, lane in self._lanes.items()}
+
+    @property
+    def lag(self) -> int | None:
+        """None until a broker has answered."""
+        lags = [max(0, lane.end - lane.position) for lane in self._lanes.values() if lane.end is not None]
+        return sum(lags) if lags else None
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _assign(self, partitions: int) -> None:
+        for partition in filter(self._wanted, range(partitions)):
+            if partition not in self._lanes:
+                lane = self._lanes[partition] = Lane(self._start.get(partition, 0))
+                self._consumer.incremental_assign([Place(self._topic, partition, lane.fetched)])
+        self._partitions = partitions
+
+    def _sort(self, messages: list[Message]) -> None:
+        for partition, run in groupby(messages, lambda message: None if message.error() else message.partition()):
+            if partition is not None:
+                self._lanes[partition].add(list(run))
+            else:
+                for event in run:
+                    self._handle(event)
+
+    def _handle(self, event: Message) -> None:
+        error, partition, offset = event.error(), event.partition(), event.offset()
+        assert error is not None
+        if error.code() == KafkaError._PARTITION_EOF and partition is not None and offset is not None:
+            self._lanes[partition].skip_to(offset)
+        elif error.code() == KafkaError._AUTO_OFFSET_RESET and partition is not None:
+            self._stopped.add(partition)
+            self._next_look = 0
+        else:
+            raise_if_lasting(error, f"reading {self._topic}")
+            log.warning("Reading %s: %s", self._topic, error.str())
+
+    def _hold_back_leaders(self) -> None:
+        """Pause a partition that has run far ahead in time, or waiting for the others would fill the memory."""
+        most = max(HELD_BYTES // len(self._lanes), 2 << 20)
+        for partition, lane in self._lanes.items():
+            if partition not in self._paused and lane.held_bytes > most:
+                self._consumer.pause([Place(self._topic, partition)])
+                self._paused.add(partition)
+            elif partition in self._paused and lane.held_bytes < most // 2:
+                self._fetch_from(partition, lane.fetched)
+
+    def _fetch_from(self, partition: int, offset: int) -> None:
+        """A fresh assignment starts at once and exactly there; `resume` and `seek` each promise only half of that."""
+        place = Place(self._topic, partition, offset)
+        self._consumer.incremental_unassign([place])
+        self._consumer.resume([place])
+        self._consumer.incremental_assign([place])
+        self._paused.discard(partition)
+
+    def _look_at_topic(self) -> None:
+        try:
+            partitions = same_training_topic(self._cluster, self._topic_id, timeout=1).partitions
+            if partitions > self._partitions:
+                log.info("Topic %s now has %d partitions", self._topic, partitions)
+                self._consumer.list_topics(self._topic, self._cluster.timeout)  # or it learns of them much later
+                self._assign(partitions)
+            for partition in sorted(self._stopped):
+                self._recover(partition)
+                self._stopped.remove(partition)
+        except KafkaException as error:
+            raise_if_lasting(error.args[0], f"reading {self._topic}")
+        self._next_look = time.monotonic() + LOOK_SECONDS
+
+    def _recover(self, partition: int) -> None:
+        """Go on from the earliest record if retention has overtaken us."""
+        lane = self._lanes[partition]
+        earliest = self._cluster.offsets(self._topic, "earliest", [partition])[partition]
+        latest = self._cluster.offsets(self._topic, "latest", [partition], uncommitted=True)[partition]
+        if lane.fetched > latest:
+            raise ClusterError(
+                f"Partition {partition} of {self._topic} ends at offset {latest}, but was read up to {lane.fetched}: "
+                f"Kafka has lost records, and new ones would be skipped. {_RESTART}"
+            )
+        if lane.fetched < earliest:
+            self._on_gap(partition, earliest - lane.fetched)
+            lane.skip_to(earliest)
+        self._fetch_from(partition, lane.fetched)

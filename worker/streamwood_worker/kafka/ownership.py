@@ -1,0 +1,111 @@
+"""Who owns which shard. Trainers join one group on the snapshot topic: whoever holds partition i owns shard i."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+
+from confluent_kafka import OFFSET_END, Consumer, KafkaException
+from confluent_kafka import TopicPartition as Place
+
+from streamwood_worker.kafka.cluster import Cluster
+from streamwood_worker.kafka.failures import ClusterError, raise_if_lasting
+
+POLL_SECONDS = 0.1
+HANDOVER_SECONDS = 20.0  # for a last snapshot; past it, the next owner learns the difference again
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Lease:
+    """One spell of owning one shard: how the polling thread and the shard's thread talk."""
+
+    shard: int
+    membership: object = None  # the group's metadata, as last seen while the shard was ours
+    ending: threading.Event = field(default_factory=threading.Event)  # stop, after a last snapshot
+    lost: threading.Event = field(default_factory=threading.Event)  # stop, and write nothing more
+    doubted: bool = False  # set by a shard that was fenced; cleared once the broker confirms our membership
+    finished: threading.Event = field(default_factory=threading.Event)
+
+
+class Ownership:
+    """Polls the group and hands out leases. Shards work on other threads, so no restore is slow enough to evict us."""
+
+    def __init__(self, cluster: Cluster, start: Callable[[Lease], None]) -> None:
+        self._topic, self._start = cluster.names.snapshots, start
+        self.leases: dict[int, Lease] = {}
+        self.joined = False
+        self._consumer = cluster.consumer(cluster.names.trainers, cluster.membership("cooperative-sticky"))
+        self._consumer.subscribe([self._topic], self._assigned, self._revoked, self._lost)
+
+    def poll(self) -> None:
+        event = self._consumer.poll(POLL_SECONDS)
+        if event is not None and (error := event.error()):
+            raise_if_lasting(error, "joining the trainers' group")
+            log.warning("In the trainers' group: %s", error.str())
+        self._renew(self.leases.values())
+        for lease in self.leases.values():
+            if lease.doubted:
+                self._confirm(lease)
+
+    def close(self) -> None:
+        """Let every shard take its last snapshot, then leave the group, so that others take over at once."""
+        self._release(list(self.leases))
+        self._consumer.close()
+
+    def _assigned(self, consumer: Consumer, places: list[Place]) -> None:
+        consumer.incremental_assign([Place(self._topic, place.partition, OFFSET_END) for place in places])
+        consumer.pause(places)  # the partitions are only tokens here
+        self.joined = True
+        for place in places:
+            lease = self.leases[place.partition] = Lease(place.partition)
+            self._renew([lease])
+            self._start(lease)
+
+    def _revoked(self, consumer: Consumer, places: list[Place]) -> None:
+        self._release([place.partition for place in places])
+
+    def _lost(self, consumer: Consumer, places: list[Place]) -> None:
+        for place in places:
+            if lease := self.leases.pop(place.partition, None):
+                lease.lost.set()
+                lease.ending.set()
+
+    def _release(self, shards: list[int]) -> None:
+        leases = [self.leases.pop(shard) for shard in shards if shard in self.leases]
+        self._renew(leases)
+        for lease in leases:
+            lease.ending.set()
+        deadline = time.monotonic() + HANDOVER_SECONDS
+        for lease in leases:
+            while not lease.finished.wait(POLL_SECONDS) and time.monotonic() < deadline:
+                self._renew(leases)
+            lease.lost.set()
+
+    def _renew(self, leases: Iterable[Lease]) -> None:
+        membership = self._consumer.consumer_group_metadata()
+        if self._consumer.memberid():  # the broker takes metadata without a member from anyone: that would be no fence
+            for lease in leases:
+                lease.membership = membership
+
+    def _confirm(self, lease: Lease) -> None:
+        """Only a member of the current generation can commit an offset."""
+        try:
+            self._consumer.commit(offsets=[Place(self._topic, lease.shard, 0)], asynchronous=False)
+            lease.doubted = False
+        except KafkaException as error:
+            raise_if_lasting(error.args[0], "confirming a shard's ownership")
+
+
+@contextmanager
+def holding_every_shard(cluster: Cluster) -> Iterator[object]:
+    """Be the group's only member. A trainer that joins meanwhile outdates the membership, and so fences us."""
+    expired = cluster.deadline(extra=cluster.settings.session_timeout_seconds)
+    with closing(Ownership(cluster, start=lambda lease: lease.finished.set())) as ownership:
+        while not ownership.joined and not expired():
+            ownership.poll()
+        if len(ownership.leases) < cluster.existing(cluster.names.snapshots).partitions:
+            raise ClusterError("A trainer has just started. Nothing was changed. Stop it, and try again.")
+        yield ownership.leases[0].membership

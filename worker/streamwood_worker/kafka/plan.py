@@ -1,0 +1,84 @@
+"""The topics and ACLs that a model needs. No Kafka call is made here."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from streamwood_worker.config.settings import TOPIC_KINDS, WorkerSettings
+from streamwood_worker.kafka.failures import ClusterError
+from streamwood_worker.kafka.names import Names
+
+STATE_TOPICS = ("snapshots", "models")  # compacted, with a partition for each shard
+LARGEST_MESSAGE_BYTES = 1_000_000  # librdkafka's default, a little under the broker's
+REQUEST_PARTITIONS = 4  # how many predictors can share the requests
+MIB = 1 << 20
+
+# What each role does with each topic. Read and Write each imply Describe.
+TOPIC_ACCESS: dict[str, dict[str, tuple[str, ...]]] = {
+    "train": {
+        "train": ("Read",),
+        "errors": ("Write",),
+        "snapshots": ("Read", "Write", "DescribeConfigs"),
+        "models": ("Read", "Write", "DescribeConfigs"),
+    },
+    "predict": {"requests": ("Read",), "predictions": ("Write",), "models": ("Read",)},
+    "monitor": {"train": ("Read",), "requests": ("Read",), "models": ("Read",)},
+}
+
+
+class TopicPlan(NamedTuple):
+    name: str
+    partitions: int
+    configs: dict[str, str]
+
+
+class Acl(NamedTuple):
+    resource: str  # topic, group or transactional-id, as kafka-acls.sh spells them
+    name: str
+    operations: tuple[str, ...]
+    pattern: str = "literal"
+
+
+def topic_plan(settings: WorkerSettings, kind: str) -> TopicPlan:
+    if kind in STATE_TOPICS:
+        # The cleaner never touches the segment being written, so a segment should hold only a few generations.
+        shard_bytes = int(settings.model_memory_mb * MIB / settings.shards)
+        configs = {
+            "cleanup.policy": "compact",
+            "segment.bytes": str(min(max(2 * shard_bytes, 8 * MIB), 1024 * MIB)),
+            "min.compaction.lag.ms": "120000",  # time for a reader to finish a generation that has been replaced
+            "max.message.bytes": "1048588",
+        }
+        return TopicPlan(settings.topic(kind), settings.shards, configs)
+    partitions = {"train": settings.shards if settings.sharding == "records" else 1, "requests": REQUEST_PARTITIONS}
+    return TopicPlan(settings.topic(kind), partitions.get(kind, 1), {})
+
+
+def topic_kinds(roles: Iterable[str]) -> list[str]:
+    used = {kind for role in roles for kind in TOPIC_ACCESS[role]}
+    return [kind for kind in TOPIC_KINDS if kind in used]
+
+
+def acls(settings: WorkerSettings, role: str) -> list[Acl]:
+    """The least that a role needs when the topics exist."""
+    names = Names(settings)
+    needed = [Acl("topic", settings.topic(kind), operations) for kind, operations in TOPIC_ACCESS[role].items()]
+    needed.append(Acl("group", names.readers, ("Describe",)))
+    group = {"train": names.trainers, "predict": names.predictors, "monitor": names.monitor}[role]
+    needed.append(Acl("group", group, ("Read",)))
+    if role == "train":
+        needed.append(Acl("transactional-id", names.transactional_prefix, ("Write",), "prefixed"))
+    return needed
+
+
+def check_state_topic(topic: str, configs: Mapping[str, str]) -> None:
+    """Refuse a topic on which a stored shard would be lost, or could not be written."""
+    if configs["cleanup.policy"] != "compact":
+        raise ClusterError(
+            f"Topic {topic} has cleanup.policy={configs['cleanup.policy']}, so Kafka would discard the model. "
+            "Nothing was started. Set cleanup.policy=compact on it, or name another under [topics]."
+        )
+    if int(configs.get("max.message.bytes", LARGEST_MESSAGE_BYTES)) < LARGEST_MESSAGE_BYTES:
+        raise ClusterError(
+            f"Topic {topic} has max.message.bytes={configs['max.message.bytes']}, too little for a chunk of the model. "
+            f"Nothing was started. Raise it to {LARGEST_MESSAGE_BYTES} or more."
+        )

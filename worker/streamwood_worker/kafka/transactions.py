@@ -1,0 +1,88 @@
+"""Write a shard's records all or nothing, and only while this process owns the shard."""
+
+import logging
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from confluent_kafka import KafkaException
+from confluent_kafka import TopicPartition as Place
+
+from streamwood_worker.kafka.cluster import Cluster
+from streamwood_worker.kafka.failures import Cancelled, Fenced, raise_if_denied
+
+TRANSACTION_SECONDS = 60  # librdkafka's default: the broker aborts a transaction that is open for longer
+CALL_SECONDS = 1.0  # a blocking call is repeated in slices this long, so that it can be cancelled
+log = logging.getLogger(__name__)
+
+
+class Record(NamedTuple):
+    topic: str
+    partition: int
+    key: bytes
+    value: bytes | None  # None deletes the key
+    headers: Any = None
+
+
+class FencedProducer:
+    """Two fences keep a former owner out.
+
+    The shard's transactional id stops every earlier holder. But the last to take the id wins, even a late zombie,
+    so each transaction also carries an offset for the trainers' group, which the broker takes only from a member.
+    """
+
+    def __init__(self, cluster: Cluster, shard: int, cancelled: Callable[[], bool]) -> None:
+        self._cancelled = cancelled
+        self._id = cluster.names.transactional_id(shard)
+        self._group_offset = Place(cluster.names.snapshots, shard, 0)  # any real offset: nothing reads it back
+        self._producer = cluster.producer({"transactional.id": self._id, "retry.backoff.ms": 20})
+
+    def take_over(self, unwanted: Callable[[], bool] = lambda: False) -> None:
+        """Stop earlier owners and end their open transaction. What is stored after this is final."""
+        self._repeat(lambda: self._producer.init_transactions(CALL_SECONDS), unwanted)
+
+    def commit(self, records: Iterable[Record], membership: object) -> bool:
+        """False if the transaction was aborted, as by a rebalance; a later one may succeed."""
+        try:
+            self._producer.begin_transaction()
+            for record in records:
+                self._produce(record)
+            self._prove_membership(membership)
+            self._repeat(lambda: self._producer.commit_transaction(CALL_SECONDS))
+            return True
+        except KafkaException as error:
+            self._abort(error)
+            return False
+
+    def close(self) -> None:
+        self._producer.purge()
+        self._producer.close()
+
+    def _prove_membership(self, membership: object) -> None:
+        self._repeat(lambda: self._producer.send_offsets_to_transaction([self._group_offset], membership, CALL_SECONDS))
+
+    def _produce(self, record: Record) -> None:
+        while not self._cancelled():
+            try:
+                topic, partition, key, value, headers = record
+                return self._producer.produce(topic, value, key, partition, headers=headers)
+            except BufferError:
+                self._producer.poll(0.01)
+        raise Cancelled
+
+    def _abort(self, cause: KafkaException) -> None:
+        error = cause.args[0]
+        raise_if_denied(error, f"writing as {self._id}")
+        try:
+            self._repeat(lambda: self._producer.abort_transaction(CALL_SECONDS))
+        except KafkaException:
+            raise Fenced(error.str()) from None
+        log.warning("A transaction of %s was aborted, and will be tried again: %s", self._id, error.str())
+
+    def _repeat(self, call: Callable[[], None], unwanted: Callable[[], bool] = lambda: False) -> None:
+        while not (self._cancelled() or unwanted()):
+            try:
+                return call()
+            except KafkaException as error:
+                if not error.args[0].retriable():
+                    raise
+        raise Cancelled

@@ -1,0 +1,1 @@
+"""The jobs that a worker can take on. They share nothing but topics."""

@@ -1,0 +1,67 @@
+"""From a batch of requests to their answers as bytes. No Kafka call is made here."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from streamwood.answers import error_answer
+from streamwood.ensemble import Ensemble
+from streamwood.errors import RecordError
+from streamwood_worker.config.settings import WorkerSettings
+from streamwood_worker.kafka.wire import decode_all, encode_json, encode_messagepack, is_messagepack
+from streamwood_worker.roles.served import Served
+
+EXPLAIN_HEADER = "streamwood-explain"
+UNSENDABLE = RecordError("unsendable", "The answer cannot be sent: the request's id, key or headers do not fit in it.")
+
+Headers = list[tuple[str, Any]] | None
+
+
+class Replies:
+    def __init__(self, settings: WorkerSettings) -> None:
+        self._settings = settings
+        # It answers until a model is published: not_ready, or error for a request that no model could use.
+        self._blank = Ensemble(msgspec.structs.replace(settings.model_settings(), trees=1))
+
+    def to(
+        self, values: Sequence[bytes | None], headers: Sequence[Headers], served: Served | None
+    ) -> tuple[list[bytes], list[str]]:
+        """Each request's answer, in the request's encoding, and its status."""
+        records, undecodable = decode_all(values)
+        explain = self._settings.explain or (any(headers) and [_asks_why(each) for each in headers])
+        answers = (served.forest if served else self._blank).answers(records, explain)
+        for row, error in undecodable.items():
+            answers[row] = error_answer(error)
+        model = self._about(served)
+        encoded = []
+        for value, answer in zip(values, answers, strict=True):
+            answer["model"] = model
+            try:
+                encoded.append(_encode(answer, value))
+            except (TypeError, ValueError, OverflowError, RecursionError):  # an id or a label that has no such form
+                answer["status"] = "error"
+                encoded.append(self.refusal(value, served))
+        return encoded, [answer["status"] for answer in answers]
+
+    def refusal(self, value: bytes | None, served: Served | None) -> bytes:
+        """The answer that stands in for one that cannot be sent."""
+        return _encode(error_answer(UNSENDABLE) | {"model": self._about(served)}, value)
+
+    def _about(self, served: Served | None) -> dict[str, object]:
+        return {
+            "name": self._settings.name,
+            "version": served.version if served else None,
+            "age_seconds": round(max(0.0, time.time() - served.published_at), 1) if served else None,
+            "shards": served.shards if served else 0,
+            "shards_total": served.identity.shards if served else self._settings.shards,
+        }
+
+
+def _encode(answer: dict[str, Any], request: bytes | None) -> bytes:
+    return encode_messagepack(answer) if is_messagepack(request) else encode_json(answer)
+
+
+def _asks_why(headers: Headers) -> bool:
+    return any(name == EXPLAIN_HEADER and value not in (b"false", b"0") for name, value in headers or ())

@@ -1,0 +1,31 @@
+"""What a role is, and what it is given."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from streamwood_worker.config.settings import WorkerSettings
+from streamwood_worker.kafka.cluster import Cluster
+from streamwood_worker.observability.metrics import Metrics
+from streamwood_worker.roles.served import ServedModel
+from streamwood_worker.snapshots.manifest import Identity
+from streamwood_worker.supervisor import Supervisor
+
+
+@dataclass(frozen=True)
+class Context:
+    cluster: Cluster
+    settings: WorkerSettings  # with whatever was adopted from the stored model
+    stored: Identity | None  # the model that the topics held at the start
+    metrics: Metrics
+    supervisor: Supervisor
+    served: ServedModel  # not followed by a worker that only trains
+
+
+class Role(Protocol):
+    """Made from a Context before the kernels are compiled: the moment to refuse, and to note where "latest" is."""
+
+    def run(self) -> None:
+        """Work on a thread of its own until `supervisor.stop`. An exception takes the worker down."""
+
+    def unready(self) -> list[str]:
+        """Why it is not yet doing its job."""

@@ -1,0 +1,113 @@
+"""The forest that is served: the shards' published parts, merged, and swapped in whole."""
+
+import hashlib
+import logging
+import threading
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from streamwood.ensemble import Ensemble
+from streamwood.errors import ModelFileError
+from streamwood_worker.kafka.cluster import Cluster, Position
+from streamwood_worker.kafka.tail import TopicTail
+from streamwood_worker.snapshots.generations import Assembler, Damage, Generation
+from streamwood_worker.snapshots.manifest import Identity, Manifest
+from streamwood_worker.snapshots.reader import StateReader
+from streamwood_worker.snapshots.search import newest_generation
+
+log = logging.getLogger(__name__)
+
+
+class Part(NamedTuple):
+    manifest: Manifest
+    forest: Ensemble
+
+
+@dataclass(frozen=True)
+class Served:
+    forest: Ensemble
+    identity: Identity
+    version: str  # the same in every process that holds the same parts
+    positions: dict[int, Position]  # by shard: the forest has learned nothing from there on
+    shards: int  # those that have learned something
+    published_at: float  # of the oldest part
+
+    @classmethod
+    def of(cls, parts: Mapping[int, Part]) -> "Served":
+        manifests = [parts[shard].manifest for shard in sorted(parts)]
+        return cls(
+            forest=Ensemble.merge([parts[shard].forest for shard in sorted(parts)]),
+            identity=manifests[0].identity,
+            version=hashlib.sha256(b"".join(manifest.sha256 for manifest in manifests)).hexdigest()[:16],
+            positions={manifest.shard: manifest.position for manifest in manifests},
+            shards=sum(part.forest.ready for part in parts.values()),
+            published_at=min(manifest.written_at for manifest in manifests),
+        )
+
+
+def parts_to_serve(newest: Mapping[int, Part], serving: Mapping[int, Part]) -> Mapping[int, Part]:
+    """Never mix two lineages, and leave the old one only for a new one that is complete. The first shard leads."""
+    identity = newest[min(newest)].manifest.identity
+    parts = {shard: part for shard, part in newest.items() if part.manifest.identity == identity}
+    if all(part.manifest.identity == identity for part in serving.values()):
+        return {**serving, **parts}
+    return parts if len(parts) == identity.shards else serving
+
+
+class ServedModel:
+    """Follows the models topic. Any thread may read `current`, which is None until something is published."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.current: Served | None = None
+        self.loaded = threading.Event()  # set once `current` is as new as the topic was at the start
+        self._cluster, self._topic = cluster, cluster.names.models
+        self._newest: dict[int, Part] = {}
+        self._serving: Mapping[int, Part] = {}
+
+    def follow(self, stop: threading.Event) -> None:
+        position = self._load(stop)
+        self.loaded.set()
+        assemblers: defaultdict[int, Assembler] = defaultdict(Assembler)
+        with closing(TopicTail(self._cluster, self._topic, position, batch=32)) as tail:
+            while not stop.is_set():
+                arrived = {}
+                try:
+                    for message in tail.read(0.2):
+                        shard = message.partition() or 0
+                        if completed := assemblers[shard].add(message):
+                            arrived[shard] = completed
+                    self._take(arrived)
+                except ModelFileError as error:
+                    log.error("Still serving the model from before: %s", error)
+
+    def _load(self, stop: threading.Event) -> Position:
+        position, arrived = {}, {}
+        with closing(StateReader(self._cluster, stop.is_set)) as reader:
+            for shard in range(self._cluster.existing(self._topic).partitions):
+                generation, damage = newest_generation(reader.log(self._topic, shard))
+                if damage:
+                    self._take({shard: damage})
+                if generation:
+                    arrived[shard] = generation
+                last = damage or generation
+                position[shard] = last.offset + 1 if last else 0
+        self._take(arrived)
+        return position
+
+    def _take(self, arrived: Mapping[int, Generation | Damage]) -> None:
+        for shard, completed in arrived.items():
+            if isinstance(completed, Damage):
+                log.error("Skipping shard %d's model at offset %d: %s", shard, completed.offset, completed.reason)
+            else:
+                self._newest[shard] = Part(completed.manifest, Ensemble.from_bytes(completed.data))
+        if not arrived or not self._newest:
+            return
+        parts = parts_to_serve(self._newest, self._serving)
+        if parts is not self._serving:
+            served = Served.of(parts)
+            if self.current is None or self.current.identity != served.identity:
+                log.info("Serving lineage %s, version %s", served.identity.lineage, served.version)
+            self._serving, self.current = parts, served

@@ -1,0 +1,84 @@
+"""The train role: own some shards, and keep each one learning on a thread of its own."""
+
+import logging
+import threading
+from collections import defaultdict
+from contextlib import closing
+from functools import partial
+
+from confluent_kafka import KafkaException
+
+from streamwood_worker.kafka.failures import Fenced, raise_if_denied
+from streamwood_worker.kafka.feed import same_training_topic
+from streamwood_worker.kafka.ownership import Lease, Ownership
+from streamwood_worker.kafka.topics import prepare_for_shards
+from streamwood_worker.roles.role import Context
+from streamwood_worker.roles.shard import ShardRun
+from streamwood_worker.snapshots.manifest import Identity
+
+RETRY_SECONDS = 1.0
+log = logging.getLogger(__name__)
+
+
+class Trainer:
+    def __init__(self, context: Context) -> None:
+        cluster, settings = context.cluster, context.settings
+        self._context = context
+        prepare_for_shards(cluster, settings)
+        self._identity = context.stored or Identity(
+            lineage=cluster.existing(cluster.names.snapshots).id,  # shards that start apart must agree on it
+            shards=settings.shards,
+            sharding=settings.sharding,
+            train_topic_id=cluster.existing(cluster.names.train).id,
+            settings=settings.model_settings(),
+        )
+        same_training_topic(cluster, self._identity.train_topic_id)
+        self._origin = cluster.offsets(cluster.names.train, settings.train_from)
+        self._ownership: Ownership | None = None
+        self._restoring: set[int] = set()
+        self._turns: defaultdict[int, threading.Lock] = defaultdict(threading.Lock)
+
+    def run(self) -> None:
+        with closing(Ownership(self._context.cluster, self._start)) as ownership:
+            self._ownership = ownership
+            while not self._context.supervisor.stop.is_set():
+                ownership.poll()
+
+    def unready(self) -> list[str]:
+        if self._ownership is None or not self._ownership.joined:
+            return ["joining the trainers' group"]
+        return [f"restoring shard {shard}" for shard in sorted(self._restoring)]
+
+    def _start(self, lease: Lease) -> None:
+        if lease.shard >= self._identity.shards:  # Kafka cannot remove the partitions of shards that were merged
+            lease.finished.set()
+            return
+        log.info("Shard %d: assigned to this worker", lease.shard)
+        self._restoring.add(lease.shard)
+        self._context.supervisor.spawn(f"shard {lease.shard}", partial(self._hold, lease, self._turns[lease.shard]))
+
+    def _hold(self, lease: Lease, turn: threading.Lock) -> None:
+        with turn:  # the thread of a lease that was lost may still be unwinding
+            try:
+                while not lease.ending.is_set():
+                    self._run_from_snapshot(lease)
+            finally:
+                self._restoring.discard(lease.shard)
+                log.info("Shard %d: %s", lease.shard, "lost" if lease.lost.is_set() else "released")
+                lease.finished.set()
+
+    def _run_from_snapshot(self, lease: Lease) -> None:
+        """Whatever goes wrong, memory is dropped: the snapshot is the only authority."""
+        self._restoring.add(lease.shard)
+        try:
+            run = ShardRun(self._context, self._identity, lease)
+            run.run(self._origin, on_restored=partial(self._restoring.discard, lease.shard))
+        except Fenced as cause:
+            log.warning("Shard %d: fenced (%s). It is restored if it is still ours", lease.shard, cause)
+            lease.doubted = True  # taking over again unasked would fence the rightful owner
+            while lease.doubted and not lease.ending.wait(0.05):
+                pass
+        except KafkaException as error:
+            raise_if_denied(error.args[0], f"restoring shard {lease.shard}")
+            log.warning("Shard %d: will start again from its snapshot: %s", lease.shard, error.args[0].str())
+            lease.ending.wait(RETRY_SECONDS)

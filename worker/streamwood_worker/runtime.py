@@ -1,0 +1,93 @@
+"""A worker: some roles, each on its threads, around one connection to a cluster."""
+
+import logging
+from collections.abc import Callable, Collection
+from contextlib import closing
+from functools import partial
+from typing import Self
+
+from streamwood.compiled import is_cached
+from streamwood.ensemble import Ensemble, warm_up
+from streamwood_worker.config.settings import WorkerSettings
+from streamwood_worker.kafka.cluster import Cluster
+from streamwood_worker.kafka.ownership import HANDOVER_SECONDS
+from streamwood_worker.kafka.plan import topic_kinds
+from streamwood_worker.kafka.topics import create_missing
+from streamwood_worker.observability.metrics import Metrics
+from streamwood_worker.roles.predictor import Predictor
+from streamwood_worker.roles.role import Context, Role
+from streamwood_worker.roles.served import ServedModel
+from streamwood_worker.roles.trainer import Trainer
+from streamwood_worker.snapshots.adoption import adopt, stored_settings
+from streamwood_worker.snapshots.manifest import Identity
+from streamwood_worker.snapshots.reader import StateReader
+from streamwood_worker.supervisor import Supervisor
+
+ROLES: dict[str, Callable[[Context], Role]] = {"train": Trainer, "predict": Predictor}
+STOP_SECONDS = HANDOVER_SECONDS + 5  # within the 30 s that Kubernetes allows by default
+log = logging.getLogger(__name__)
+
+
+class Worker:
+    """Making one checks the settings against the cluster. Entering starts it; leaving stops it in good order."""
+
+    def __init__(
+        self, cluster: Cluster, roles: Collection[str], explicit: Collection[str] = ("target", "task")
+    ) -> None:
+        """`explicit` names the settings that the user gave. The model's other settings come from the stored one."""
+        settings, stored = _settle(cluster, roles, explicit)
+        self.metrics = Metrics(settings.name, settings, settings.shards)
+        self.supervisor = Supervisor()
+        self.stuck: list[str] = []  # threads that outlived the stop
+        self._context = Context(cluster, settings, stored, self.metrics, self.supervisor, ServedModel(cluster))
+        self._roles = {name: role(self._context) for name, role in ROLES.items() if name in roles}
+        self._started = False
+
+    def __enter__(self) -> Self:
+        if not is_cached():
+            log.info("Compiling the kernels. This happens once, and takes up to a minute")
+        warm_up()  # before joining any group, so that no shard or request waits for it
+        if self._roles.keys() - {"train"}:
+            self.supervisor.spawn("models", partial(self._context.served.follow, self.supervisor.stop))
+        for name, role in self._roles.items():
+            self.supervisor.spawn(name, role.run)
+        self._started = True
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.supervisor.stop.set()
+        self.stuck = self.supervisor.join(STOP_SECONDS)
+        if error is None:
+            self.check()
+
+    def check(self) -> None:
+        """Raise the failure of a role, if there has been one."""
+        if self.supervisor.failure:
+            raise self.supervisor.failure
+
+    def unhealthy(self) -> list[str]:
+        return ["a role has failed"] if self.supervisor.failure else []
+
+    def unready(self) -> list[str]:
+        if self.supervisor.stop.is_set():
+            return ["stopping"]
+        if not self._started:
+            return ["loading the kernels"]
+        return [reason for role in self._roles.values() for reason in role.unready()]
+
+
+def _settle(
+    cluster: Cluster, roles: Collection[str], explicit: Collection[str]
+) -> tuple[WorkerSettings, Identity | None]:
+    settings, trains = cluster.settings, "train" in roles
+    if trains and cluster.describe(cluster.names.snapshots) is None:
+        Ensemble(settings.model_settings(), 0, settings.shards)  # refuses impossible settings before topics are made
+    create_missing(cluster, settings, topic_kinds(roles))
+    topic = cluster.names.snapshots if trains else cluster.names.models
+    with closing(StateReader(cluster)) as reader:
+        manifest = reader.any_manifest(topic)
+    if manifest is None:
+        return settings, None
+    # The other roles follow whatever is published, even across an import, as long as it answers the same question.
+    binding = explicit if trains else {"target", "task", "positive_class"}.intersection(explicit)
+    return adopt(settings, binding, stored_settings(manifest.identity), topic), manifest.identity

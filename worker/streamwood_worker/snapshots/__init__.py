@@ -1,0 +1,1 @@
+"""How a shard is stored on the compacted topics, and read back."""

@@ -1,0 +1,36 @@
+"""Reconcile a worker's settings with those of the model that is stored."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import msgspec
+
+from streamwood.errors import SettingsError
+from streamwood_worker.config.settings import WorkerSettings
+from streamwood_worker.snapshots.manifest import Identity
+
+FREE_TO_CHANGE = {"positive_class"}  # only the scores depend on it
+
+
+def stored_settings(identity: Identity) -> dict[str, Any]:
+    return msgspec.structs.asdict(identity.settings) | {"shards": identity.shards, "sharding": identity.sharding}
+
+
+def adopt(settings: WorkerSettings, explicit: Collection[str], stored: Mapping[str, Any], where: str) -> WorkerSettings:
+    """Take from `stored` whatever the user did not set, and refuse what they set otherwise."""
+    conflicts = [
+        f"  {name}: stored {_shown(value)}, given {_shown(getattr(settings, name))}"
+        for name, value in stored.items()
+        if name in explicit and name not in FREE_TO_CHANGE and value != getattr(settings, name)
+    ]
+    if conflicts:
+        remedy = (
+            "Nothing was changed. Remove these settings to keep the stored ones, or choose another name for a new "
+            "model. To change the shards, use `streamwood export`, then `streamwood import --replace`."
+        )
+        raise SettingsError("\n".join([f"The settings conflict with the model in {where}:", *conflicts, remedy]))
+    return msgspec.structs.replace(settings, **{name: stored[name] for name in stored if name not in explicit})
+
+
+def _shown(value: object) -> str:
+    return msgspec.json.encode(value).decode()

@@ -1,0 +1,68 @@
+"""Read stretches of the compacted topics."""
+
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from confluent_kafka import KafkaError, Message
+from confluent_kafka import TopicPartition as Place
+
+from streamwood_worker.kafka.cluster import Cluster
+from streamwood_worker.kafka.failures import Cancelled, raise_if_lasting, timed_out
+from streamwood_worker.snapshots.manifest import Manifest
+from streamwood_worker.snapshots.search import Log, newest_manifest
+
+STALL_SECONDS = 30.0
+
+
+class StateReader:
+    def __init__(self, cluster: Cluster, cancelled: Callable[[], bool] = lambda: False) -> None:
+        self._cluster, self._cancelled = cluster, cancelled
+        self._consumer = cluster.consumer(
+            cluster.names.readers,
+            {
+                "auto.offset.reset": "earliest",
+                "enable.partition.eof": True,
+                "fetch.wait.max.ms": 10,  # the end of a partition is only announced after this wait
+                "queued.max.messages.kbytes": 4096,
+            },
+        )
+
+    def log(self, topic: str, shard: int, *, settled: bool = False) -> Log:
+        """A shard's partition up to its last commit. With `settled`, reads also wait for open transactions to end."""
+        end = self._cluster.offsets(topic, "latest", [shard], uncommitted=settled)[shard]
+        return Log(end, partial(self._read, topic, shard))
+
+    def manifest(self, topic: str, shard: int, *, settled: bool = False) -> Manifest | None:
+        return newest_manifest(self.log(topic, shard, settled=settled))
+
+    def any_manifest(self, topic: str) -> Manifest | None:
+        """That of the first shard to have one: it says what model the topic holds."""
+        manifests = (self.manifest(topic, shard) for shard in range(self._cluster.existing(topic).partitions))
+        return next(filter(None, manifests), None)
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _read(self, topic: str, shard: int, start: int, end: int) -> Iterator[Message]:
+        if start < end:
+            self._consumer.assign([Place(topic, shard, start)])
+        heard_at = time.monotonic()
+        while start < end:
+            if self._cancelled():
+                raise Cancelled
+            message = self._consumer.poll(0.1)
+            if message is None:
+                if time.monotonic() - heard_at > STALL_SECONDS:
+                    raise timed_out(f"nothing came from {topic} for {STALL_SECONDS:.0f} s")
+                continue
+            error, offset = message.error(), message.offset() or 0
+            if error is None:
+                heard_at, start = time.monotonic(), offset + 1
+                if offset < end:
+                    yield message
+            elif error.code() == KafkaError._PARTITION_EOF:
+                start = offset  # markers and aborted records have offsets too, and never arrive
+            else:
+                raise_if_lasting(error, f"reading {topic}")
+        self._consumer.unassign()

@@ -1,0 +1,38 @@
+"""From a partition's log to a shard in memory. Unreadable never means empty."""
+
+import logging
+from collections.abc import Callable
+from typing import NamedTuple
+
+from streamwood.ensemble import Ensemble
+from streamwood_worker.kafka.failures import ClusterError
+from streamwood_worker.snapshots.manifest import Manifest
+from streamwood_worker.snapshots.search import Log, newest_generation
+
+NO_SNAPSHOT_REMEDY = "Nothing was changed. Put a backup in its place with `streamwood import --replace`, "
+    "or delete the topic to start anew."
+log = logging.getLogger(__name__)
+
+
+class Restored(NamedTuple):
+    forest: Ensemble
+    manifest: Manifest
+    fell_back: bool
+
+
+def restore(topic: str, shard: int, partition_log: Callable[[str, int], Log]) -> Restored | None:
+    """None only if nothing was ever stored."""
+    generation, damage = newest_generation(partition_log(topic, shard))
+    if generation is None:
+        if damage is None:
+            return None
+        raise ClusterError(
+            f"Shard {shard} has no readable snapshot in {topic}: at offset {damage.offset}, {damage.reason}. "
+            + NO_SNAPSHOT_REMEDY
+        )
+    if damage:
+        log.error(
+            "Shard %d: the newest snapshot (%s, offset %d) cannot be read: %s. Falling back to the one before it",
+            *(shard, topic, damage.offset, damage.reason),
+        )
+    return Restored(Ensemble.from_bytes(generation.data), generation.manifest, damage is not None)

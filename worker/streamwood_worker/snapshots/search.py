@@ -1,0 +1,65 @@
+"""Find a partition's newest generation without reading the old ones. No Kafka call is made here."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from streamwood_worker.snapshots.generations import Assembler, Damage, Generation, manifest_in
+from streamwood_worker.snapshots.manifest import Manifest
+
+
+class Log(NamedTuple):
+    """One partition, as far as it went when we looked."""
+
+    end: int
+    read: Callable[[int, int], Iterable[Any]]  # the committed messages from one offset up to, not including, another
+
+
+class Found(NamedTuple):
+    """Both are None only for a partition that holds nothing at all."""
+
+    generation: Generation | None  # the newest that is whole
+    damage: Damage | None  # why there is no newer one
+
+
+def newest_manifest(log: Log) -> Manifest | None:
+    """The newest that is whole. Its chunks are not checked."""
+    last = _last_manifest(log)
+    if last and isinstance(last[0], Damage):
+        older = newest_generation(log).generation
+        return older.manifest if older else None
+    return last[0] if last and isinstance(last[0], Manifest) else None
+
+
+def _last_manifest(log: Log) -> tuple[Manifest | Damage, int] | None:
+    """The last manifest and its offset. It is usually the record before the last, which is a commit marker."""
+    end, reach = log.end, 2
+    while end > 0:
+        start = max(0, end - reach)
+        found = [(manifest, message.offset()) for message in log.read(start, end) if (manifest := manifest_in(message))]
+        if found:
+            return found[-1]
+        end, reach = start, reach * 4
+    return None
+
+
+def newest_generation(log: Log) -> Found:
+    last = _last_manifest(log)
+    if last and isinstance(last[0], Manifest):
+        found = _assemble(log.read(max(0, last[1] - last[0].keys), last[1] + 1))
+        if found.generation and not found.damage:
+            return found
+    return _assemble(log.read(0, log.end))
+
+
+def _assemble(messages: Iterable[Any]) -> Found:
+    assembler = Assembler()
+    by_slot: dict[int, Generation | Damage] = {}  # what compaction would leave, so that its timing changes nothing
+    newest: Generation | Damage | None = None
+    for message in messages:
+        if completed := assembler.add(message):
+            newest = by_slot[assembler.slot] = completed
+        elif newest is None:
+            newest = Damage("it has records but no manifest", message.offset())
+    if isinstance(newest, Generation):
+        return Found(newest, None)
+    return Found(next((other for other in by_slot.values() if isinstance(other, Generation)), None), newest)

@@ -1,0 +1,36 @@
+"""How far each shard had come at its last snapshot, and who owns it now."""
+
+import time
+from contextlib import closing
+from typing import NamedTuple
+
+from streamwood_worker.kafka.cluster import Cluster
+from streamwood_worker.snapshots.reader import StateReader
+
+
+class ShardStatus(NamedTuple):
+    shard: int
+    owner: str | None
+    records_learned: int = 0
+    lag: int | None = None  # None, like the age, until there is a snapshot
+    snapshot_age_seconds: float | None = None
+
+
+def shard_statuses(cluster: Cluster) -> list[ShardStatus]:
+    topic = cluster.names.snapshots
+    with closing(StateReader(cluster)) as reader:
+        stored = reader.any_manifest(topic)
+        shards = stored.identity.shards if stored else cluster.existing(topic).partitions
+        manifests = [reader.manifest(topic, shard) for shard in range(shards)]
+    owners = {shard: member for member, held in cluster.members(cluster.names.trainers) for shard in held}
+    ends = cluster.offsets(cluster.names.train, "latest")
+    statuses = []
+    for shard, manifest in enumerate(manifests):
+        if manifest is None:
+            statuses.append(ShardStatus(shard, owners.get(shard)))
+            continue
+        partitions = [partition for partition in ends if manifest.identity.learns_from(shard, partition)]
+        lag = sum(max(0, ends[partition] - manifest.position.get(partition, 0)) for partition in partitions)
+        age = round(max(0.0, time.time() - manifest.written_at), 1)
+        statuses.append(ShardStatus(shard, owners.get(shard), manifest.records_learned, lag, age))
+    return statuses

@@ -1,0 +1,146 @@
+"""Move a whole model between the cluster and a file: backup, warm start, rollback and resharding."""
+
+import uuid
+from collections.abc import Collection, Iterator
+from contextlib import closing
+from typing import NamedTuple
+
+import msgspec
+
+from streamwood.ensemble import Ensemble
+from streamwood.errors import ModelFileError
+from streamwood_worker.config.settings import Sharding
+from streamwood_worker.kafka.cluster import Cluster, Position
+from streamwood_worker.kafka.failures import ClusterError
+from streamwood_worker.kafka.ownership import holding_every_shard
+from streamwood_worker.kafka.plan import STATE_TOPICS
+from streamwood_worker.kafka.topics import create_missing, prepare_for_shards
+from streamwood_worker.kafka.transactions import TRANSACTION_SECONDS, FencedProducer, Record
+from streamwood_worker.snapshots.adoption import adopt
+from streamwood_worker.snapshots.generations import Frozen, next_manifest, records_of
+from streamwood_worker.snapshots.manifest import Count, Identity, LaterFormatError, Manifest
+from streamwood_worker.snapshots.reader import StateReader
+from streamwood_worker.snapshots.restore import restore
+
+ORIGIN_KEY = "kafka"  # in a model file's extra
+
+
+class Origin(msgspec.Struct, frozen=True):
+    """Where an exported model stood, so that an import can go on from there."""
+
+    train_topic_id: str
+    sharding: Sharding
+    positions: list[dict[Count, Count]]  # by shard
+
+
+class Imported(NamedTuple):
+    identity: Identity
+    start: str  # where learning goes on, in words
+
+
+def export_model(cluster: Cluster) -> tuple[Ensemble, dict[str, object]]:
+    """The shards' last snapshots as one forest, and the extra to store with it. Trainers may be running."""
+    topic = cluster.names.snapshots
+    with closing(StateReader(cluster)) as reader:
+        stored = reader.any_manifest(topic)
+        shards = [restore(topic, shard, reader.log) for shard in range(stored.identity.shards if stored else 1)]
+    whole = [shard for shard in shards if shard and stored and shard.manifest.identity == stored.identity]
+    if stored is None or len(whole) < len(shards):
+        raise ClusterError(
+            f"Topic {topic} does not hold a snapshot of every shard, so there is no whole model to export. "
+            "Run a trainer first; `streamwood status` shows the shards."
+        )
+    identity = stored.identity
+    origin = Origin(identity.train_topic_id, identity.sharding, [shard.manifest.position for shard in whole])
+    return Ensemble.merge([shard.forest for shard in whole]), {ORIGIN_KEY: msgspec.to_builtins(origin, str_keys=True)}
+
+
+def import_model(
+    cluster: Cluster, explicit: Collection[str], forest: Ensemble, replace: bool, train_from: str | None
+) -> Imported:
+    """Store `forest` under a new lineage, in one transaction. Predictors switch once they hold all of its shards."""
+    origin = _origin_of(forest)
+    layout = {"shards": len(origin.positions), "sharding": origin.sharding} if origin else {}
+    stored = msgspec.structs.asdict(forest.settings) | {name: layout[name] for name in layout if name not in explicit}
+    settings = adopt(cluster.settings, explicit, stored, "the file")
+    shards = forest.split(settings.shards)
+
+    create_missing(cluster, settings, ("train", *STATE_TOPICS))
+    _refuse_unless_free(cluster, replace)
+    prepare_for_shards(cluster, settings)
+    identity = Identity(
+        lineage=uuid.uuid4().hex,
+        shards=settings.shards,
+        sharding=settings.sharding,
+        train_topic_id=cluster.existing(cluster.names.train).id,
+        settings=forest.settings,
+    )
+    if train_from is None and origin and origin.train_topic_id == identity.train_topic_id:
+        positions, start = resume_positions(origin, identity), "where the model was exported"
+    else:
+        start = train_from or settings.train_from
+        positions = [cluster.offsets(cluster.names.train, start)] * identity.shards
+    _write_lineage(cluster, identity, shards, positions)
+    return Imported(identity, start)
+
+
+def resume_positions(origin: Origin, identity: Identity) -> list[Position]:
+    """Unchanged shards keep their own positions. Regrouped ones take the furthest, so nothing is learned twice."""
+    if (len(origin.positions), origin.sharding) == (identity.shards, identity.sharding):
+        return origin.positions
+    partitions = {partition for position in origin.positions for partition in position}
+    return [
+        {each: max(position.get(each, 0) for position in origin.positions) for each in partitions}
+    ] * identity.shards
+
+
+def _origin_of(forest: Ensemble) -> Origin | None:
+    try:
+        return msgspec.convert((forest.extra or {}).get(ORIGIN_KEY), Origin | None, str_keys=True)
+    except msgspec.ValidationError as error:
+        raise ModelFileError(f"The model file's record of its training position is malformed: {error}.") from None
+
+
+def _refuse_unless_free(cluster: Cluster, replace: bool) -> None:
+    if trainers := cluster.members(cluster.names.trainers):
+        raise ClusterError(
+            f"Trainers are running ({', '.join(name for name, _ in trainers)}), "
+            "and would write over the import. Nothing was changed. "
+            "Stop them first; predictors can stay. One that was killed counts until its session times out."
+        )
+    if not replace and any(cluster.offsets(cluster.names.snapshots, "latest").values()):
+        raise ClusterError(
+            f"Topic {cluster.names.snapshots} already holds a model. Nothing was changed. "
+            "Keep it with `streamwood export`, then give --replace."
+        )
+
+
+def _write_lineage(cluster: Cluster, identity: Identity, shards: list[Ensemble], positions: list[Position]) -> None:
+    with holding_every_shard(cluster) as membership, closing(StateReader(cluster)) as reader:
+        for shard in range(1, cluster.existing(cluster.names.snapshots).partitions):
+            with closing(FencedProducer(cluster, shard, cluster.deadline())) as other:
+                other.take_over()
+
+        def records() -> Iterator[Record]:
+            for shard, (forest, position) in enumerate(zip(shards, positions, strict=True)):
+                own = {each: offset for each, offset in position.items() if identity.learns_from(shard, each)}
+                for topic in (cluster.names.snapshots, cluster.names.models):
+                    frozen = Frozen(forest.to_bytes(topic == cluster.names.models), own, forest.records_learned)
+                    manifest = _previous(reader, topic, shard)
+                    for _ in range(2):  # both sets of keys, so that no fallback can land in the old lineage
+                        manifest = next_manifest(manifest, identity, shard, frozen)
+                        yield from records_of(topic, manifest, frozen.data)
+
+        with closing(FencedProducer(cluster, 0, cluster.deadline(extra=TRANSACTION_SECONDS))) as producer:
+            producer.take_over()
+            if not producer.commit(records(), membership):
+                raise ClusterError(
+                    "The import was aborted: a trainer may have started. Nothing was changed. Try again."
+                )
+
+
+def _previous(reader: StateReader, topic: str, shard: int) -> Manifest | None:
+    try:
+        return reader.manifest(topic, shard)
+    except LaterFormatError:
+        return None  # importing a backup is the way back from a later release
