@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
 from streamwood_worker.files.dialect import FileError
@@ -19,6 +20,13 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> Non
         if not path.parent.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
             raise FileError(f"Cannot write {path}: its folder does not exist, or may not be written to.")
         taken.add(path.resolve())
+
+
+def check_picture(path: Path) -> None:
+    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise FileError(f"Cannot draw {path}: a picture's name must end in .png, .svg or .pdf.")
+    if not find_spec("matplotlib"):
+        raise FileError("--plot needs matplotlib, which is not installed. Install it: pip install matplotlib")
 
 
 @contextmanager

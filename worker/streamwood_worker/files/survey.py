@@ -19,8 +19,7 @@ MOST_NUMBERED_CLASSES = 20
 
 def settings_for(source: Source, given: Given, kind: type[Settings], **fallbacks: Any) -> Settings:
     """The settings for learning from `source`, with the task inferred unless it was given. Says what it found."""
-    rows = [dict(_flatten(record)) for record in source.head]
-    names = list({name: None for row in rows for name in row})
+    names = field_names(source.head)
     if "target" not in given and "target" not in fallbacks:
         tell(f"{source.path} has the fields {listing(names)}.")
     known = Given({**fallbacks, **given.values})
@@ -28,14 +27,18 @@ def settings_for(source: Source, given: Given, kind: type[Settings], **fallbacks
         if known.get(setting) is not None:
             _require_field(source, names, setting, known.get(setting))
     if "task" not in known:
-        task, reason = infer_task(
-            known.get("target"), [row.get(known.get("target")) for row in rows], known.get("missing")
-        )
+        target = known.get("target")
+        labels = [dict(_flatten(record)).get(target) for record in source.head]
+        task, reason = infer_task(target, labels, known.get("missing"))
         tell(f"Task: {task}, as {reason}. --task overrides this.")
         fallbacks["task"] = task
     settings = given.build(kind, **fallbacks)
     _describe_fields(read_batch(source.head, settings, labelled=False), names, settings)
     return settings
+
+
+def field_names(records: Sequence[Record]) -> list[str]:
+    return list({name: None for record in records for name, _ in _flatten(record)})
 
 
 def infer_task(target: str, values: Sequence[object], missing: Sequence[str]) -> tuple[Task, str]:
