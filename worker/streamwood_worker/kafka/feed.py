@@ -16,6 +16,7 @@ from streamwood_worker.kafka.tail import LOOK_SECONDS
 BATCH_RECORDS = 4096
 GATHER_SECONDS = 0.05  # a batch has a fixed cost, so a slow stream is learned in a few batches a second
 HELD_BYTES = 32 << 20  # for all the partitions that run ahead of the others
+LEAST_HELD_BYTES = 4 << 20  # for each of them: more than one fetch brings
 _RESTART = (
     "Run `streamwood export`, then `streamwood import --replace --train-from earliest`, to go on with this model."
 )
@@ -114,7 +115,7 @@ class Feed:
 
     def _hold_back_leaders(self) -> None:
         """Pause a partition that has run far ahead in time, or waiting for the others would fill the memory."""
-        most = max(HELD_BYTES // len(self._lanes), 2 << 20)
+        most = max(HELD_BYTES // len(self._lanes), LEAST_HELD_BYTES)
         for partition, lane in self._lanes.items():
             if partition not in self._paused and lane.held_bytes > most:
                 self._consumer.pause([Place(self._topic, partition)])

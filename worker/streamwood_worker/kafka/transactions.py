@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaException
@@ -54,8 +55,9 @@ class FencedProducer:
             return False
 
     def close(self) -> None:
-        self._producer.purge()
-        self._producer.close()
+        with suppress(KafkaException):  # a fenced producer repeats its error
+            self._producer.purge()
+            self._producer.close()
 
     def _prove_membership(self, membership: object) -> None:
         self._repeat(lambda: self._producer.send_offsets_to_transaction([self._group_offset], membership, CALL_SECONDS))

@@ -9,8 +9,10 @@ from streamwood_worker.kafka.failures import ClusterError
 from streamwood_worker.snapshots.manifest import Manifest
 from streamwood_worker.snapshots.search import Log, newest_generation
 
-NO_SNAPSHOT_REMEDY = "Nothing was changed. Put a backup in its place with `streamwood import --replace`, "
+NO_SNAPSHOT_REMEDY = (
+    "Nothing was changed. Put a backup in its place with `streamwood import --replace`, "
     "or delete the topic to start anew."
+)
 log = logging.getLogger(__name__)
 
 

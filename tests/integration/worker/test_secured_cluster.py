@@ -1,0 +1,104 @@
+"""SASL/SCRAM over TLS on a broker with an authorizer: each role has its own user, with only the listed ACLs."""
+
+import json
+import subprocess
+
+from confluent_kafka.admin import (
+    AclBinding,
+    AclOperation,
+    AclPermissionType,
+    NewTopic,
+    ResourcePatternType,
+    ResourceType,
+)
+
+from ops.rig.process import wait_for
+from tests.integration.worker.support import RECORDS, await_published
+from tests.tools import require
+from tests.worker.cli.running import run_cli
+
+ROLES = ("train", "predict", "monitor")
+OPERATIONS = {operation.name.replace("_", "").lower(): operation for operation in AclOperation}
+
+
+def password(user):
+    return f"sesame-{user}-0451"
+
+
+def secured_broker(private_broker, folder):
+    require("openssl", "install OpenSSL")
+    key, certificate, keystore = folder / "key.pem", folder / "certificate.pem", folder / "keystore.pem"
+    request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "2", "-subj", "/CN=test"]
+    names = ["-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run([*request, *names, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    keystore.write_text(key.read_text() + certificate.read_text())
+    properties = {
+        "ssl.keystore.type": "PEM",
+        "ssl.keystore.location": str(keystore),
+        "sasl.enabled.mechanisms": "SCRAM-SHA-512",
+        "listener.name.secure.scram-sha-512.sasl.jaas.config": (
+            "org.apache.kafka.common.security.scram.ScramLoginModule required;"
+        ),
+        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "super.users": "User:ANONYMOUS",  # the plain listener, through which this test is the administrator
+    }
+    users = [f"--add-scram=SCRAM-SHA-512=[name={user},password={password(user)}]" for user in ROLES]
+    return private_broker(properties, listeners={"SECURE": "SASL_SSL"}, format_arguments=users), certificate
+
+
+def administer(model):
+    """Do exactly what `streamwood topics` prints."""
+    plan, admin = run_cli("topics", "--json", "--config", model.config()).json, model.cluster.admin
+    topics = [NewTopic(topic["name"], topic["partitions"], config=topic["configs"]) for topic in plan["topics"]]
+    bindings = [
+        AclBinding(
+            ResourceType[acl["resource"].upper().replace("-", "_")],
+            acl["name"],
+            ResourcePatternType[acl["pattern"].upper()],
+            f"User:{role}",
+            "*",
+            OPERATIONS[operation.lower()],
+            AclPermissionType.ALLOW,
+        )
+        for role, acls in plan["acls"].items()
+        for acl in acls
+        for operation in acl["operations"]
+    ]
+    for change in [*admin.create_topics(topics).values(), *admin.create_acls(bindings).values()]:
+        change.result()
+
+
+def test_each_role_works_with_its_least_acls_and_no_secret_leaks(deploy, private_broker, tmp_path):
+    broker, certificate = secured_broker(private_broker, tmp_path)
+    model = deploy(broker.address, shards=2, create_topics=False)
+    administer(model)
+    kafka = {"security.protocol": "SASL_SSL", "sasl.mechanism": "SCRAM-SHA-512", "ssl.ca.location": str(certificate)}
+
+    def start(role, user, secret):
+        secrets = {"STREAMWOOD_KAFKA__SASL_USERNAME": user, "STREAMWOOD_KAFKA__SASL_PASSWORD": secret}
+        return model.start(
+            role, environment=secrets, brokers=broker.addresses["SECURE"], kafka=kafka, log_level="debug"
+        )
+
+    workers = [start(role, role, password(role)) for role in ROLES]
+    for worker in workers:
+        worker.ready()
+    model.send("train", [*RECORDS[:1000], b"{"])
+    await_published(model)
+    model.send("train", RECORDS[1000:2000])
+    wait_for(lambda: sum(workers[2].metric("streamwood_monitor_records_total")), "the monitor to read")
+    assert len(model.messages("errors")) == 1
+    shown = [worker.get("/metrics")[1] for worker in workers]
+    assert [worker.stop() for worker in workers] == [0, 0, 0]
+    assert not [line for worker in workers for line in worker.log.splitlines() if "uthoriz" in line]
+
+    wrong_password, wrong_user = start("train", "train", "sesame-wrong"), start("train", "predict", password("predict"))
+    assert (wrong_password.ended(), wrong_user.ended()) == (2, 2)
+    assert "uthentication" in wrong_password.log
+    assert "`streamwood topics`" in wrong_user.log
+    assert "Traceback" not in wrong_password.log + wrong_user.log
+
+    shown += [process.log for process in model.processes] + [json.dumps(model.status())]
+    stored = [message.value() or b"" for kind in ("snapshots", "models", "errors") for message in model.messages(kind)]
+    assert not any("sesame" in text for text in shown)
+    assert not any(b"sesame" in value for value in stored)

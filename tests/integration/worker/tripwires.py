@@ -1,0 +1,93 @@
+"""`streamwood`, with one fault placed at a moment that a signal from outside would rarely hit."""
+
+import os
+import signal
+import sys
+import threading
+
+from streamwood_worker.cli.app import main
+from streamwood_worker.kafka.ownership import Ownership
+from streamwood_worker.kafka.transactions import FencedProducer
+from streamwood_worker.roles import shard
+from streamwood_worker.roles.replies import Replies
+from streamwood_worker.snapshots.generations import Assembler
+
+
+def before(owner, name, action):
+    original = getattr(owner, name)
+
+    def method(*arguments, **options):
+        action(*arguments)
+        return original(*arguments, **options)
+
+    setattr(owner, name, method)
+
+
+def die(*_):
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def killed_between_chunks():
+    def after_the_first_chunk(producer, record):
+        if record.topic.endswith(".snapshots") and record.key.endswith(b"/1") and record.value:
+            producer._producer.flush()
+            die()
+
+    before(FencedProducer, "_produce", after_the_first_chunk)
+
+
+def killed_while_restoring():
+    before(Assembler, "add", lambda assembler, message: message.key().endswith(b"/1") and die())
+
+
+def killed_before_answering():
+    before(Replies, "to", die)
+
+
+def frozen_before_a_commit():
+    """SIGSTOP with a frozen state in hand. It then writes before it polls, so it cannot know that it lost the shard."""
+    armed, polling = threading.Event(), threading.Lock()
+    commit, poll = FencedProducer.commit, Ownership.poll
+
+    def locked_poll(ownership):
+        with polling:
+            poll(ownership)
+        threading.Event().wait(0.01)
+
+    def commit_as_a_zombie(producer, records, membership):
+        if not armed.is_set():
+            return commit(producer, records, membership)
+        FencedProducer.commit = commit
+        with polling:
+            print("freezing", flush=True)
+            signal.raise_signal(signal.SIGSTOP)
+            try:
+                return commit(producer, records, membership)
+            finally:
+                print("tried to commit", flush=True)
+
+    Ownership.poll, FencedProducer.commit = locked_poll, commit_as_a_zombie
+    before(shard, "decode_all", lambda values: armed.set())
+
+
+def a_bug_in_learning():
+    before(shard, "decode_all", lambda values: 1 / 0)
+
+
+def a_bug_in_answering():
+    before(Replies, "to", lambda *_: 1 / 0)
+
+
+def a_bug_in_writing():
+    before(FencedProducer, "commit", lambda *_: 1 / 0)
+
+
+def a_model_that_loads_on_a_signal():
+    go = threading.Event()
+    signal.signal(signal.SIGUSR1, lambda *_: go.set())
+    before(Assembler, "add", lambda *_: go.wait())
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]]()
+    main(sys.argv[2:])
