@@ -14,6 +14,7 @@ from streamwood_worker.kafka.ownership import HANDOVER_SECONDS
 from streamwood_worker.kafka.plan import topic_kinds
 from streamwood_worker.kafka.topics import create_missing
 from streamwood_worker.observability.metrics import Metrics
+from streamwood_worker.roles.monitor.role import Monitor
 from streamwood_worker.roles.predictor import Predictor
 from streamwood_worker.roles.role import Context, Role
 from streamwood_worker.roles.served import ServedModel
@@ -23,7 +24,7 @@ from streamwood_worker.snapshots.manifest import Identity
 from streamwood_worker.snapshots.reader import StateReader
 from streamwood_worker.supervisor import Supervisor
 
-ROLES: dict[str, Callable[[Context], Role]] = {"train": Trainer, "predict": Predictor}
+ROLES: dict[str, Callable[[Context], Role]] = {"train": Trainer, "predict": Predictor, "monitor": Monitor}
 STOP_SECONDS = HANDOVER_SECONDS + 5  # within the 30 s that Kubernetes allows by default
 log = logging.getLogger(__name__)
 

@@ -91,7 +91,7 @@ RESTORE_FALLBACKS = _define("counter", "restore_fallbacks_total", "shard", "Unre
 
 # Serving
 PREDICTIONS = _define("counter", "predictions_total", "status", "Answers given: ok, not_ready or error.")
-LATENCY = _define("histogram", "prediction_latency_seconds", "", "From a request's timestamp to its answer's delivery.")
+LATENCY = _define("histogram", "prediction_latency_seconds", "", "From a request's timestamp until its answer is sent.")
 PREDICT_DURATION = _define("histogram", "predict_duration_seconds", "", "Time taken to answer one batch.")
 SERVED_AGE = _define("gauge", "served_model_age_seconds", "", "Time since the served model was published.")
 SHARDS_SERVED = _define("gauge", "shards_served", "", "Shards that vote in this predictor's answers.")

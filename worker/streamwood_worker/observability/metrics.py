@@ -43,9 +43,9 @@ class Metrics:
     def predictor(self) -> PredictorMetrics:
         return self._open("predictor", PredictorMetrics())
 
-    def monitor(self) -> MonitorMetrics:
-        """Fresh metrics for a term as the model's monitor. Close them when it ends."""
-        return self._open("monitor", MonitorMetrics(self._settings))
+    def monitor(self, settings: ModelSettings) -> MonitorMetrics:
+        """Fresh metrics for a term as monitor of a forest with these settings. Close them when it ends."""
+        return self._open("monitor", MonitorMetrics(settings))
 
     def values(self, name: str, **labels: str) -> list[float]:
         """The current value of each series with this full name and these labels."""

@@ -41,15 +41,18 @@ class MonitorMetrics(Source):
             for inputs in self._inputs.values():
                 inputs.follow(watched)
 
-    def saw(self, topic: Topic, batch: "Batch", predictions: Predictions) -> None:
+    def saw(self, topic: Topic, batch: "Batch") -> None:
         with self._lock:
             self._inputs[topic].add_records(batch, time.monotonic())
+
+    def predicted(self, topic: Topic, predictions: Predictions) -> None:
+        with self._lock:
             self._inputs[topic].add_predictions(predictions, time.monotonic())
 
     def scored(self, outcomes: Outcomes) -> None:
         with self._lock:
             self._scorer.add(outcomes)
-            self._count("scored", len(outcomes.truth))
+            self._count("scored", int(outcomes.predictions.ready.sum()))
 
     def passed(self, records: int) -> None:
         """Training records that were not scored: sampled out, learned already, unlabelled or unusable."""

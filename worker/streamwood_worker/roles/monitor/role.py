@@ -1,0 +1,65 @@
+"""The monitor's loop: stand by until elected, then sample both topics within a small share of one core."""
+
+import logging
+import time
+from contextlib import closing
+
+from streamwood_worker.kafka.wire import decode_all
+from streamwood_worker.roles.monitor.election import Election
+from streamwood_worker.roles.monitor.sampler import Sampler
+from streamwood_worker.roles.monitor.watch import Watch
+from streamwood_worker.roles.role import Context
+from streamwood_worker.roles.served import Served
+
+CPU_SHARE = 0.05  # it shares a process, and so the GIL, with roles that matter more
+SHORTEST_REST_SECONDS = 0.2
+LONGEST_REST_SECONDS = 10.0
+POLL_SECONDS = 0.1
+log = logging.getLogger(__name__)
+
+
+class Monitor:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def run(self) -> None:
+        with closing(Election(self._context.cluster)) as election:
+            while not self._context.supervisor.stop.is_set():
+                election.poll(POLL_SECONDS)
+                if served := self._on_duty(election):
+                    log.info("This worker is now the monitor")
+                    self._term(election, served)
+
+    def unready(self) -> list[str]:
+        return []  # nothing waits for it
+
+    def _on_duty(self, election: Election) -> Served | None:
+        """The forest to watch, if there is one and the watch is ours."""
+        return self._context.served.current if election.elected and not self._context.supervisor.stop.is_set() else None
+
+    def _term(self, election: Election, first: Served) -> None:
+        """Watch until another worker is elected, or another lineage is served."""
+        cluster = self._context.cluster
+        with (
+            closing(self._context.metrics.monitor(first.forest.settings)) as metrics,
+            closing(Sampler(cluster, cluster.names.train)) as training,
+            closing(Sampler(cluster, cluster.names.requests)) as requests,
+        ):
+            watch = Watch(metrics, first)
+            while (served := self._on_duty(election)) and served.identity == first.identity:
+                start = time.thread_time()
+                watch.serve(served)
+                messages, jumped = training.read()
+                metrics.passed(jumped)
+                if messages:
+                    places = [(message.partition() or 0, message.offset() or 0) for message in messages]
+                    watch.training(decode_all([message.value() for message in messages])[0], places)
+                if messages := requests.read()[0]:
+                    watch.requests(decode_all([message.value() for message in messages])[0])
+                self._rest(election, worked=time.thread_time() - start)
+
+    def _rest(self, election: Election, worked: float) -> None:
+        seconds = min(max(worked * (1 / CPU_SHARE - 1), SHORTEST_REST_SECONDS), LONGEST_REST_SECONDS)
+        end = time.monotonic() + seconds
+        while time.monotonic() < end and self._on_duty(election):
+            election.poll(POLL_SECONDS)

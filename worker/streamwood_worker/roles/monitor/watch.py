@@ -1,0 +1,45 @@
+"""What the monitor does with the records that it samples. No Kafka call is made here."""
+
+from collections.abc import Sequence
+
+from streamwood.records.batch import read_batch
+from streamwood_worker.observability.monitor import MonitorMetrics
+from streamwood_worker.roles.monitor.unseen import RecentForests
+from streamwood_worker.roles.served import Served
+
+
+class Watch:
+    """Watches one lineage."""
+
+    def __init__(self, metrics: MonitorMetrics, served: Served) -> None:
+        self._metrics = metrics
+        self._forests = RecentForests()
+        self._take(served)
+
+    def serve(self, served: Served) -> None:
+        if served is not self._served:
+            self._take(served)
+
+    def training(self, records: Sequence[object], places: Sequence[tuple[int, int]]) -> None:
+        """`places` gives each record's partition and offset."""
+        self._metrics.saw("train", read_batch(records, self._served.forest.settings, labelled=False))
+        unscored = len(records)
+        for forest, indices in self._forests.share_out(places):
+            outcomes = forest.score([records[index] for index in indices])
+            self._metrics.scored(outcomes)
+            self._metrics.predicted("train", outcomes.predictions)
+            unscored -= int(outcomes.predictions.ready.sum())
+        self._metrics.passed(unscored)
+
+    def requests(self, records: Sequence[object]) -> None:
+        forest = self._served.forest
+        batch = read_batch(records, forest.settings, labelled=False)
+        self._metrics.saw("requests", batch)
+        usable = [record for index, record in enumerate(records) if index not in batch.rejected]
+        self._metrics.predicted("requests", forest.predict(usable if batch.rejected else batch))
+
+    def _take(self, served: Served) -> None:
+        self._served = served
+        self._forests.add(served)
+        fields = [field.name for field in served.forest.fields() if field.kind != "array"]
+        self._metrics.serving(served.forest.importances(), fields)
