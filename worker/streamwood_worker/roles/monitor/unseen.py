@@ -28,7 +28,7 @@ class RecentForests:
         self._newest_first.appendleft(Candidate(served.forest, unseen_from))
 
     def share_out(self, places: Iterable[tuple[int, int]]) -> list[tuple[Ensemble, list[int]]]:
-        """Give each (partition, offset), by its index, to the newest forest that has not learned it, if there is one."""
+        """Give each (partition, offset), by its index, to the newest forest that has not learned it, if any."""
         shares: list[tuple[Ensemble, list[int]]] = [(candidate.forest, []) for candidate in self._newest_first]
         for index, (partition, offset) in enumerate(places):
             for candidate, (_, indices) in zip(self._newest_first, shares, strict=True):
