@@ -1,13 +1,13 @@
 """A running stack, whoever launched it."""
 
 import json
-import time
 import urllib.parse
 import urllib.request
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-PATIENCE_SECONDS = 180
+from ops.rig.process import wait_for
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,8 @@ class Stack:
 
     def api(self, path: str, **parameters: object) -> Any:
         url = f"{self.prometheus}/api/v1/{path}?{urllib.parse.urlencode(parameters)}"
-        with urllib.request.urlopen(url, timeout=30) as response:
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with direct.open(url, timeout=30) as response:
             return json.load(response)["data"]
 
     def history(self, query: str, start: float, end: float) -> list[tuple[dict[str, str], dict[float, float]]]:
@@ -27,13 +28,10 @@ class Stack:
 
     def wait_for(self, query: str) -> None:
         """Return once the query gives any series."""
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        problem = "it gave nothing"
-        while time.monotonic() < deadline:
-            try:
-                if self.api("query", query=query)["result"]:
-                    return
-            except OSError as error:  # Prometheus is still starting
-                problem = str(error)
-            time.sleep(0.5)
-        raise TimeoutError(f"Waited {PATIENCE_SECONDS} s for {query}: {problem}")
+
+        def has_series() -> bool:
+            with suppress(OSError):  # Prometheus is still starting
+                return bool(self.api("query", query=query)["result"])
+            return False
+
+        wait_for(has_series, query, every=0.5)

@@ -8,6 +8,7 @@ from typing import TypeVar
 import prometheus_client
 from prometheus_client import CollectorRegistry, ProcessCollector
 
+from streamwood.scoring.scorer import Scorer
 from streamwood.settings import ModelSettings
 from streamwood_worker.observability import catalog
 from streamwood_worker.observability.catalog import PREFIX, Metric, Sample, sample
@@ -46,6 +47,11 @@ class Metrics:
     def monitor(self, settings: ModelSettings) -> MonitorMetrics:
         """Fresh metrics for a term as monitor of a forest with these settings. Close them when it ends."""
         return self._open("monitor", MonitorMetrics(settings))
+
+    def scorer(self, shard: int) -> Scorer | None:
+        """What has scored a shard since it last came to this worker; None if it never has."""
+        source = self._sources.get(f"shard {shard}")
+        return source.scorer if isinstance(source, ShardMetrics) else None
 
     def values(self, name: str, **labels: str) -> list[float]:
         """The current value of each series with this full name and these labels."""

@@ -27,7 +27,7 @@ class ShardMetrics(Source):
         self._values[catalog.MEMBERS] = len(range(shard, settings.members, shards))
         self._totals: dict[Metric, int] = {}  # stored with the model, so they move with the shard
         self._replaying = False
-        self._scorer = Scorer(settings)
+        self.scorer = Scorer(settings)
         self._unlabelled = 0
         self._dead_letters: Counter[str] = Counter()
         self._snapshot_time = time.time()
@@ -48,7 +48,7 @@ class ShardMetrics(Source):
     def learned(self, lesson: Lesson, forest: "Ensemble", seconds: float) -> None:
         with self._lock:
             self._read(forest)
-            self._scorer.add(lesson.outcomes)
+            self.scorer.add(lesson.outcomes)
             self._learn_durations.observe(seconds)
 
     def read(self, records: int, unlabelled: int, dead_letter_codes: Iterable[str] = ()) -> None:
@@ -102,6 +102,6 @@ class ShardMetrics(Source):
         yield sample(catalog.SKIPPED, self._dead_letters.total(), reason="rejected")
         for code, count in self._dead_letters.items():
             yield sample(catalog.DEAD_LETTERS, count, code=code)
-        yield from quality_samples(self._scorer, view="shard")
+        yield from quality_samples(self.scorer, view="shard")
         yield from self._learn_durations.samples()
         yield from self._snapshot_durations.samples()

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from streamwood.records.batch import read_batch
+from streamwood.records.batch import batches_of
 from streamwood_worker.observability.monitor import MonitorMetrics
 from streamwood_worker.roles.monitor.unseen import RecentForests
 from streamwood_worker.roles.served import Served
@@ -22,7 +22,8 @@ class Watch:
 
     def training(self, records: Sequence[object], places: Sequence[tuple[int, int]]) -> None:
         """`places` gives each record's partition and offset."""
-        self._metrics.saw("train", read_batch(records, self._served.forest.settings, labelled=False))
+        for batch in batches_of(records, self._served.forest.settings, labelled=False):
+            self._metrics.saw("train", batch)
         unscored = len(records)
         for forest, indices in self._forests.share_out(places):
             outcomes = forest.score([records[index] for index in indices])
@@ -33,13 +34,15 @@ class Watch:
 
     def requests(self, records: Sequence[object]) -> None:
         forest = self._served.forest
-        batch = read_batch(records, forest.settings, labelled=False)
-        self._metrics.saw("requests", batch)
-        usable = [record for index, record in enumerate(records) if index not in batch.rejected]
-        self._metrics.predicted("requests", forest.predict(usable if batch.rejected else batch))
+        start = 0
+        for batch in batches_of(records, forest.settings, labelled=False):
+            self._metrics.saw("requests", batch)
+            usable = [records[start + row] for row in range(batch.size) if row not in batch.rejected]
+            self._metrics.predicted("requests", forest.predict(usable if batch.rejected else batch))
+            start += batch.size
 
     def _take(self, served: Served) -> None:
         self._served = served
         self._forests.add(served)
-        fields = [field.name for field in served.forest.fields() if field.kind != "array"]
+        fields = sorted({feature.field for feature in served.forest.vocabulary.features})
         self._metrics.serving(served.forest.importances(), fields)
