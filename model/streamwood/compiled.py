@@ -54,3 +54,13 @@ def allocating_kernel(function: Function) -> Function:
 def step(function: Function) -> Function:
     """Compile a part of a kernel. Only kernels call it, so it needs no Python wrapper and no cache of its own."""
     return _compiler(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)(function)
+
+
+def subroutine(function: Function) -> Function:
+    """Like `step`, for a part that runs seldom: it stays a call, which keeps the hot loop small."""
+    return _compiler(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
+
+
+def is_cached() -> bool:
+    """Whether an earlier run has left the learning kernel compiled."""
+    return any(cache_directory().rglob("*learn_rows*.nbc"))

@@ -1,11 +1,13 @@
 """What predicting and learning return, as arrays: one row per record."""
 
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamwood.errors import RecordError
+from streamwood.settings import Task
 
 Label = bool | int | float | str
 
@@ -18,6 +20,12 @@ class Predictions:
     values: NDArray[np.float64]  # [rows, classes] probabilities, or [rows, 1] predicted numbers
     ready: NDArray[np.bool_]  # [rows]; False where nothing had been learned yet, and `values` means nothing
     half_widths: NDArray[np.float64] | None = None  # [rows]; regression: the interval is the value plus or minus this
+
+    @classmethod
+    def unready(cls, classes: tuple[str, ...], rows: int, task: Task) -> "Predictions":
+        if task == "regression":
+            return cls((), np.zeros((rows, 1)), np.zeros(rows, np.bool_), np.zeros(rows))
+        return cls(classes, np.zeros((rows, len(classes))), np.zeros(rows, np.bool_))
 
 
 @dataclass(frozen=True)
@@ -36,5 +44,35 @@ class Lesson:
     outcomes: Outcomes  # the records learned, each scored just before
     rejected: dict[int, RecordError]  # by index in the batch
     unlabelled: int
-    drift_rows: list[int]  # index in the batch, once for each member that was replaced there
+    drift_rows: list[int]  # index in the batch, once for each member that found drift there
     warnings: int  # replacements started
+
+
+def joined_predictions(parts: list[Predictions], classes: tuple[str, ...], task: Task) -> Predictions:
+    """The parts end to end, under `classes` and then any others that a part has."""
+    if len(parts) == 1 and parts[0].classes == classes:
+        return parts[0]
+    names = tuple(dict.fromkeys(chain(classes, *(part.classes for part in parts))))
+    columns = {name: column for column, name in enumerate(names)}
+    whole, start = Predictions.unready(names, sum(len(part.ready) for part in parts), task), 0
+    for part in parts:
+        rows = slice(start, start := start + len(part.ready))
+        whole.ready[rows] = part.ready
+        if whole.half_widths is None:
+            whole.values[rows, [columns[name] for name in part.classes]] = part.values
+        else:
+            whole.values[rows], whole.half_widths[rows] = part.values, part.half_widths
+    return whole
+
+
+def joined_outcomes(parts: list[Outcomes], classes: tuple[str, ...], task: Task) -> Outcomes:
+    predictions = joined_predictions([part.predictions for part in parts], classes, task)
+    columns = {name: float(column) for column, name in enumerate(predictions.classes)}
+    truths = [
+        part.truth
+        if part.predictions.classes == predictions.classes
+        else np.array([columns[name] for name in part.predictions.classes])[part.truth.astype(np.intp)]
+        for part in parts
+    ]
+    rows = np.concatenate([np.empty(0, np.intp), *(part.rows for part in parts)])
+    return Outcomes(rows, predictions, np.concatenate([np.empty(0), *truths]))

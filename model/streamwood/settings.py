@@ -53,10 +53,10 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     ] = "no_split"
     grace_period: Annotated[
         int, Meta(ge=2, le=1_000_000, description="Records that a leaf sees before it first tries to split.")
-    ] = 20
+    ] = 12
     split_confidence: Annotated[
         float, Meta(gt=0, lt=1, description="The Hoeffding bound's delta: the accepted chance of a wrong split.")
-    ] = 0.01
+    ] = 0.05
     tie_threshold: Annotated[
         float, Meta(ge=0, le=1, description="Split on the best candidate once the bound is below this.")
     ] = 0.05
@@ -90,6 +90,20 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     def model_settings(self) -> "ModelSettings":
         """These settings without whatever a subclass adds, so that no secret is ever stored with a model."""
         return ModelSettings(**{name: getattr(self, name) for name in ModelSettings.__struct_fields__})
+
+    def features_per_leaf(self, available: int) -> int:
+        """How many of the available features a leaf considers at once."""
+        if self.max_features is None:  # a numeric target has more to gain from a wide choice than a class has
+            count = math.ceil(math.sqrt(available) * (2.5 if self.task == "regression" else 1.25))
+        elif isinstance(self.max_features, str):
+            count = int(math.sqrt(available) if self.max_features == "sqrt" else math.log2(max(available, 1)))
+        else:
+            count = self.max_features if isinstance(self.max_features, int) else int(self.max_features * available)
+        return max(1, min(count, available))
+
+    def trees_of_member(self, member: int) -> int:
+        """The trees are dealt out evenly."""
+        return len(range(member, self.trees, self.members))
 
     @property
     def members(self) -> int:

@@ -16,6 +16,8 @@ MISSING_LEFT = 0
 MISSING_RIGHT = 1
 MISSING_BOTH = 2  # training saw too few such records to say: blend the children by their weights
 
+ONLY_MISSING = -np.inf  # in `threshold`, with MISSING_LEFT: the split asks only whether the value is there
+
 # Sizes and byte order are spelt out because these bytes are stored.
 NODE = np.dtype(
     [
@@ -35,3 +37,9 @@ NODE = np.dtype(
 class Tree(NamedTuple):
     nodes: NDArray[np.void]  # [nodes] of NODE
     values: NDArray[np.float64]  # [nodes, outputs]: each node's class shares or mean; a correction in later stages
+
+
+def empty_tree(outputs: int) -> Tree:
+    nodes = np.zeros(1, NODE)
+    nodes["feature"], nodes["slot"] = LEAF, NO_SLOT
+    return Tree(nodes, np.zeros((1, outputs)))

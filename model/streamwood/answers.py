@@ -1,0 +1,83 @@
+"""Answers to requests, in the shape that docs/records.md promises."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamwood.contents import Contents
+from streamwood.errors import RecordError
+from streamwood.members.chain import Chain
+from streamwood.members.explaining import contributions
+from streamwood.predicting import matrices, predict_matrix, predict_rows
+from streamwood.records.batch import Batch
+from streamwood.results import Predictions
+
+Answer = dict[str, Any]
+
+
+def error_answer(error: RecordError, request_id: object = None) -> Answer:
+    return {"id": request_id, "status": "error", "error": {"code": error.code, "message": error.message}}
+
+
+def answer_batch(contents: Contents, batch: Batch) -> list[Answer]:
+    predictions = predict_rows(contents, batch, np.arange(batch.size))
+    ids = (
+        [None] * batch.size
+        if batch.ids is None
+        else batch.ids.tolist()
+        if isinstance(batch.ids, np.ndarray)
+        else batch.ids
+    )
+    if not predictions.ready.all():
+        answers: list[Answer] = [{"id": request_id, "status": "not_ready"} for request_id in ids]
+    elif predictions.half_widths is None:
+        answers = _class_answers(contents, predictions, ids)
+    else:
+        level, values, widths = contents.settings.interval_level, predictions.values[:, 0], predictions.half_widths
+        answers = [
+            {
+                "id": request_id,
+                "status": "ok",
+                "prediction": value,
+                "interval": {"low": value - width, "high": value + width, "level": level},
+            }
+            for request_id, value, width in zip(ids, values.tolist(), widths.tolist(), strict=True)
+        ]
+    for row, error in batch.rejected.items():
+        answers[row] = error_answer(error, ids[row])
+    return answers
+
+
+def explanations(contents: Contents, chains: Sequence[Chain], batch: Batch, rows: NDArray[np.intp]) -> list[Answer]:
+    """Each row's baseline, and contributions by field, largest first. `chains` are the voters', summarised."""
+    fields = [feature.field for feature in contents.vocabulary.features]
+    explained = []
+    for matrix in matrices(contents, batch, rows, (len(fields) + 48) * contents.outputs):
+        baselines, credits = contributions(chains, contents.link, matrix, predict_matrix(contents, matrix).values)
+        for baseline, row in zip(baselines.tolist(), credits, strict=True):
+            explained.append({"baseline": baseline, "contributions": by_field(fields, row)})
+    return explained
+
+
+def by_field(fields: list[str], amounts: NDArray[np.float64]) -> dict[str, float]:
+    """Amounts per feature summed per field, largest first, without the zeros."""
+    totals: dict[str, float] = {}
+    for column in amounts.nonzero()[0].tolist():
+        totals[fields[column]] = totals.get(fields[column], 0.0) + float(amounts[column])
+    return dict(sorted(totals.items(), key=lambda total: (-abs(total[1]), total[0])))
+
+
+def _class_answers(contents: Contents, predictions: Predictions, ids: Sequence[object]) -> list[Answer]:
+    names, spellings = predictions.classes, [usage.spelling for usage in contents.classes.usage.values()]
+    rows = zip(ids, predictions.values.argmax(axis=1).tolist(), predictions.values.tolist(), strict=True)
+    return [
+        {
+            "id": request_id,
+            "status": "ok",
+            "prediction": spellings[best],
+            "probabilities": dict(zip(names, shares, strict=True)),
+        }
+        for request_id, best, shares in rows
+    ]

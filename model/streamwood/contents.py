@@ -1,0 +1,128 @@
+"""Everything that a forest, or one shard of it, is made of; and how shards are put together and taken apart."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from streamwood.errors import SettingsError, StreamwoodError
+from streamwood.members.chain import chain_of, link_of
+from streamwood.members.member import Member
+from streamwood.online.budget import Budget
+from streamwood.online.learner import Learner, Terms
+from streamwood.online.rules import Rules, rules_for
+from streamwood.records.classes import Classes
+from streamwood.records.vocabulary import Vocabulary
+from streamwood.settings import ModelSettings
+from streamwood.trees.layout import empty_tree
+
+
+@dataclass
+class Contents:
+    settings: ModelSettings
+    budget: Budget
+    vocabulary: Vocabulary
+    classes: Classes  # none in regression
+    members: list[Member]  # by index
+
+    @classmethod
+    def without_members(cls, settings: ModelSettings) -> "Contents":
+        budget = Budget(settings)
+        classes = Classes(budget.max_classes, budget.classes)
+        return cls(settings.model_settings(), budget, Vocabulary(budget.vocabulary), classes, [])
+
+    @classmethod
+    def empty(cls, settings: ModelSettings, shard: int, shards: int) -> "Contents":
+        contents = cls.without_members(settings)
+        for index in _dealt(settings, shard, shards):
+            bare = [empty_tree(contents.outputs)] * settings.trees_of_member(index)
+            contents.members.append(Member(index, chain_of(bare)))
+        return contents
+
+    @cached_property
+    def link(self) -> int:
+        return link_of(self.settings)
+
+    @property
+    def outputs(self) -> int:
+        return 1 if self.settings.task == "regression" else len(self.classes.usage)
+
+    @property
+    def size_bytes(self) -> int:
+        # Each shard has a copy of the names; together they count once.
+        names = (self.vocabulary.size_bytes + self.classes.size_bytes) * len(self.members) // self.settings.members
+        return names + sum(member.size_bytes(self.budget) for member in self.members)
+
+    def terms(self) -> list[Terms]:
+        """What each member learns under at present."""
+        wanted = self.settings.features_per_leaf(self.vocabulary.reviewed_features)
+        features_per_leaf = self.budget.features_per_leaf(wanted, self.outputs)
+        return [Terms(rules, self.budget, features_per_leaf) for rules in self._rules]
+
+    @cached_property
+    def _rules(self) -> list[Rules]:
+        return [rules_for(self.settings, member.index) for member in self.members]
+
+
+def merge(shards: Sequence[Contents]) -> Contents:
+    """One forest from some or all of its shards, which are left as they are."""
+    merged = Contents.without_members(shards[0].settings)
+    usage = {}
+    for shard in sorted(shards, key=lambda shard: -shard.vocabulary.records):
+        for feature, known in shard.vocabulary.usage.items():
+            if feature not in usage:
+                usage[feature] = replace(known, names=dict(known.names))
+            usage[feature].id_like &= known.id_like  # what any shard's trees use must reach them
+        for name, seen in shard.classes.usage.items():
+            merged.classes.usage.setdefault(name, replace(seen)).respell(seen.spelling)
+    furthest = max((shard.vocabulary for shard in shards), key=lambda vocabulary: vocabulary.records)
+    merged.vocabulary.replace_features(usage)
+    merged.vocabulary.records, merged.vocabulary.reviewed_features = furthest.records, furthest.reviewed_features
+    merged.vocabulary.unused = dict(furthest.unused)
+
+    for shard in shards:
+        columns = merged.vocabulary.columns_of(shard.vocabulary.features)
+        for member in map(_own_copy, shard.members):
+            if not np.array_equal(columns, np.arange(len(columns))):
+                member.set_columns(columns)
+            if shard.classes.names != merged.classes.names:
+                member.set_classes(shard.classes.sources_for(merged.classes.names), merged.link)
+            merged.members.append(member)
+    merged.members.sort(key=lambda member: member.index)
+    if len({member.index for member in merged.members}) < len(merged.members):
+        raise StreamwoodError("These shards hold the same trees twice. Merge each shard of one forest once.")
+    return merged
+
+
+def split(whole: Contents, shards: int) -> list[Contents]:
+    """The forest dealt out to shards, each ready to learn within its share of the memory limit."""
+    if len(whole.members) < whole.settings.members:
+        raise StreamwoodError("The model holds only some of its forest's trees. Use one exported from all shards.")
+    parts = []
+    for shard in range(shards):
+        members = [_own_copy(whole.members[index]) for index in _dealt(whole.settings, shard, shards)]
+        part = Contents(whole.settings, whole.budget, deepcopy(whole.vocabulary), deepcopy(whole.classes), members)
+        part.vocabulary.records = max(member.records for member in members)
+        for member, terms in zip(members, part.terms(), strict=True):
+            if member.records:
+                member.learner(terms).fit_in(terms)
+        parts.append(part)
+    return parts
+
+
+def _own_copy(member: Member) -> Member:
+    """Only learning changes arrays in place, so a bare chain can be shared."""
+    if isinstance(member.state, Learner):
+        return deepcopy(member)
+    return replace(member, errors=replace(member.errors), timeline=replace(member.timeline))
+
+
+def _dealt(settings: ModelSettings, shard: int, shards: int) -> range:
+    if shards > settings.members:
+        raise SettingsError(
+            f"{settings.trees} trees form {settings.members} members, too few for {shards} shards. "
+            f"Set trees to {shards * settings.trees_per_member} or more, or shards to {settings.members} or fewer."
+        )
+    return range(shard, settings.members, shards)

@@ -1,0 +1,239 @@
+"""A forest, or one shard of it: the model as the worker and the public API use it."""
+
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamwood.answers import Answer, answer_batch, by_field, explanations
+from streamwood.contents import Contents, merge, split
+from streamwood.members.chain import Chain, chain_of, trees_of
+from streamwood.members.intervals import WINDOW, RecentErrors
+from streamwood.members.member import Member
+from streamwood.predicting import predict_rows, score_batch
+from streamwood.records.batch import Batch, Records, batches_of
+from streamwood.records.report import FieldReport, report_fields
+from streamwood.records.vocabulary import Vocabulary
+from streamwood.results import Label, Lesson, Outcomes, Predictions, joined_outcomes, joined_predictions
+from streamwood.settings import ModelSettings
+from streamwood.storage.files import read_model_file, write_atomically
+from streamwood.storage.reading import read_model
+from streamwood.storage.writing import write_model
+from streamwood.table import Table
+from streamwood.teaching import teach
+from streamwood.trees.collapse import collapse, weakest_links
+from streamwood.trees.layout import LEAF, Tree
+from streamwood.trees.statistics import split_gains
+
+
+class Ensemble:
+    """Only `learn` changes it. While nothing is learning, any number of threads may ask it."""
+
+    def __init__(self, settings: ModelSettings, shard: int = 0, shards: int = 1) -> None:
+        self._hold(Contents.empty(settings, shard, shards))
+
+    def _hold(self, contents: Contents) -> None:
+        self.contents = contents
+        self.threads = 1  # for learning; the model is the same whatever the number
+        self.extra: dict[str, Any] = {}  # what was stored beside it
+        self._summarised: list[Chain] | None = None
+
+    @classmethod
+    def _of(cls, contents: Contents) -> Self:
+        ensemble = cls.__new__(cls)
+        ensemble._hold(contents)
+        return ensemble
+
+    # Learning and asking
+
+    def learn(self, records: Records) -> Lesson:
+        """Score, then learn, each record in turn. One that cannot be used changes nothing, and raises nothing."""
+        self._summarised = None
+        run = map if self.threads == 1 else _pool(self.threads, os.getpid()).map
+        return teach(self.contents, batches_of(records, self.settings), run)
+
+    def predict(self, records: Records) -> Predictions:
+        """Raises the error of the first record that cannot be used."""
+        parts = []
+        for batch in batches_of(records, self.settings, labelled=False):
+            if batch.rejected:
+                raise batch.rejected[min(batch.rejected)]
+            parts.append(predict_rows(self.contents, batch, np.arange(batch.size)))
+        return joined_predictions(parts, self.classes, self.settings.task)
+
+    def score(self, records: Records) -> Outcomes:
+        """Predict the usable labelled records without learning them."""
+        parts = [score_batch(self.contents, batch, offset) for offset, batch in self._batches(records, labelled=True)]
+        return joined_outcomes(parts, self.classes, self.settings.task)
+
+    def answers(self, records: Records, explain: bool | Sequence[bool] = False) -> list[Answer]:
+        """An answer for every request, the unusable ones too. `explain` may be given per request."""
+        answers: list[Answer] = []
+        for offset, batch in self._batches(records, labelled=False):
+            answers += answer_batch(self.contents, batch)
+            if explain is not False:
+                asked = range(offset, len(answers))
+                rows = [row for row in asked if (explain is True or explain[row]) and answers[row]["status"] == "ok"]
+                chains = self._summarised_chains() if rows else []
+                found = explanations(self.contents, chains, batch, np.array(rows, np.intp) - offset)
+                for row, explanation in zip(rows, found, strict=True):
+                    answers[row]["explanation"] = explanation
+        return answers
+
+    def _batches(self, records: Records, labelled: bool) -> Iterator[tuple[int, Batch]]:
+        offset = 0
+        for batch in batches_of(records, self.settings, labelled):
+            yield offset, batch
+            offset += batch.size
+
+    # Looking inside
+
+    @property
+    def settings(self) -> ModelSettings:
+        return self.contents.settings
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return self.contents.vocabulary
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.contents.classes.names
+
+    @property
+    def records_learned(self) -> int:
+        return self.vocabulary.records
+
+    @property
+    def ready(self) -> bool:
+        return self.records_learned > 0
+
+    @property
+    def drifts(self) -> int:
+        """Summed over the members, like `warnings` and `replacements`."""
+        return sum(member.timeline.drifts for member in self.contents.members)
+
+    @property
+    def warnings(self) -> int:
+        return sum(member.timeline.warnings for member in self.contents.members)
+
+    @property
+    def replacements(self) -> int:
+        return sum(member.timeline.replacements for member in self.contents.members)
+
+    @property
+    def size_bytes(self) -> int:
+        return self.contents.size_bytes
+
+    @property
+    def limit_bytes(self) -> int:
+        """This shard's share of `model_memory_mb`."""
+        return self.contents.budget.total * len(self.contents.members) // self.settings.members
+
+    @property
+    def trees(self) -> list[Tree]:
+        """Member by member. Read them only: they may be the model's own arrays."""
+        return [tree for member in self.contents.members for tree in trees_of(member.summarised_chain())]
+
+    def label(self, class_name: str) -> Label:
+        """A class as answers spell it."""
+        usage = self.contents.classes.usage.get(class_name)
+        return class_name if usage is None else usage.spelling
+
+    def fields(self) -> list[FieldReport]:
+        return report_fields(self.vocabulary)
+
+    def importances(self) -> dict[str, float]:
+        """Each field's share of the variation that the splits account for, on recent traffic."""
+        gains = np.zeros(len(self.vocabulary.features))
+        for tree in self.trees:
+            splits = tree.nodes["feature"] != LEAF
+            gains += np.bincount(tree.nodes["feature"][splits], split_gains(tree)[splits], len(gains))
+        fields = [feature.field for feature in self.vocabulary.features]
+        shares = by_field(fields, gains / (gains.sum() or 1.0))
+        return shares | {name: 0.0 for name in sorted(fields) if name not in shares}
+
+    def _summarised_chains(self) -> list[Chain]:
+        if self._summarised is None:
+            self._summarised = [member.summarised_chain() for member in self.contents.members if member.records]
+        return self._summarised
+
+    # Making one from another
+
+    @classmethod
+    def merge(cls, shards: Sequence["Ensemble"]) -> Self:
+        return cls._of(merge([shard.contents for shard in shards]))
+
+    def split(self, shards: int) -> list[Self]:
+        return [self._of(part) for part in split(self.contents, shards)]
+
+    def with_trees(self, trees: list[Tree]) -> Self:
+        """A copy with other trees, such as pruned ones, in the places of `self.trees`."""
+        contents, remaining = deepcopy(replace(self.contents, members=[])), iter(trees)
+        for member in self.contents.members:
+            chain = chain_of([next(remaining) for _ in member.chain.sizes], like=member.chain)
+            contents.members.append(deepcopy(replace(member, state=chain)))
+        return self._of(contents)
+
+    @classmethod
+    def of_trees(cls, table: Table, trees: list[Tree], residuals: NDArray[np.float64] | None = None) -> Self:
+        """A bagged forest of trees fitted on a table. `residuals`, from rows held out, calibrate its intervals."""
+        contents = deepcopy(table.contents)
+        assert contents.settings.ensemble == "bagging" and contents.settings.trees == len(trees)
+        errors = RecentErrors()
+        if residuals is not None and len(residuals):
+            sample = np.quantile(np.abs(residuals), np.linspace(0, 1, WINDOW))
+            sample = np.random.default_rng(0).permutation(sample)  # later errors push them out in no order of size
+            errors.add(sample, np.column_stack([np.zeros(WINDOW), np.ones(WINDOW)]))
+        for index, tree in enumerate(trees):
+            chain = chain_of([tree])
+            if contents.settings.task == "regression":
+                chain.calibration["low"], chain.calibration["high"] = table.targets.min(), table.targets.max()
+            else:
+                chain.class_counts[:] = np.bincount(table.targets.astype(np.intp), minlength=contents.outputs)
+            contents.members.append(Member(index, chain, len(table.targets), replace(errors)))
+        return cls._of(contents)
+
+    # Storing
+
+    def to_bytes(self, published: bool = False, extra: dict[str, Any] | None = None) -> bytes:
+        """The whole state or, if `published`, only what prediction needs."""
+        return write_model(self.contents, published, extra or {})
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        contents, extra = read_model(data)
+        ensemble = cls._of(contents)
+        ensemble.extra = extra
+        return ensemble
+
+    def save(self, path: str | os.PathLike[str], extra: dict[str, Any] | None = None) -> None:
+        write_atomically(Path(path), self.to_bytes(extra=extra))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        return read_model_file(Path(path), cls.from_bytes)
+
+
+@cache
+def warm_up() -> None:
+    """Compile or load every kernel that learning and answering use, so that no record has to wait for one."""
+    ensemble = Ensemble(ModelSettings(target="y", task="regression", trees=1, model_memory_mb=0.1))
+    records = [{"x": float(x), "y": float(x)} for x in range(50)]
+    ensemble.learn(records)
+    ensemble.answers(records, explain=True)
+    tree = ensemble.trees[0]
+    collapse(tree, weakest_links(tree, 1))
+
+
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """One per process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(threads, thread_name_prefix="streamwood-learn")

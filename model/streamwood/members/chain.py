@@ -1,0 +1,94 @@
+"""A member's trees, stacked in arrays with room to grow. Their values add up to the member's vote."""
+
+import math
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamwood.settings import ModelSettings
+from streamwood.trees.layout import LEAF, NODE, Tree
+
+# What the sum of a chain's values means.
+MEAN = 0  # bagged regression: the prediction
+SUM = 1  # boosted regression: the prediction
+SHARES = 2  # bagged classification: class probabilities
+LOGITS = 3  # boosted classification: their logarithms, up to a constant
+
+CALIBRATION = np.dtype(
+    [
+        ("sharpness", "<f8"),  # multiplies logits, so that stated confidence matches accuracy
+        ("low", "<f8"),  # the range of the targets seen, which no prediction leaves
+        ("high", "<f8"),
+    ]
+)
+
+Element = TypeVar("Element", bound=np.generic)
+
+
+class Chain(NamedTuple):
+    nodes: NDArray[np.void]  # [trees, capacity] of NODE
+    values: NDArray[np.float64]  # [trees, capacity, outputs]
+    sizes: NDArray[np.int64]  # [trees]; nodes in use
+    class_counts: NDArray[np.float64]  # [outputs]; fading, and unused in regression
+    calibration: NDArray[np.void]  # [1] of CALIBRATION
+
+
+def link_of(settings: ModelSettings) -> int:
+    if settings.task == "regression":
+        return SUM if settings.ensemble == "boosting" else MEAN
+    return LOGITS if settings.ensemble == "boosting" else SHARES
+
+
+def chain_of(trees: list[Tree], like: Chain | None = None) -> Chain:
+    """Stack trees, with the class counts and calibration of `like`, or neutral ones."""
+    if like is None:
+        class_counts, calibration = np.zeros(trees[0].values.shape[1]), np.array([(1, -np.inf, np.inf)], CALIBRATION)
+    else:
+        class_counts, calibration = like.class_counts.copy(), like.calibration.copy()
+    nodes = stacked([tree.nodes.astype(NODE, copy=False) for tree in trees])
+    sizes = np.array([len(tree.nodes) for tree in trees], np.int64)
+    return Chain(nodes, stacked([tree.values for tree in trees]), sizes, class_counts, calibration)
+
+
+def trees_of(chain: Chain) -> list[Tree]:
+    """Views, not copies."""
+    return list(map(Tree, in_use(chain.nodes, chain.sizes), in_use(chain.values, chain.sizes)))
+
+
+def stacked(parts: list[NDArray[Element]], capacity: int = 0) -> NDArray[Element]:
+    """One array per tree becomes [trees, capacity, ...], padded with zeros."""
+    whole = np.zeros((len(parts), max(capacity, *map(len, parts)), *parts[0].shape[1:]), parts[0].dtype)
+    for tree, part in enumerate(parts):
+        whole[tree, : len(part)] = part
+    return whole
+
+
+def in_use(whole: NDArray[Element], sizes: NDArray[np.int64]) -> list[NDArray[Element]]:
+    """The inverse of `stacked`."""
+    return [whole[tree, :size] for tree, size in enumerate(sizes.tolist())]
+
+
+def take_outputs(array: NDArray[Element], sources: NDArray[np.intp]) -> NDArray[Element]:
+    """Reorder the last axis. `sources` gives each new output's old one, or -1 for zeros."""
+    taken = np.zeros((*array.shape[:-1], len(sources)), array.dtype)
+    taken[..., sources >= 0] = array[..., sources[sources >= 0]]
+    return taken
+
+
+def with_classes(chain: Chain, sources: NDArray[np.intp], link: int) -> Chain:
+    """The chain for another list of classes. One that it has never met starts out unlikely."""
+    values = take_outputs(chain.values, sources)
+    if link == LOGITS and chain.values.shape[2]:
+        handicap = math.log2(2 + min(int(chain.class_counts.sum()), 254)) / 2 / len(chain.sizes)
+        values[..., sources < 0] = chain.values.mean(axis=2, keepdims=True) - round(handicap, 6)
+    return chain._replace(values=values, class_counts=take_outputs(chain.class_counts, sources))
+
+
+def with_columns(chain: Chain, columns: NDArray[np.intp]) -> Chain:
+    """The chain for another vocabulary. `columns` gives each old column's new one."""
+    nodes = chain.nodes.copy()
+    for tree in in_use(nodes, chain.sizes):
+        splits = tree["feature"] != LEAF
+        tree["feature"][splits] = columns[tree["feature"][splits]]
+    return chain._replace(nodes=nodes)

@@ -1,0 +1,107 @@
+"""A member's vote on a record. Scoring before learning and answering a request both come through here.
+
+A vote has one number per output, and one more: in regression the likely size of the error, and in classification
+the factor that the summed values were multiplied by.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamwood.compiled import kernel, step
+from streamwood.members.chain import LOGITS, MEAN, SHARES, SUM, Chain
+from streamwood.trees.layout import LEAF, Tree
+from streamwood.trees.walk import Forks, blend, deciding_node, new_forks
+
+
+class Ballot(NamedTuple):
+    """Working space for one vote."""
+
+    stops: NDArray[np.int64]  # [trees]; the node that decides in each
+    total: NDArray[np.float64]  # [outputs]; the sum of the trees' values
+    forks: Forks
+
+
+def new_ballot(chain: Chain) -> Ballot:
+    trees, _, outputs = chain.values.shape
+    return Ballot(np.empty(trees, np.int64), np.empty(outputs), new_forks(outputs))
+
+
+def votes_of(chain: Chain, link: int, matrix: NDArray[np.float64]) -> NDArray[np.float64]:
+    """[rows, outputs + 1]"""
+    votes = np.empty((len(matrix), chain.values.shape[2] + 1))
+    _vote_on_rows(chain, link, matrix, new_ballot(chain), votes)
+    return votes
+
+
+def combine(votes: NDArray[np.float64], link: int) -> NDArray[np.float64]:
+    """From the members' mean vote, without its last number, to predictions or probabilities."""
+    if link in (MEAN, SUM) or not votes.shape[-1]:
+        return votes
+    shares = np.exp(votes - votes.max(axis=-1, keepdims=True)) if link == LOGITS else np.maximum(votes, 0)
+    return shares / np.maximum(shares.sum(axis=-1, keepdims=True), 1e-300)  # type: ignore[no-any-return]
+
+
+@kernel
+def _vote_on_rows(
+    chain: Chain, link: int, matrix: NDArray[np.float64], ballot: Ballot, votes: NDArray[np.float64]
+) -> None:
+    for row in range(len(matrix)):
+        cast_vote(chain, link, matrix[row], 0.0, ballot, votes[row], len(ballot.total))
+
+
+@step
+def cast_vote(
+    chain: Chain,
+    link: int,
+    row: NDArray[np.float64],
+    weight: float,
+    ballot: Ballot,
+    vote: NDArray[np.float64],
+    outputs: int,
+) -> None:
+    """Fill in `ballot` and `vote`, adding `weight` to the nodes that the row passes."""
+    trees = len(chain.sizes)
+    for output in range(outputs):
+        ballot.total[output] = 0.0
+    for tree in range(trees):
+        ballot.stops[tree] = deciding_node(chain.nodes[tree], row, weight)
+    variance = doubt = 0.0  # doubt: how much the values that the row lacks could have changed the total
+    for tree in range(trees):
+        stop = np.uint32(ballot.stops[tree])
+        if chain.nodes[tree, stop]["feature"] == LEAF:
+            variance += chain.nodes[tree, stop]["impurity"]
+            for output in range(outputs):
+                ballot.total[output] += chain.values[tree, stop, output]
+        else:
+            doubt += blend(Tree(chain.nodes[tree], chain.values[tree]), ballot.stops[tree], row, ballot.forks)
+            variance += ballot.forks.variance[0]
+            for output in range(outputs):
+                ballot.total[output] += ballot.forks.mean[output]
+
+    calibration = chain.calibration[0]
+    if link in (MEAN, SUM):
+        vote[0] = min(max(ballot.total[0], calibration["low"]), calibration["high"])
+        # An exact tree's leaf has seen too few rows to know its own error, so bagged members all claim the same.
+        vote[1] = np.sqrt(variance / trees + doubt**2) if link == SUM else 1.0
+    elif link == LOGITS and doubt > 0 and _lacks_everything(row):
+        vote[outputs] = 0.0
+        for output in range(outputs):
+            vote[output] = np.log(chain.class_counts[output] + 0.5)
+    else:
+        factor = 1.0 if link == SHARES else calibration["sharpness"]
+        if link == LOGITS and doubt > 0:
+            # The mean of logits overstates the mean of probabilities: MacKay's (1992) correction.
+            factor /= np.sqrt(1 + np.pi / 4 * (factor * doubt) ** 2 / max(outputs - 1, 1))
+        vote[outputs] = factor
+        for output in range(outputs):
+            vote[output] = factor * ballot.total[output]
+
+
+@step
+def _lacks_everything(row: NDArray[np.float64]) -> bool:
+    known = 0
+    for column in range(len(row)):
+        known += not np.isnan(row[column])
+    return known == 0

@@ -1,0 +1,49 @@
+"""Random draws and exponentials from plain arithmetic, so that a replay on any machine gives the same bits."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamwood.compiled import step
+
+_POISSON_LIMITS = tuple(
+    round(2**53 * sum(1 / math.factorial(k) for k in range(count + 1)) / math.e) for count in range(7)
+)
+
+
+@step
+def mixed(key: int, counter: int) -> int:
+    """53 random bits that depend on the two numbers alone: the output function of SplitMix64."""
+    bits = np.uint64(key) + np.uint64(counter + 1) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(11))  # type: ignore[return-value]
+
+
+@step
+def poisson(bits: int) -> int:
+    """How often a bootstrap sample holds a record: Poisson with mean 1, cut off at 7."""
+    count = 0
+    for limit in _POISSON_LIMITS:
+        count += bits >= limit
+    return count
+
+
+@step
+def softmax(logits: NDArray[np.float64], factor: float, outputs: int, probabilities: NDArray[np.float32]) -> None:
+    """The probabilities of `factor * logits`, to about four digits."""
+    largest = logits[0]
+    for output in range(1, outputs):
+        largest = max(largest, logits[output])
+    for output in range(outputs):
+        small = max(factor * (logits[output] - largest), -25.0) / 64
+        power = 1 + small * (1 + small * (1 / 2 + small * (1 / 6 + small * (1 / 24 + small * (1 / 120)))))
+        for _ in range(6):  # exp(x) is exp(x / 64) squared six times
+            power *= power
+        probabilities[output] = power
+    total = np.float32(0)
+    for output in range(outputs):
+        total += probabilities[output]
+    for output in range(outputs):
+        probabilities[output] /= total

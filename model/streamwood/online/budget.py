@@ -1,0 +1,79 @@
+"""How `model_memory_mb` is shared out. Sizes are logical bytes: those of the array entries in use."""
+
+from bisect import bisect_left
+from typing import NamedTuple
+
+from streamwood.errors import SettingsError
+from streamwood.members.intervals import REMEMBERED
+from streamwood.online.adwin import WINDOW
+from streamwood.online.growth import BINS, CANDIDATE, SLOT, lanes_for
+from streamwood.records.limits import MAX_CLASSES
+from streamwood.settings import ModelSettings
+from streamwood.trees.layout import NODE
+
+MEBIBYTE = 1 << 20
+SPARE_SHARE = 0.2  # of a member's bytes, set aside for the replacement that it grows after a warning
+_FEWEST_NODES = 7
+_OVERHEAD = 1024  # per member: counters, calibration, the overall drift window, and names in the stored form
+_TREE_OVERHEAD = 64
+_SMALLEST_TREE = 8 * 1024  # bytes of the budget per tree
+
+
+class Room(NamedTuple):
+    """What each tree of a chain may hold."""
+
+    nodes: int
+    slots: int
+
+
+class Budget:
+    def __init__(self, settings: ModelSettings) -> None:
+        self.total = int(settings.model_memory_mb * MEBIBYTE)
+        names = max(self.total // 16, min(self.total // 5, 256 * 1024))
+        self.vocabulary, self.classes = names * 3 // 4, names // 8  # the rest is for settings and notes
+        self.member = (self.total - names) // settings.members
+        self._fixed = _OVERHEAD + (8 * REMEMBERED if settings.task == "regression" else 0)
+        self._trees = settings.trees_of_member(0)
+        self.max_classes = self._max_classes()
+        if self.total < 64 * 1024 or not self._fits(3 if settings.task == "classification" else 1):
+            needed = (2 * _SMALLEST_TREE * settings.trees + 2 * self._fixed * settings.members) / MEBIBYTE + 0.1
+            raise SettingsError(
+                f"model_memory_mb = {settings.model_memory_mb:g} is too little for {settings.trees} trees to learn "
+                f"anything. Raise it to {needed:.1f} or more, or ask for fewer trees."
+            )
+
+    def fixed_bytes(self, outputs: int) -> int:
+        """A member's bytes outside its nodes and slots."""
+        return self._fixed + outputs * (WINDOW.itemsize + 16) + 2 * self._trees * _TREE_OVERHEAD
+
+    def features_per_leaf(self, wanted: int, outputs: int) -> int:
+        """As many as wanted, if a replacement tree has room for one slot that wide."""
+        per_feature = slot_bytes(1, outputs) - SLOT.itemsize
+        return max(1, min(wanted, (self._tree_bytes(outputs, spare=True) // 2 - SLOT.itemsize) // per_feature))
+
+    def room(self, outputs: int, features_per_leaf: int, spare: bool) -> Room:
+        """Half for nodes and half for slots."""
+        half = self._tree_bytes(outputs, spare) // 2
+        return Room(
+            max(_FEWEST_NODES, half // node_bytes(outputs)), max(1, half // slot_bytes(features_per_leaf, outputs))
+        )
+
+    def _tree_bytes(self, outputs: int, spare: bool) -> int:
+        share = SPARE_SHARE if spare else 1 - SPARE_SHARE
+        return int((self.member - self.fixed_bytes(outputs)) * share) // self._trees
+
+    def _fits(self, outputs: int) -> bool:
+        return self._tree_bytes(outputs, spare=True) // 2 >= max(
+            _FEWEST_NODES * node_bytes(outputs), slot_bytes(1, outputs)
+        )
+
+    def _max_classes(self) -> int:
+        return bisect_left(range(1, MAX_CLASSES + 1), True, key=lambda outputs: not self._fits(outputs))
+
+
+def node_bytes(outputs: int) -> int:
+    return NODE.itemsize + 4 + outputs * (8 + 2 * 4)  # with `unrouted`, values and steps
+
+
+def slot_bytes(features_per_leaf: int, outputs: int) -> int:
+    return SLOT.itemsize + features_per_leaf * (CANDIDATE.itemsize + BINS * lanes_for(outputs) * 4)

@@ -1,0 +1,54 @@
+"""The numbers that steer learning, in the form that kernels take. docs/algorithms.md says what each is for."""
+
+import math
+import os
+from typing import NamedTuple
+
+from streamwood.members.chain import LOGITS, SUM, link_of
+from streamwood.settings import ModelSettings
+
+DEFAULT_DEPTH = 24
+MAX_DEPTH = 1_000
+E = lambda n, d: float(os.environ.get(n, d))
+
+
+class Rules(NamedTuple):
+    link: int
+    seed: int  # this member's own
+    max_depth: int
+    grace_period: int
+    bound_factor: float  # the Hoeffding bound on a correlation is sqrt(bound_factor / records)
+    tie_threshold: float
+    against_second_best: bool
+    leaf_rate: float  # the share of a Newton step that each tree takes
+    split_rate: float  # the share of its side's mean residual that a new leaf starts with
+    damping: float  # curvature that every leaf has before its first record
+    variance_prior: float  # squared error that no split can explain, so that a stray label or two causes none
+    typical_curvature: float  # of one record
+    out_of_bag: bool
+    warning_level: float  # ln(1 / delta) of ADWIN's two tests
+    drift_level: float
+
+
+def rules_for(settings: ModelSettings, member: int) -> Rules:
+    link, trees = link_of(settings), settings.trees_of_member(member)
+    boosted = link in (SUM, LOGITS)
+    # Members grow less jumpy in turn, so that they are not all replaced at once.
+    drift_level = math.inf if settings.drift_signal == "off" else 11.5 + 1.25 * (member % 6)
+    return Rules(
+        link=link,
+        seed=(settings.seed * 1_000_003 + member) % 2**63,
+        max_depth=min(settings.max_depth or DEFAULT_DEPTH, MAX_DEPTH),
+        grace_period=settings.grace_period,
+        bound_factor=round(-2 * math.log(settings.split_confidence), 9),  # rounded: libraries' last digits differ
+        tie_threshold=float(settings.tie_threshold),
+        against_second_best=settings.split_rule == "second_best",
+        leaf_rate=min(1.0, E("lr", 3.0 if link == LOGITS else 1.5) / trees),
+        split_rate=min(1.0, E("shr", 1.5) / trees),
+        damping=E("damp", 0.5 if link == LOGITS else 1.0) if boosted else 0.5,
+        variance_prior=E("prs", 0.5) if settings.task == "classification" else 0.0,
+        typical_curvature=0.2 if link == LOGITS else 1.0,
+        out_of_bag=settings.drift_signal == "out_of_bag",
+        warning_level=drift_level - 5.0,
+        drift_level=drift_level,
+    )

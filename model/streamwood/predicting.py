@@ -1,0 +1,56 @@
+"""Asking a forest, without changing it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamwood.contents import Contents
+from streamwood.members.intervals import half_widths
+from streamwood.members.voting import combine, votes_of
+from streamwood.records.batch import MAX_CELLS, Batch
+from streamwood.records.classes import positions_in
+from streamwood.results import Outcomes, Predictions, joined_predictions
+
+
+def predict_rows(contents: Contents, batch: Batch, rows: NDArray[np.intp]) -> Predictions:
+    parts = [predict_matrix(contents, matrix) for matrix in matrices(contents, batch, rows, contents.outputs)]
+    return joined_predictions(parts, contents.classes.names, contents.settings.task)
+
+
+def matrices(
+    contents: Contents, batch: Batch, rows: NDArray[np.intp], cells_per_row: int
+) -> Iterator[NDArray[np.float64]]:
+    """The rows in the forest's columns, a bounded number at a time."""
+    size = 1 + MAX_CELLS // (len(contents.vocabulary.features) + cells_per_row + 1)
+    for start in range(0, len(rows), size):
+        yield contents.vocabulary.encode(batch, rows[start : start + size])
+
+
+def predict_matrix(contents: Contents, matrix: NDArray[np.float64]) -> Predictions:
+    settings, classes = contents.settings, contents.classes.names
+    voters = [member for member in contents.members if member.records]
+    if not voters:
+        return Predictions.unready(classes, len(matrix), settings.task)
+    total = np.zeros((len(matrix), contents.outputs + 1))
+    for member in voters:
+        total += votes_of(member.chain, contents.link, matrix)
+    total /= len(voters)
+    widths = None
+    if settings.task == "regression":
+        widths = half_widths([member.errors for member in voters], total[:, 1], settings.interval_level)
+    return Predictions(classes, combine(total[:, :-1], contents.link), np.ones(len(matrix), np.bool_), widths)
+
+
+def score_batch(contents: Contents, batch: Batch, offset: int) -> Outcomes:
+    """Predictions for the labelled rows. A class that the forest has not met has probability 0."""
+    assert batch.labels is not None
+    rows, task = batch.labelled_rows(), contents.settings.task
+    predictions, truth = predict_rows(contents, batch, rows), batch.labels.targets[rows]
+    if task == "classification":
+        names = [name for name, _ in batch.labels.spellings]
+        spellings = truth.astype(np.intp)
+        met = dict.fromkeys(predictions.classes + tuple(names[spelling] for spelling in np.unique(spellings)))
+        predictions = joined_predictions([predictions], tuple(met), task)
+        truth = positions_in(met, names)[spellings].astype(np.float64)
+    return Outcomes(rows + offset, predictions, truth)

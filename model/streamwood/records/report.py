@@ -1,0 +1,52 @@
+"""What a model has made of each field, in the user's own field names."""
+
+from typing import Literal, NamedTuple
+
+from streamwood.records.batch import Feature
+from streamwood.records.vocabulary import Vocabulary
+
+FieldKind = Literal["numeric", "categorical", "date", "mixed", "array", "empty", "skipped"]
+
+
+class FieldReport(NamedTuple):
+    name: str
+    kind: FieldKind
+    missing_share: float
+    note: str | None  # something that the user should know
+
+
+_UNUSED: dict[str, tuple[FieldKind, str]] = {
+    "missing": ("empty", "has had no value so far"),
+    "array": ("array", "arrays are skipped"),
+    "no_room": ("skipped", "no room for more fields; ignore some, or raise model_memory_mb"),
+}
+
+
+def report_fields(vocabulary: Vocabulary) -> list[FieldReport]:
+    by_field: dict[str, list[Feature]] = {}
+    for feature in vocabulary.features:
+        by_field.setdefault(feature.field, []).append(feature)
+    reports = [_report(name, features, vocabulary) for name, features in by_field.items()]
+    for name, reason in vocabulary.unused.items():
+        if name not in by_field:
+            kind, note = _UNUSED[reason]
+            reports.append(FieldReport(name, kind, 1.0, note))
+    return sorted(reports)
+
+
+def _report(name: str, features: list[Feature], vocabulary: Vocabulary) -> FieldReport:
+    values: dict[FieldKind, int] = {}
+    for feature in features:
+        kind: FieldKind = "categorical" if feature.categorical else "numeric" if feature.name == name else "date"
+        values[kind] = max(values.get(kind, 0), vocabulary.usage[feature].values)
+    notes = []
+    if len(values) > 1:
+        notes.append(f"holds {' and '.join(sorted(values))} values; force one kind with numeric or categorical")
+    if any(vocabulary.usage[feature].hardly_repeats() for feature in features):
+        notes.append("id-like or free text: its values hardly repeat, so they are not used")
+    if vocabulary.unused.get(name) == "array":
+        notes.append(_UNUSED["array"][1])
+    missing_share = max(0.0, 1 - sum(values.values()) / max(vocabulary.records, 1))
+    return FieldReport(
+        name, "mixed" if len(values) > 1 else next(iter(values)), missing_share, "; ".join(notes) or None
+    )

@@ -1,0 +1,185 @@
+"""The features that a model has met: which column each one has, and what is known about its values.
+
+Whatever is admitted is admitted in the order of the records, so batch sizes leave no trace.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamwood.records.batch import Batch, Feature
+from streamwood.records.limits import MAX_FIELDS
+
+RECENT_VALUES = 128  # of a categorical feature, kept to tell ids and free text from categories
+NAME_BYTES = 48  # of a category's name, which is kept for display only
+STALE_AFTER = 50_000  # records without a feature or class, after which it may give way to a new one
+_NAME_COST = NAME_BYTES + 12
+_MAX_NAMES_PER_FEATURE = 1_000
+_MAX_UNUSED = 50
+_UNUSED_NAME_LENGTH = 64
+
+
+@dataclass
+class Usage:
+    """What one feature has held."""
+
+    values: int = 0
+    last_seen: int = 0  # in records learned
+    id_like: bool = False  # hidden from the trees, as of the last review
+    recent: bytes = b""  # the last category codes, as little-endian uint32
+    names: dict[float, str] = field(default_factory=dict)  # category code -> name
+
+    def hardly_repeats(self) -> bool:
+        codes = np.frombuffer(self.recent, "<u4")
+        return len(codes) == RECENT_VALUES and len(np.unique(codes)) >= RECENT_VALUES - 2
+
+
+class Vocabulary:
+    def __init__(self, limit_bytes: int) -> None:
+        self.limit_bytes = limit_bytes  # two thirds for features, a third for category names
+        self.records = 0
+        self.reviewed_features = 0  # usable ones at the last review; sets how many a leaf considers
+        self.unused: dict[str, str] = {}  # field -> "missing", "array" or "no_room": why it gave no feature
+        self.replace_features({})
+
+    def replace_features(self, usage: dict[Feature, Usage]) -> None:
+        self.usage = usage
+        self.features = list(usage)
+        self.columns = {feature: column for column, feature in enumerate(usage)}
+        self._fields = {feature.field for feature in usage}
+        self._feature_bytes = sum(map(_cost, usage))
+        self._names = sum(len(known.names) for known in usage.values())
+
+    @property
+    def size_bytes(self) -> int:
+        return self._feature_bytes + self._names * _NAME_COST
+
+    @property
+    def categorical(self) -> NDArray[np.bool_]:
+        return np.array([feature.categorical for feature in self.features], np.bool_)
+
+    def category_name(self, column: int, code: float) -> str:
+        """A category's name, or its hash if there was no room to keep the name."""
+        return self.usage[self.features[column]].names.get(code, f"#{int(code):012x}")
+
+    def encode(self, batch: Batch, rows: NDArray[np.intp] | slice) -> NDArray[np.float64]:
+        """Rows of a batch in this vocabulary's columns. Features that it does not know are left out."""
+        given = batch.matrix[rows]
+        shown = [
+            n for n, feature in enumerate(batch.features) if feature in self.usage and not self.usage[feature].id_like
+        ]
+        columns = [self.columns[batch.features[position]] for position in shown]
+        if len(shown) == len(batch.features) and columns == list(range(len(self.features))):
+            return given
+        matrix = np.full((len(given), len(self.features)), np.nan)
+        matrix[:, columns] = given[:, shown]
+        return matrix
+
+    def observe(self, batch: Batch, rows: NDArray[np.intp]) -> None:
+        """Take in rows that are about to be learned."""
+        given = batch.matrix[rows]
+        present = ~np.isnan(given)
+        counts, firsts, lasts = present.sum(0).tolist(), present.argmax(0).tolist(), present[::-1].argmax(0).tolist()
+        held = [position for position, count in enumerate(counts) if count]
+        known_before = {name for name in batch.fields if name in self._fields}
+        unused = [
+            (first, feature.field, "no_room")
+            for first, feature in sorted(
+                (firsts[n], batch.features[n]) for n in held if batch.features[n] not in self.usage
+            )
+            if not self._admit(feature)
+        ]
+        new_names = []
+        for position in held:
+            feature = batch.features[position]
+            if (usage := self.usage.get(feature)) is None:
+                continue
+            usage.values += counts[position]
+            usage.last_seen = self.records + len(rows) - lasts[position]
+            if feature.categorical:
+                codes = given[:, position]
+                tail = codes[present[:, position]][-RECENT_VALUES:].astype(np.int64).astype("<u4")
+                usage.recent = (usage.recent + tail.tobytes())[-4 * RECENT_VALUES :]
+                if self._has_room_for_name(usage) and not batch.category_names[feature].keys() <= usage.names.keys():
+                    distinct, first_rows = (array.tolist() for array in np.unique(codes, return_index=True))
+                    new_names += [
+                        (row, feature, code) for code, row in zip(distinct, first_rows, strict=True) if code == code
+                    ]
+        for _, feature, code in sorted(new_names):
+            self._name(self.usage[feature], code, batch.category_names[feature][code])
+        if len(self.unused) < _MAX_UNUSED:
+            self._note_unused(unused + _valueless(batch, rows, present, known_before))
+        self.records += len(rows)
+
+    def hide_id_like(self) -> None:
+        """Keep ids and free text from the trees, and show again the features that have begun to repeat."""
+        for usage in self.usage.values():
+            usage.id_like = usage.hardly_repeats()
+            if usage.id_like:
+                self._names -= len(usage.names)
+                usage.names.clear()
+        self.reviewed_features = sum(not usage.id_like for usage in self.usage.values())
+
+    def retire_stale(self) -> NDArray[np.intp] | None:
+        """Only when room is short. If any were retired, returns each old column's new one, or -1."""
+        before = self.features
+        if len(before) > 0.9 * MAX_FIELDS or self._feature_bytes > self.limit_bytes // 2:
+            self.replace_features(
+                {
+                    feature: usage
+                    for feature, usage in self.usage.items()
+                    if self.records - usage.last_seen < STALE_AFTER
+                }
+            )
+        return None if len(self.features) == len(before) else self.columns_of(before)
+
+    def columns_of(self, features: Iterable[Feature]) -> NDArray[np.intp]:
+        return np.array([self.columns.get(feature, -1) for feature in features], np.intp)
+
+    def _admit(self, feature: Feature) -> bool:
+        if len(self.features) >= MAX_FIELDS or self._feature_bytes + _cost(feature) > self.limit_bytes * 2 // 3:
+            return False
+        self.columns[feature] = len(self.features)
+        self.features.append(feature)
+        self.usage[feature] = Usage()
+        self._fields.add(feature.field)
+        self._feature_bytes += _cost(feature)
+        return True
+
+    def _has_room_for_name(self, usage: Usage) -> bool:
+        in_budget = (self._names + 1) * _NAME_COST <= self.limit_bytes // 3
+        return in_budget and not usage.id_like and len(usage.names) < _MAX_NAMES_PER_FEATURE
+
+    def _name(self, usage: Usage, code: float, name: str) -> None:
+        if code not in usage.names and self._has_room_for_name(usage):
+            usage.names[code] = name[:NAME_BYTES].encode()[:NAME_BYTES].decode(errors="ignore")
+            self._names += 1
+
+    def _note_unused(self, sightings: list[tuple[int, str, str]]) -> None:
+        for _, name, reason in sorted(sightings):
+            name = name[:_UNUSED_NAME_LENGTH]
+            if len(self.unused) < _MAX_UNUSED and self.unused.get(name, "missing") == "missing":
+                self.unused[name] = reason
+
+
+def _valueless(
+    batch: Batch, rows: NDArray[np.intp], present: NDArray[np.bool_], known: set[str]
+) -> list[tuple[int, str, str]]:
+    """(first row, field, reason) for fields that hold arrays, and for new fields that are first seen empty."""
+    found = [(int(held[rows].argmax()), name, "array") for name, held in batch.arrays.items() if held[rows].any()]
+    positions: dict[str, list[int]] = {name: [] for name in batch.fields if name not in known}
+    for position, feature in enumerate(batch.features):
+        if feature.field in positions:
+            positions[feature.field].append(position)
+    for name, own in positions.items():
+        mentioned = batch.mentions(name)[rows]
+        first = int(mentioned.argmax())
+        if mentioned[first] and not present[first, own].any():
+            found.append((first, name, "missing"))
+    return found
+
+
+def _cost(feature: Feature) -> int:
+    return 40 + len(feature.name.encode()) + len(feature.field.encode()) + 4 * RECENT_VALUES * feature.categorical

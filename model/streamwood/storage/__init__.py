@@ -1,0 +1,1 @@
+"""The stored form: one codec for snapshots, published models and model files."""

@@ -1,0 +1,128 @@
+"""Bytes become a model again, or a clear error. Nothing in them is trusted."""
+
+import math
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from streamwood.contents import Contents
+from streamwood.errors import ModelFileError
+from streamwood.members.chain import CALIBRATION, Chain, stacked
+from streamwood.members.intervals import REMEMBERED, RecentErrors
+from streamwood.members.member import Member
+from streamwood.online.adwin import WINDOW
+from streamwood.online.growth import BINS, CANDIDATE, PACE, SLOT, Growth, lanes_for
+from streamwood.online.learner import Learner, Timeline
+from streamwood.online.sapling import Sapling
+from streamwood.online.watch import TOLERANCE, Watch
+from streamwood.records.batch import Feature
+from streamwood.records.classes import ClassUsage
+from streamwood.records.values import RULES_VERSION
+from streamwood.records.vocabulary import Usage
+from streamwood.settings import ModelSettings
+from streamwood.storage.checks import check_chain, check_growth, check_watch, require
+from streamwood.storage.envelope import damaged, unseal
+from streamwood.storage.schema import StoredChain, StoredGrowth, StoredMember, StoredModel
+from streamwood.trees.layout import NODE
+
+
+def read_model(data: bytes) -> tuple[Contents, dict[str, Any]]:
+    """The model, and whatever was stored beside it."""
+    body = unseal("model", data)
+    try:
+        stored = msgspec.convert(body, StoredModel)
+        del body
+        if stored.record_rules > RULES_VERSION:
+            raise ModelFileError("The model reads records by the rules of a later release. Upgrade Streamwood.")
+        return _contents(stored), stored.extra
+    except ModelFileError:
+        raise
+    except (ValueError, TypeError) as error:  # from msgspec's types, numpy's shapes, and the settings' checks
+        raise damaged("model", str(error).rstrip(".")) from None
+
+
+def _contents(stored: StoredModel) -> Contents:
+    contents = Contents.without_members(ModelSettings.parse(stored.settings))
+    vocabulary = contents.vocabulary
+    vocabulary.replace_features(
+        {
+            Feature(f.name, f.categorical, f.field): Usage(f.values, f.last_seen, f.id_like, f.recent, dict(f.names))
+            for f in stored.features
+        }
+    )
+    require(all(len(feature.recent) % 4 == 0 for feature in stored.features), "a feature's sample is cut short")
+    vocabulary.records, vocabulary.reviewed_features = stored.records, stored.reviewed_features
+    vocabulary.unused = stored.unused
+    contents.classes.usage = {name: ClassUsage(spelling, last_seen) for name, spelling, last_seen in stored.classes}
+    require(contents.settings.task == "classification" or not stored.classes, "a regression model has classes")
+    indices = [member.index for member in stored.members]
+    require(indices == sorted(set(indices)) and indices[-1] < contents.settings.members, "its members are misnumbered")
+    require(stored.records == max(member.records for member in stored.members), "its record counts disagree")
+    require(contents.outputs > 0 or not stored.records, "it has no classes")
+    while stored.members:  # each member's bytes are freed as its arrays are made
+        contents.members.append(_member(stored.members.pop(0), contents))
+    return contents
+
+
+def _member(stored: StoredMember, contents: Contents) -> Member:
+    trees = contents.settings.trees_of_member(stored.index)
+    chain = _chain(stored.chain, trees, contents)
+    count, fingerprint, last = stored.errors
+    errors = RecentErrors(count, fingerprint, _array(last, "<f4", min(count, REMEMBERED), 2))
+    require(np.isfinite(errors.last).all() and (errors.last[:, 1] >= 0).all(), "a recent error is out of range")
+    member = Member(stored.index, chain, stored.records, errors, Timeline(**stored.timeline))
+    if (learner := stored.learner) is not None:
+        overall, by_class, tolerance = learner.watch
+        watch = Watch(
+            _array(overall, WINDOW, 1), _array(by_class, WINDOW, contents.outputs), _array(tolerance, TOLERANCE, 1)
+        )
+        check_watch(watch)
+        member.state = Learner(_sapling(chain, learner.growth, contents), watch)
+        if learner.spare is not None:
+            member.state.spare = _sapling(_chain(learner.spare[0], trees, contents), learner.spare[1], contents)
+    return member
+
+
+def _chain(stored: StoredChain, trees: int, contents: Contents) -> Chain:
+    require(len(stored.nodes) == trees, "a member has the wrong number of trees")
+    sizes = np.array([len(nodes) // NODE.itemsize for nodes in stored.nodes], np.int64)
+    chain = Chain(
+        _by_tree(stored.nodes, NODE, sizes),
+        _by_tree(stored.values, "<f8", sizes, contents.outputs),
+        sizes,
+        _array(stored.class_counts, "<f8", contents.outputs),
+        _array(stored.calibration, CALIBRATION, 1),
+    )
+    check_chain(chain, len(contents.vocabulary.features))
+    return chain
+
+
+def _sapling(chain: Chain, stored: StoredGrowth, contents: Contents) -> Sapling:
+    require(len(stored.slots) == len(chain.sizes), "a member has the wrong number of trees")
+    used = np.array([len(slots) // SLOT.itemsize for slots in stored.slots], np.int64)
+    growth = Growth(
+        _by_tree(stored.steps, "<f4", chain.sizes, 2, contents.outputs),
+        _by_tree(stored.unrouted, "<f4", chain.sizes),
+        _by_tree(stored.slots, SLOT, used),
+        _by_tree(stored.candidates, CANDIDATE, used, stored.features_per_leaf),
+        _by_tree(stored.bins, "<f4", used, stored.features_per_leaf, BINS, lanes_for(contents.outputs)),
+        used,
+        _array(stored.pace, PACE, 1),
+    )
+    check_growth(chain, growth, len(contents.vocabulary.features))
+    return Sapling(chain, growth)
+
+
+def _view(data: bytes, dtype: DTypeLike, *shape: int) -> NDArray[Any]:
+    require(len(data) == math.prod(shape) * np.dtype(dtype).itemsize, "an array has the wrong size")
+    return np.frombuffer(data, dtype).reshape(shape)
+
+
+def _array(data: bytes, dtype: DTypeLike, *shape: int) -> NDArray[Any]:
+    return _view(data, dtype, *shape).copy()
+
+
+def _by_tree(parts: list[bytes], dtype: DTypeLike, sizes: NDArray[np.int64], *shape: int) -> NDArray[Any]:
+    return stacked([_view(part, dtype, size, *shape) for part, size in zip(parts, sizes.tolist(), strict=True)])

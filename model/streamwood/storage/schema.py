@@ -1,0 +1,62 @@
+"""The body of a stored model, format 1. Arrays are little-endian bytes, one string per tree."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+Count = Annotated[int, Meta(ge=0, le=2**62)]
+
+
+class StoredFeature(Struct):
+    name: str
+    categorical: bool
+    field: str
+    values: Count
+    last_seen: Count
+    id_like: bool
+    recent: bytes
+    names: list[tuple[float, str]]
+
+
+class StoredChain(Struct):
+    nodes: list[bytes]
+    values: list[bytes]
+    class_counts: bytes
+    calibration: bytes
+
+
+class StoredGrowth(Struct):
+    features_per_leaf: Annotated[int, Meta(ge=1, le=1 << 20)]
+    steps: list[bytes]
+    unrouted: list[bytes]
+    slots: list[bytes]
+    candidates: list[bytes]
+    bins: list[bytes]
+    pace: bytes
+
+
+class StoredLearner(Struct):
+    growth: StoredGrowth
+    spare: tuple[StoredChain, StoredGrowth] | None
+    watch: tuple[bytes, bytes, bytes]
+
+
+class StoredMember(Struct):
+    index: Count
+    records: Count  # with the seed and the index, this is the whole random state
+    chain: StoredChain
+    learner: StoredLearner | None
+    timeline: dict[str, Annotated[int, Meta(ge=-(2**62), le=2**62)]]
+    errors: tuple[Count, Annotated[int, Meta(ge=0)], bytes]
+
+
+class StoredModel(Struct):
+    record_rules: int
+    settings: dict[str, Any]
+    records: Count
+    reviewed_features: Count
+    features: list[StoredFeature]
+    unused: dict[str, Literal["missing", "array", "no_room"]]
+    classes: list[tuple[str, bool | int | float | str, Count]]
+    members: Annotated[list[StoredMember], Meta(min_length=1)]
+    extra: dict[str, Any]

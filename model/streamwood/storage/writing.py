@@ -1,0 +1,85 @@
+"""A model becomes bytes. Equal models give equal bytes."""
+
+from dataclasses import asdict
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from streamwood.contents import Contents
+from streamwood.members.chain import Chain, in_use
+from streamwood.members.member import Member
+from streamwood.online.growth import NODE_ARRAYS, SLOT_ARRAYS
+from streamwood.online.learner import Learner
+from streamwood.online.sapling import Sapling
+from streamwood.records.values import RULES_VERSION
+from streamwood.storage.envelope import seal
+
+Body = dict[str, Any]  # in the shape that `schema` gives
+
+
+def write_model(contents: Contents, published: bool, extra: Body) -> bytes:
+    vocabulary = contents.vocabulary
+    features = [
+        feature._asdict() | vars(usage) | {"names": list(usage.names.items())}
+        for feature, usage in vocabulary.usage.items()
+    ]
+    settings = msgspec.to_builtins(contents.settings, order="deterministic")
+    body = {
+        "record_rules": RULES_VERSION,
+        "settings": msgspec.to_builtins(msgspec.convert(settings, type(contents.settings))),  # 64 is stored as 64.0
+        "records": vocabulary.records,
+        "reviewed_features": vocabulary.reviewed_features,
+        "features": features,
+        "unused": vocabulary.unused,
+        "classes": [(name, usage.spelling, usage.last_seen) for name, usage in contents.classes.usage.items()],
+        "members": [_member(member, published) for member in contents.members],
+        "extra": extra,
+    }
+    return seal("model", body)
+
+
+def _member(member: Member, published: bool) -> Body:
+    errors = member.errors
+    return {
+        "index": member.index,
+        "records": member.records,
+        "chain": _chain(member.summarised_chain() if published else member.chain),
+        "learner": _learner(member.state) if isinstance(member.state, Learner) and not published else None,
+        "timeline": asdict(member.timeline),
+        "errors": (errors.count, errors.fingerprint, errors.last.tobytes()),
+    }
+
+
+def _learner(learner: Learner) -> Body:
+    spare = learner.spare
+    return {
+        "growth": _growth(learner.main),
+        "spare": None if spare is None else (_chain(spare.chain), _growth(spare)),
+        "watch": [array.tobytes() for array in learner.watch],
+    }
+
+
+def _chain(chain: Chain) -> Body:
+    return {
+        "nodes": _by_tree(chain.nodes, chain.sizes),
+        "values": _by_tree(chain.values, chain.sizes),
+        "class_counts": chain.class_counts.tobytes(),
+        "calibration": chain.calibration.tobytes(),
+    }
+
+
+def _growth(sapling: Sapling) -> Body:
+    growth = sapling.growth
+    return {
+        "features_per_leaf": growth.candidates.shape[2],
+        **{name: _by_tree(getattr(growth, name), sapling.chain.sizes) for name in NODE_ARRAYS},
+        **{name: _by_tree(getattr(growth, name), growth.slots_used) for name in SLOT_ARRAYS},
+        "pace": growth.pace.tobytes(),
+    }
+
+
+def _by_tree(array: NDArray[Any], sizes: NDArray[np.int64]) -> list[memoryview]:
+    """Views: the envelope makes the only copy."""
+    return [part.reshape(-1).view(np.uint8).data for part in in_use(array, sizes)]

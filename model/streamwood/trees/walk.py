@@ -1,0 +1,117 @@
+"""From a record to a tree's value. This is the one predictor, for exact and Hoeffding trees alike."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamwood.compiled import kernel, step, subroutine
+from streamwood.trees.layout import LEAF, MISSING_BOTH, Tree
+
+_FORKS = 64
+_SMALLEST_FORK = 1 / 64  # a branch with less of the answer follows one child, which bounds the work
+_GOLDEN_RATIO = 0.6180339887498949
+
+
+class Forks(NamedTuple):
+    """Working space for a walk that goes down both sides of splits whose value is missing."""
+
+    nodes: NDArray[np.int64]  # [_FORKS]; branches still to follow
+    shares: NDArray[np.float64]  # [_FORKS]; each one's part of the answer
+    mean: NDArray[np.float64]  # [outputs]; of the leaves reached
+    variance: NDArray[np.float64]  # [1]; their mean impurity
+
+
+def new_forks(outputs: int) -> Forks:
+    return Forks(np.empty(_FORKS, np.int64), np.empty(_FORKS), np.empty(outputs), np.empty(1))
+
+
+@step
+def side_taken(split: np.void, row: NDArray[np.float64]) -> int:
+    """0 for left, 1 for right, or MISSING_BOTH."""
+    value = row[np.uint32(split["feature"])]
+    if np.isnan(value):
+        return np.int64(split["missing"])  # type: ignore[return-value]
+    # No branch on the outcome: the processor could not predict it.
+    above, below = value > split["threshold"], value < split["threshold"]
+    return np.int64(above | (below & (split["categorical"] != 0)))  # type: ignore[return-value]
+
+
+@step
+def deciding_node(nodes: NDArray[np.void], row: NDArray[np.float64], weight: float) -> int:
+    """Walk down to a leaf, or to a split that has no route for the row, adding `weight` to the nodes on the way."""
+    index = 0
+    while True:
+        node = nodes[np.uint32(index)]
+        if weight:
+            node["weight"] += weight
+        if node["feature"] == LEAF:
+            return index
+        side = side_taken(node, row)
+        if side == MISSING_BOTH:
+            return index
+        index = node["left"] + side
+
+
+@step
+def right_share(nodes: NDArray[np.void], index: int, row: NDArray[np.float64], share: float, pending: int) -> float:
+    """How much of a branch goes right at a split: all, none, or what training sent there."""
+    side = side_taken(nodes[index], row)
+    if side != MISSING_BOTH:
+        return 1.0 * side
+    left = nodes[index]["left"]
+    right: float = nodes[left + 1]["weight"] / (nodes[left]["weight"] + nodes[left + 1]["weight"])
+    if share >= _SMALLEST_FORK and pending < _FORKS - 1:
+        return right
+    # Evenly spread stand-ins for random draws keep the blend unbiased and repeatable.
+    return 1.0 if (index * _GOLDEN_RATIO) % 1.0 < right else 0.0
+
+
+@step
+def push_children(forks: Forks, pending: int, left: int, share: float, right: float) -> int:
+    for side in range(2):
+        part = right if side else 1.0 - right
+        if part > 0:
+            forks.nodes[pending], forks.shares[pending] = left + side, share * part
+            pending += 1
+    return pending
+
+
+@subroutine
+def blend(tree: Tree, start: int, row: NDArray[np.float64], forks: Forks) -> float:
+    """Average into `forks.mean` the leaves that the row could reach from a node. Returns their standard deviation."""
+    outputs = len(forks.mean)
+    for output in range(outputs):
+        forks.mean[output] = 0.0
+    squares = forks.variance[0] = 0.0
+    forks.nodes[0], forks.shares[0], pending = start, 1.0, 1
+    while pending:
+        pending -= 1
+        index, share = forks.nodes[pending], forks.shares[pending]
+        if tree.nodes[index]["feature"] == LEAF:
+            forks.variance[0] += share * tree.nodes[index]["impurity"]
+            for output in range(outputs):
+                forks.mean[output] += share * tree.values[index, output]
+                squares += share * tree.values[index, output] ** 2
+        else:
+            right = right_share(tree.nodes, index, row, share, pending)
+            pending = push_children(forks, pending, tree.nodes[index]["left"], share, right)
+    for output in range(outputs):
+        squares -= forks.mean[output] ** 2
+    deviation: float = np.sqrt(max(squares, 0.0))
+    return deviation
+
+
+def tree_values(tree: Tree, matrix: NDArray[np.float64]) -> NDArray[np.float64]:
+    """One tree's answer to each row: [rows, outputs]."""
+    values = np.empty((len(matrix), tree.values.shape[1]))
+    _fill_values(tree, np.ascontiguousarray(matrix), new_forks(values.shape[1]), values)
+    return values
+
+
+@kernel
+def _fill_values(tree: Tree, matrix: NDArray[np.float64], forks: Forks, values: NDArray[np.float64]) -> None:
+    for row in range(len(matrix)):
+        blend(tree, deciding_node(tree.nodes, matrix[row], 0.0), matrix[row], forks)
+        for output in range(values.shape[1]):
+            values[row, output] = forks.mean[output]
