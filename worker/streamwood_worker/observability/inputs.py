@@ -22,7 +22,7 @@ class FieldWatch:
 
     def add(self, batch: "Batch", columns: list[int], rows: list[int], now: float) -> None:
         matrix = batch.matrix[np.ix_(rows, columns)]
-        self._missing.add(np.isnan(matrix).all(axis=1))
+        self._missing.add(np.count_nonzero(~np.isnan(matrix), axis=1) == 0)
         for column, values in zip(columns, matrix.T, strict=True):
             feature = batch.features[column]
             if feature.name == feature.field:  # else it is a part of a date, which moves by nature
