@@ -6,7 +6,7 @@ import msgspec
 from confluent_kafka import Consumer, Producer
 
 from streamwood_worker.config.settings import TOPIC_KINDS, WorkerSettings
-from streamwood_worker.kafka.cluster import Cluster
+from streamwood_worker.kafka.cluster import Cluster, TopicInfo
 
 
 class BuiltInCluster(Cluster):
@@ -20,6 +20,9 @@ class BuiltInCluster(Cluster):
             metadata = self._host.list_topics(settings.topic(kind), timeout=10)  # asking for a topic creates it
         (broker,) = metadata.brokers.values()
         super().__init__(msgspec.structs.replace(settings, brokers=f"{broker.host}:{broker.port}", kafka={}))
+
+    def describe(self, topic: str, timeout: float | None = None) -> TopicInfo:
+        return TopicInfo(topic, partitions=4)  # it has no controller to ask
 
     def consumer(self, group: str, required: dict[str, Any]) -> Consumer:
         return super().consumer(group, required | {"fetch.wait.max.ms": 10})  # its fetches do not wake on new data

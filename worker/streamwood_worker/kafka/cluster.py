@@ -14,11 +14,12 @@ from confluent_kafka import TopicPartition as Place
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from streamwood_worker.config.settings import WorkerSettings, start_time
-from streamwood_worker.kafka.failures import ClusterError, explain
+from streamwood_worker.kafka.failures import ClusterError, explain, raise_if_denied
 from streamwood_worker.kafka.names import Names
 
 Position = dict[int, int]  # the next offset to read, by partition
 Client = TypeVar("Client")
+Answer = TypeVar("Answer")
 log = logging.getLogger(__name__)
 
 _SECRET_KEY = re.compile(r"password|secret|passphrase|pem$|config$")
@@ -38,6 +39,7 @@ class Cluster:
         self.settings = settings
         self.names = Names(settings)
         self.timeout = settings.connect_timeout_seconds
+        self._quiet_until = 0.0
         self._connection_errors: list[KafkaError] = []
         self.admin = self._client(AdminClient, {}, {"error_cb": self._connection_errors.append})
 
@@ -59,6 +61,8 @@ class Cluster:
             "topic.metadata.refresh.interval.ms": 30_000,
         }
         ours = {"group.id": group, "isolation.level": "read_committed", "enable.auto.commit": False}
+        if group == self.names.readers:
+            ours["session.timeout.ms"] = 1000  # it has no session, but a user's max.poll.interval.ms must exceed this
         return self._client(Consumer, tuning, ours | required)
 
     def membership(self, assignor: str) -> dict[str, Any]:
@@ -81,7 +85,8 @@ class Cluster:
 
     def describe(self, topic: str, timeout: float | None = None) -> TopicInfo | None:
         """None if there is no such topic."""
-        asked = self.admin.describe_topics(TopicCollection([topic]), request_timeout=timeout or self.timeout)
+        admin = self.admin  # held, or another thread could replace it and so cancel the question
+        asked = admin.describe_topics(TopicCollection([topic]), request_timeout=timeout or self.timeout)
         try:
             description = asked[topic].result()
         except KafkaException as error:
@@ -106,12 +111,14 @@ class Cluster:
         partitions = range(self.existing(topic).partitions) if partitions is None else partitions
         milliseconds = start_time("the start", at)
         spec = OffsetSpec.for_timestamp(milliseconds) if milliseconds is not None else getattr(OffsetSpec, at)()
-        asked = self.admin.list_offsets(
-            {Place(topic, partition): spec for partition in partitions},
-            isolation_level=IsolationLevel.READ_UNCOMMITTED if uncommitted else IsolationLevel.READ_COMMITTED,
-            request_timeout=self.timeout,
-        )
-        found = {place.partition: answer.result().offset for place, answer in asked.items()}
+        wanted = {Place(topic, partition): spec for partition in partitions}
+        isolation = IsolationLevel.READ_UNCOMMITTED if uncommitted else IsolationLevel.READ_COMMITTED
+
+        def question(admin: AdminClient) -> Position:
+            asked = admin.list_offsets(wanted, isolation_level=isolation, request_timeout=self.timeout)
+            return {place.partition: answer.result().offset for place, answer in asked.items()}
+
+        found = self._ask(question)
         after_the_last_record = [partition for partition, offset in found.items() if offset < 0]
         if milliseconds is not None and after_the_last_record:
             found |= self.offsets(topic, "latest", after_the_last_record)
@@ -119,7 +126,10 @@ class Cluster:
 
     def members(self, group: str) -> list[tuple[str, list[int]]]:
         """Each member of a group: its client id, and the partitions that it holds."""
-        description = self.admin.describe_consumer_groups([group], request_timeout=self.timeout)[group].result()
+        self.admin = self._client(AdminClient, {}, {})  # one that has outlived a restart would just time out
+        description = self._ask(
+            lambda admin: admin.describe_consumer_groups([group], request_timeout=self.timeout)[group].result()
+        )
         return [
             (member.client_id, [place.partition for place in member.assignment.topic_partitions])
             for member in description.members
@@ -135,6 +145,19 @@ class Cluster:
             return False
 
         return expired
+
+    def _ask(self, question: Callable[[AdminClient], Answer]) -> Answer:
+        """Outlast an election. An admin client keeps what it knew of leaders for minutes, so each try has a new one."""
+        deadline = time.monotonic() + self.timeout
+        while True:
+            try:
+                return question(self.admin)
+            except KafkaException as error:
+                raise_if_denied(error.args[0], f"using {self.settings.brokers}")
+                self.admin = self._client(AdminClient, {}, {})
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.1)
 
     def _client(self, kind: Callable[[Any], Client], tuning: dict[str, Any], required: dict[str, Any]) -> Client:
         """The user's [kafka] table overrides our tuning, and never what is required."""
@@ -169,7 +192,10 @@ class Cluster:
                 )
 
     def _log_error(self, error: KafkaError) -> None:
-        log.warning("Kafka: %s", self._redacted(error))
+        """All of a worker's clients report the same outage, many times a second."""
+        if error.code() != KafkaError._ALL_BROKERS_DOWN and time.monotonic() > self._quiet_until:
+            self._quiet_until = time.monotonic() + 5
+            log.warning("Kafka: %s", self._redacted(error))
 
     def _redacted(self, error: KafkaError) -> str:
         text = error.str()

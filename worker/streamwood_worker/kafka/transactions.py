@@ -1,6 +1,7 @@
 """Write a shard's records all or nothing, and only while this process owns the shard."""
 
 import logging
+import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -81,10 +82,13 @@ class FencedProducer:
         log.warning("A transaction of %s was aborted, and will be tried again: %s", self._id, error.str())
 
     def _repeat(self, call: Callable[[], None], unwanted: Callable[[], bool] = lambda: False) -> None:
+        deadline = time.monotonic() + TRANSACTION_SECONDS
         while not (self._cancelled() or unwanted()):
             try:
                 return call()
             except KafkaException as error:
                 if not error.args[0].retriable():
                     raise
+                if time.monotonic() > deadline:  # the broker has given up on us, and a commit may have happened
+                    raise Fenced(error.args[0].str()) from None
         raise Cancelled
