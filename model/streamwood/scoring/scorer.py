@@ -5,6 +5,7 @@ import threading
 import numpy as np
 from numpy.typing import NDArray
 
+from streamwood.records.values import canonical
 from streamwood.results import Outcomes
 from streamwood.scoring.classification import ClassMarker
 from streamwood.scoring.regression import NumberMarker
@@ -24,7 +25,8 @@ class Scorer:
         self.headline = "accuracy" if classifies else "rmse"  # the score that baselines are given in
         self.window = window
         self.not_ready = 0  # records that came before the model could answer; they are in no score
-        self._marker = ClassMarker(settings.positive_class) if classifies else NumberMarker()
+        positive_class = None if settings.positive_class is None else canonical(settings.positive_class.strip())[0]
+        self._marker = ClassMarker(positive_class) if classifies else NumberMarker()
         self._total = self._marker.new_tally()
         self._ring: NDArray[np.void] | None = None  # mark number i lies at i % window
         self._marked = 0

@@ -7,8 +7,11 @@ from typing import Annotated
 import typer
 
 from streamwood.errors import StreamwoodError
+from streamwood_worker.cli.demo import demo
+from streamwood_worker.cli.evaluate import evaluate
 from streamwood_worker.cli.export import export
 from streamwood_worker.cli.import_ import import_
+from streamwood_worker.cli.predict import predict
 from streamwood_worker.cli.produce import produce
 from streamwood_worker.cli.run import run
 from streamwood_worker.cli.status import status
@@ -17,6 +20,7 @@ from streamwood_worker.cli.topics import topics
 
 # In the order of `--help`. Each is a function of the same name, in the module of the same name.
 COMMANDS: list[Callable[..., None]] = [
+    demo,
     run,
     topics,
     produce,
@@ -24,6 +28,8 @@ COMMANDS: list[Callable[..., None]] = [
     status,
     export,
     import_,
+    evaluate,
+    predict,
 ]
 
 BAD_INPUT = 2

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from itertools import chain, islice
 
 from streamwood_worker.files.cells import Column
-from streamwood_worker.files.dialect import BATCH_BYTES, BATCH_ROWS, MAX_LINE_LENGTH, Dialect, FileError, Record
+from streamwood_worker.files.columnar import ColumnarRecords
+from streamwood_worker.files.dialect import BATCH_BYTES, BATCH_ROWS, MAX_LINE_LENGTH, Dialect, FileError
 from streamwood_worker.files.layout import Layout, Row, find_layout, is_blank, split_rows
 from streamwood_worker.terminal import tell, warn
 
@@ -14,7 +15,7 @@ SAMPLE_LINES = 200
 TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 
-def read_delimited(lines: Iterator[str], dialect: Dialect, id_field: str) -> Iterator[list[Record]]:
+def read_delimited(lines: Iterator[str], dialect: Dialect, id_field: str) -> Iterator[ColumnarRecords]:
     csv.field_size_limit(MAX_LINE_LENGTH)
     sample = list(islice(lines, SAMPLE_LINES))
     if not sample or not (layout := find_layout(sample, dialect)):
@@ -28,14 +29,13 @@ def read_delimited(lines: Iterator[str], dialect: Dialect, id_field: str) -> Ite
         columns = columns or [
             Column(name, dialect, first, name == id_field) for name, first in zip(layout.names, cells, strict=True)
         ]
-        values = [column.convert(own) for column, own in zip(columns, cells, strict=True)]
-        records = [dict(zip(layout.names, row, strict=False)) for row in zip(*values, strict=True)]
-        for name in (layout.names[index] for index in layout.unnamed):
-            for record in records:
-                if record[name] is None:
-                    del record[name]
+        values = {
+            column.name: column.convert(own)
+            for index, (column, own) in enumerate(zip(columns, cells, strict=True))
+            if index not in layout.unnamed or not is_blank(own)
+        }
         last_row = rows[-1]
-        yield records
+        yield ColumnarRecords(values)
     if TOTAL.fullmatch(last_row[0].strip()):
         warn(f"the last row starts with {last_row[0]!r}, and was read like any other. If it holds totals, remove it.")
 

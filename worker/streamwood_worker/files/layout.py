@@ -25,7 +25,7 @@ Row = list[str]
 class Layout:
     delimiter: str
     names: list[str]  # one for each column
-    unnamed: frozenset[int]  # columns with an empty header cell; a record has them only where they hold a value
+    unnamed: frozenset[int]  # columns with an empty header cell; left out while they hold no value
     rows_above: int  # rows before the first of data: titles, blank rows and the header
     titles: int
 
@@ -79,16 +79,19 @@ def _usual_width(rows: Sequence[Row]) -> int:
 
 
 def _find_delimiter(lines: Sequence[str]) -> str:
-    """The one that cuts the most rows into the same number of cells."""
+    """The one that cuts the most lines into the same number of cells."""
+    best = max(DELIMITERS, key=lambda delimiter: _fitting_lines(lines, delimiter))
+    # Spaces are common inside values, so they count only if they fit every line, and nothing else does.
+    filled = sum(1 for line in lines if line.strip())
+    return " " if _fitting_lines(lines, best) < filled <= _fitting_lines(lines, " ") else best
 
-    def fitting_rows(delimiter: str) -> int:
-        widths = Counter(len(row) for row in _sample_rows(lines, delimiter) if len(row) > 1)
-        return max(widths.values(), default=0)
 
-    best = max(DELIMITERS, key=fitting_rows)
-    filled_lines = sum(1 for line in lines if line.strip())
-    # Spaces are common inside values, so they count only if they fit every row.
-    return " " if fitting_rows(best) < fitting_rows(" ") >= filled_lines else best
+def _fitting_lines(lines: Sequence[str], delimiter: str) -> int:
+    by_width: Counter[int] = Counter()
+    for row in _sample_rows(lines, delimiter):
+        if len(row) > 1:
+            by_width[len(row)] += 1 + "".join(row).count("\n")  # a quoted cell may span lines
+    return max(by_width.values(), default=0)
 
 
 def _find_header(rows: Sequence[Row], width: int) -> Row:

@@ -4,7 +4,7 @@ import gzip
 import io
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
@@ -40,7 +40,7 @@ class Source:
         if not self.head:
             raise FileError(f"{path} has no rows of data.")
 
-    def batches(self, *, progress: bool = True) -> Iterator[list[Record]]:
+    def batches(self, *, progress: bool = True) -> Iterator[Sequence[Record]]:
         """Every record, in order, the head included. A source is read once, as a pipe has to be."""
         console = Console(stderr=True)
         columns = (TextColumn("{task.fields[rows]:,} rows"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
@@ -52,7 +52,7 @@ class Source:
                 rows += len(records)
                 bar.update(task, completed=self._share_read, rows=rows)
 
-    def _read(self) -> Iterator[list[Record]]:
+    def _read(self) -> Iterator[Sequence[Record]]:
         try:
             with ExitStack() as stack:
                 raw = stack.enter_context(self.path.open("rb"))
@@ -84,7 +84,7 @@ class Source:
                 "files from Windows are often cp1252 or utf-16."
             ) from None
 
-    def _read_text(self, lines: Iterator[str]) -> Iterator[list[Record]]:
+    def _read_text(self, lines: Iterator[str]) -> Iterator[Sequence[Record]]:
         opening = [next(lines, "").removeprefix("\ufeff") or "\n"]
         while opening[-1].isspace() and (line := next(lines, None)):
             opening.append(line)

@@ -1,15 +1,17 @@
 """A look at a file's first rows before learning: is the target there, which task is it, what kind is each field?"""
 
 import difflib
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
 
-from streamwood.records.batch import Batch, read_batch
+from streamwood.records.flatten import flatten_all
+from streamwood.records.values import Unusable, plain_number, scalar
 from streamwood.settings import ModelSettings, Task
 from streamwood_worker.config.load import Given, Settings
+from streamwood_worker.files.batches import as_batches
 from streamwood_worker.files.dialect import FileError, Record
 from streamwood_worker.files.source import Source
 from streamwood_worker.terminal import listing, tell, warn
@@ -28,48 +30,40 @@ def settings_for(source: Source, given: Given, kind: type[Settings], **fallbacks
             _require_field(source, names, setting, known.get(setting))
     if "task" not in known:
         target = known.get("target")
-        labels = [dict(_flatten(record)).get(target) for record in source.head]
+        labels = [flat.get(target) for flat in flatten_all(list(source.head))[0]]
         task, reason = infer_task(target, labels, known.get("missing"))
         tell(f"Task: {task}, as {reason}. --task overrides this.")
         fallbacks["task"] = task
     settings = given.build(kind, **fallbacks)
-    _describe_fields(read_batch(source.head, settings, labelled=False), names, settings)
+    _describe_fields(source.head, names, settings)
     return settings
 
 
 def field_names(records: Sequence[Record]) -> list[str]:
-    return list({name: None for record in records for name, _ in _flatten(record)})
+    """Dotted, in the order of the file."""
+    flats, rejected = flatten_all(list(records))
+    if len(rejected) == len(flats):
+        raise FileError(f"No row can be used. The first: {rejected[0]}")
+    return list(dict.fromkeys(chain.from_iterable(flats)))
 
 
 def infer_task(target: str, values: Sequence[object], missing: Sequence[str]) -> tuple[Task, str]:
     """The task, and the reason for it."""
-    labels = [value for value in values if value not in (None, "", *missing)]
+    labels = [label for value in values if not isinstance(label := scalar(value, missing), Unusable)]
     if not labels:
         raise FileError(
             f"{target!r} is empty in the first {len(values):,} rows, so they do not tell the task. Give --task."
         )
-    numbers = [number for number in map(_as_number, labels) if number is not None]
+    numbers = [
+        number for label in labels if not isinstance(label, bool) and (number := plain_number(label)) is not None
+    ]
     if len(numbers) <= len(labels) / 2:
         return "classification", f"{target!r} holds names, not numbers"
     distinct = set(numbers)
     few = len(distinct) <= max(2, min(MOST_NUMBERED_CLASSES, len(numbers) / 3))
-    if few and all(number.is_integer() for number in distinct if math.isfinite(number)):
+    if few and all(number.is_integer() for number in distinct):
         return "classification", f"{target!r} holds only {len(distinct)} different whole numbers"
     return "regression", f"{target!r} holds {len(distinct):,} different numbers in {len(values):,} rows"
-
-
-def _as_number(value: object) -> float | None:
-    if isinstance(value, bool) or not isinstance(value, int | float | str):
-        return None
-    try:
-        return float(value)
-    except (ValueError, OverflowError):
-        return None
-
-
-def _flatten(record: Record, prefix: str = "") -> Iterator[tuple[str, object]]:
-    for key, value in record.items():
-        yield from _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
 
 
 def _require_field(source: Source, names: Sequence[str], setting: str, name: str) -> None:
@@ -77,23 +71,23 @@ def _require_field(source: Source, names: Sequence[str], setting: str, name: str
         nearest = sorted(names, key=lambda each: -difflib.SequenceMatcher(None, each.lower(), name.lower()).ratio())
         raise FileError(
             f"The {setting} {name!r} is not among the {len(names)} fields of {source.path}. The nearest are "
-            f"{', '.join(repr(each[:40]) for each in nearest[:5])}. If those are not names, give --no-header or --delimiter."
+            f"{', '.join(repr(each[:40]) for each in nearest[:5])}. "
+            "If those are not names, give --no-header or --delimiter."
         )
 
 
-def _describe_fields(batch: Batch, names: Sequence[str], settings: ModelSettings) -> None:
-    present = ~np.isnan(batch.matrix)
+def _describe_fields(records: Sequence[Record], names: Sequence[str], settings: ModelSettings) -> None:
     kinds: dict[str, set[str]] = {}
-    for feature, column in zip(batch.features, present.T, strict=True):
-        if column.any():
-            kind = "date" if feature.name != feature.field else "categorical" if feature.categorical else "numeric"
+    for batch in as_batches(records, settings):
+        for feature in compress(batch.features, ~np.isnan(batch.matrix).all(axis=0)):
+            kind = "categorical" if feature.categorical else "numeric" if feature.name == feature.field else "date"
             kinds.setdefault(feature.field, set()).add(kind)
     groups: dict[str, list[str]] = {kind: [] for kind in ("numeric", "categorical", "date", "mixed", "not used")}
     for name in names:
         if name != settings.target:
             found = kinds.get(name, {"not used"})
             groups["mixed" if len(found) > 1 else min(found)].append(name)
-    tell(f"Fields in the first {batch.size:,} rows:")
+    tell(f"Fields in the first {len(records):,} rows:")
     for kind, members in groups.items():
         if members:
             tell(f"  {kind} ({len(members)}): {listing(members)}")

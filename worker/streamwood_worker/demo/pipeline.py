@@ -1,0 +1,123 @@
+"""Plays the user of a running worker: sends it training records and requests, and reads its answers and metrics."""
+
+import time
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+import msgspec
+
+from streamwood.records.flatten import flatten_all
+from streamwood.scoring.scorer import Scorer
+from streamwood_worker.files.dialect import Record
+from streamwood_worker.kafka.cluster import Cluster
+from streamwood_worker.kafka.failures import ClusterError
+from streamwood_worker.kafka.outbox import Outbox
+from streamwood_worker.kafka.tail import TopicTail
+from streamwood_worker.kafka.wire import MAX_RECORD_BYTES, encode_json
+from streamwood_worker.runtime import Worker
+
+TICK_SECONDS = 0.02
+REQUEST_SECONDS = 0.2  # between sample requests
+PATIENCE_SECONDS = 60.0
+# The built-in cluster silently drops what is more than 5 MiB old, so the sender waits for the trainer.
+MOST_UNREAD_BYTES = 1 << 20
+RECORD_OVERHEAD_BYTES = 20
+SAMPLES_KEPT = 5
+
+
+@dataclass(frozen=True)
+class Sample:
+    request: Record
+    truth: object
+    answer: dict[str, Any]
+
+
+class Pipeline:
+    def __init__(self, cluster: Cluster, worker: Worker) -> None:
+        self.settings = cluster.settings
+        self.sent = self.answered = 0
+        self.samples: deque[Sample] = deque(maxlen=SAMPLES_KEPT)
+        self._names, self._worker = cluster.names, worker
+        self._outbox = Outbox(cluster, patience=PATIENCE_SECONDS)
+        self._answers = TopicTail(cluster, cluster.names.predictions, "earliest")
+        self._unread_sizes: deque[int] = deque()
+        self._unread_bytes = 0
+        self._latest: deque[Record] = deque(maxlen=SAMPLES_KEPT)
+        self._asked: dict[bytes, tuple[Record, object]] = {}  # by key, until answered
+        self._keys, self._next_request = count(), 0.0
+
+    @property
+    def scorer(self) -> Scorer:
+        return self._worker.metrics.scorer(0) or Scorer(self.settings)
+
+    def total(self, metric: str, **labels: str) -> int:
+        return int(sum(self._worker.metrics.values(f"streamwood_{metric}", **labels)))
+
+    def wait_until_ready(self) -> None:
+        for _ in self._ticks("start"):
+            if not self._worker.unready():
+                return
+
+    def stream(self, records: Iterator[Record], seconds: float | None, rate: float | None) -> Iterator[None]:
+        """Send until the records or the time run out. Yields now and then, for a view to be drawn."""
+        started = time.monotonic()
+        while (elapsed := time.monotonic() - started) < (seconds or float("inf")):
+            while self._unread_bytes < MOST_UNREAD_BYTES and (rate is None or self.sent <= rate * elapsed):
+                if (record := next(records, None)) is None:
+                    return
+                self._train(record)
+            self._tick()
+            yield
+
+    def finish(self) -> None:
+        """Wait until all that was sent is learned, and the predictor has given some answers from a model."""
+        for _ in self._ticks("finish"):
+            if not self._unread_sizes:
+                if len(self.samples) == SAMPLES_KEPT or not self.total("records_learned_total"):
+                    return
+                self._ask()
+
+    def close(self) -> None:
+        self._outbox.close()
+        self._answers.close()
+
+    def _ticks(self, doing: str) -> Iterator[None]:
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while time.monotonic() < deadline:
+            self._tick()
+            yield
+        raise ClusterError(f"The demo did not {doing} within {PATIENCE_SECONDS:.0f} s. Try fewer --trees.")
+
+    def _tick(self) -> None:
+        self._worker.check()
+        self._outbox.flush()
+        for message in self._answers.read(TICK_SECONDS):
+            answer, asked = msgspec.json.decode(message.value() or b""), self._asked.pop(message.key() or b"", None)
+            if asked and answer["status"] != "not_ready":
+                self.answered += 1
+                self.samples.append(Sample(*asked, answer))
+        for _ in range(len(self._unread_sizes) - (self.sent - self.total("input_records_total"))):
+            self._unread_bytes -= self._unread_sizes.popleft()
+        if self._latest and time.monotonic() >= self._next_request:
+            self._ask()
+
+    def _train(self, record: Record) -> None:
+        value = encode_json(record)
+        if len(value) > MAX_RECORD_BYTES:
+            raise ClusterError(f"Row {self.sent + 1:,} takes {len(value):,} bytes; the limit is {MAX_RECORD_BYTES:,}.")
+        self._outbox.send(self._names.train, value, partition=0)
+        self.sent += 1
+        self._unread_sizes.append(len(value) + RECORD_OVERHEAD_BYTES)
+        self._unread_bytes += self._unread_sizes[-1]
+        self._latest.append(record)
+
+    def _ask(self) -> None:
+        """Request a prediction for one of the latest records, without its label."""
+        self._latest.rotate()
+        request, key = dict(flatten_all([self._latest[0]])[0][0]), str(next(self._keys)).encode()
+        self._asked[key] = request, request.pop(self.settings.target, None)
+        self._outbox.send(self._names.requests, encode_json(request), key)
+        self._next_request = time.monotonic() + REQUEST_SECONDS

@@ -1,0 +1,50 @@
+"""What a demo learns from, and with which settings."""
+
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+
+import msgspec
+
+from streamwood.errors import SettingsError
+from streamwood_worker.config.load import Given
+from streamwood_worker.config.settings import WorkerSettings
+from streamwood_worker.demo.stream import TARGETS, drifting_records
+from streamwood_worker.files.dialect import Dialect, Record
+from streamwood_worker.files.source import Source
+from streamwood_worker.files.survey import settings_for
+from streamwood_worker.terminal import tell, warn
+
+FLIP_EVERY = 12_000
+MOST_MEMORY_MB = 8.0  # a published model must fit in the 5 MiB that the built-in cluster keeps of a partition
+
+
+def generated(given: Given) -> tuple[WorkerSettings, Iterator[Record]]:
+    task = given.values.get("task", "classification")
+    if given.values.get("target", TARGETS[task]) != TARGETS[task]:
+        raise SettingsError(f"target is {given.get('target')!r}, but there is no FILE. Name one, or leave target out.")
+    settings = given.build(WorkerSettings, name="demo", task=task, target=TARGETS[task])
+    tell(f"Learning {settings.target!r} from made-up payments. The rule behind it flips every {FLIP_EVERY:,} records.")
+    return _fitted(settings, given), drifting_records(task, FLIP_EVERY, settings.seed)
+
+
+def from_file(file: Path, dialect: Dialect, given: Given) -> tuple[WorkerSettings, Iterator[Record]]:
+    source = Source(file, dialect, given.get("id_field"))
+    settings = settings_for(source, given, WorkerSettings, name="demo")
+    return _fitted(settings, given), chain.from_iterable(source.batches(progress=False))
+
+
+def _fitted(settings: WorkerSettings, given: Given) -> WorkerSettings:
+    """The model is the user's. How the worker runs is the demo's, whatever a settings file says."""
+    if "model_memory_mb" in given and settings.model_memory_mb > MOST_MEMORY_MB:
+        warn(f"the built-in cluster is small, so the demo keeps the model within {MOST_MEMORY_MB:g} MiB.")
+    model = msgspec.structs.asdict(settings.model_settings())
+    model["model_memory_mb"] = min(settings.model_memory_mb, MOST_MEMORY_MB)
+    return WorkerSettings(
+        **model,
+        name=settings.name,
+        explain=settings.explain,
+        threads=settings.threads,
+        requests_from="earliest",
+        publish_seconds=0.5,
+    )

@@ -1,0 +1,42 @@
+"""What a demo ends with, for people and as JSON."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from streamwood_worker.demo.pipeline import Pipeline
+from streamwood_worker.demo.view import sample_line
+from streamwood_worker.evaluation.report import score_lines
+
+
+def summary_object(pipeline: Pipeline, seconds: float) -> dict[str, Any]:
+    scorer = pipeline.scorer
+    return {
+        "task": pipeline.settings.task,
+        "target": pipeline.settings.target,
+        "seconds": seconds,
+        "rows": pipeline.total("records_learned_total"),
+        "unlabelled": pipeline.total("records_skipped_total", reason="unlabelled"),
+        "rejected": pipeline.total("records_skipped_total", reason="rejected"),
+        scorer.headline: None,  # stays so if no row was scored
+        **scorer.cumulative().to_dict(),
+        "recent": scorer.recent().to_dict(),
+        "drifts": pipeline.total("drifts_total"),
+        "answers": pipeline.answered,
+        "samples": [{"request": sample.request, "answer": sample.answer} for sample in pipeline.samples],
+    }
+
+
+def summary_lines(pipeline: Pipeline, seconds: float) -> Iterator[str]:
+    summary = summary_object(pipeline, seconds)
+    yield (
+        f"\nLearned {summary['rows']:,} records from Kafka in {seconds:.1f} s, with {summary['drifts']:,} drift(s), "
+        f"and answered {summary['answers']:,} requests."
+    )
+    if summary["unlabelled"] or summary["rejected"]:
+        yield f"{summary['unlabelled']:,} more had no label, and {summary['rejected']:,} went to the errors topic."
+    if summary["scored"]:
+        yield ""
+        yield from score_lines(pipeline.scorer)
+    yield "\nThe last answers:"
+    yield from (f"  {sample_line(sample)}" for sample in pipeline.samples)
+    yield "\nNext: `streamwood evaluate FILE --target FIELD` scores your data; `streamwood run` serves your cluster."

@@ -1,0 +1,118 @@
+"""The demo as it runs: a live panel on a terminal, and a line every second or two anywhere else."""
+
+import json
+import time
+from collections import deque
+from collections.abc import Iterator
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.panel import Panel
+from rich.table import Table
+from rich.text import Text
+
+from streamwood_worker.demo.pipeline import Pipeline, Sample
+from streamwood_worker.evaluation.report import NAMES, format_score
+from streamwood_worker.terminal import printable, tell
+
+FRAME_SECONDS = 0.25
+LINE_SECONDS = 2.0
+BARS = "▁▂▃▄▅▆▇█"
+
+
+def watch(pipeline: Pipeline, ticks: Iterator[None]) -> None:
+    """Run `ticks` to their end, showing the pipeline's state on stderr."""
+    console = Console(stderr=True)
+    if not console.is_interactive or not console.encoding.startswith("utf"):
+        for frame in _frames(pipeline, ticks, LINE_SECONDS):
+            tell(f"{frame.seconds:3.0f} s  {frame.throughput}  " + ", ".join(map(" ".join, frame.scores)))
+        return
+    trend: deque[float] = deque(maxlen=500)
+    with Live(console=console, auto_refresh=False, transient=True) as live:
+        for frame in _frames(pipeline, ticks, FRAME_SECONDS):
+            if frame.headline is not None:
+                trend.append(frame.headline)
+            live.update(_panel(pipeline, frame, list(trend)[-max(1, console.width - 32) :]), refresh=True)
+
+
+def sample_line(sample: Sample) -> str:
+    """What was predicted, how surely, and what was true."""
+    answer = sample.answer
+    if answer["status"] != "ok":
+        return printable(f"error: {answer['error']['message']}")
+    if interval := answer.get("interval"):
+        low, value, high = (
+            format_score("value", each) for each in (interval["low"], answer["prediction"], interval["high"])
+        )
+        said = f"{value} ({low} to {high})"
+    else:
+        said = f"{_shown(answer['prediction'])} ({max(answer['probabilities'].values()):.0%} sure)"
+    return printable(said if sample.truth is None else f"{said}, truly {_shown(sample.truth)}")
+
+
+class Frame:
+    """The pipeline's state at one moment."""
+
+    def __init__(self, pipeline: Pipeline, seconds: float, earlier: "Frame | None") -> None:
+        scorer, recent = pipeline.scorer, pipeline.scorer.recent()
+        self.seconds = seconds
+        self.learned: int = pipeline.total("records_learned_total")
+        rate = (self.learned - earlier.learned) / (seconds - earlier.seconds) if earlier else self.learned / seconds
+        drifts = pipeline.total("drifts_total")
+        self.throughput = f"{self.learned:,} learned ({rate:,.0f}/s), {drifts:,} drifts, {pipeline.answered:,} answers"
+        self.headline = recent.values.get(scorer.headline)
+        self.scores = [(NAMES[scorer.headline], format_score(scorer.headline, self.headline))]
+        self.scores += [
+            (NAMES[name].lower(), format_score(scorer.headline, each)) for name, each in recent.baselines.items()
+        ]
+
+
+def _frames(pipeline: Pipeline, ticks: Iterator[None], every: float) -> Iterator[Frame]:
+    started = time.monotonic()
+    frames: deque[Frame] = deque(maxlen=max(1, round(LINE_SECONDS / every)))  # throughput is taken across these
+    due = every
+    for _ in ticks:
+        if (seconds := time.monotonic() - started) >= due:
+            frames.append(Frame(pipeline, seconds, frames[0] if frames else None))
+            due = (seconds // every + 1) * every
+            yield frames[-1]
+
+
+def _panel(pipeline: Pipeline, frame: Frame, trend: list[float]) -> Panel:
+    scores = Table.grid(padding=(0, 1))
+    (name, value), *baselines = frame.scores
+    scores.add_row(Text(name, "bold"), Text(value, "bold", justify="right"))
+    for name, value in baselines:
+        scores.add_row(Text(name, "dim"), Text(value, "dim", justify="right"))
+    answers = [
+        Text.assemble(
+            sample_line(sample).ljust(34),
+            ("  " + printable(json.dumps(sample.request)[:300]), "dim"),
+            no_wrap=True,
+            overflow="ellipsis",
+        )
+        for sample in pipeline.samples
+    ]
+    parts = Group(
+        Text(frame.throughput),
+        Text(f"\nThe last {pipeline.scorer.window:,} records, each predicted before it was learned", "cyan"),
+        scores,
+        _trend(trend, pipeline.scorer.headline),
+        Text(f"\nAnswers on {pipeline.settings.topic('predictions')}", "cyan"),
+        *(answers or [Text("Waiting for the first published model", "dim")]),
+    )
+    title = Text(printable(f"Streamwood: predicting {pipeline.settings.target}"))
+    return Panel(parts, title=title, subtitle=f"{frame.seconds:.0f} s; Ctrl-C ends it")
+
+
+def _trend(values: list[float], score: str) -> Text:
+    if not values:
+        return Text()
+    low, high = min(values), max(values)
+    bars = "".join(BARS[round((value - low) / (high - low or 1) * (len(BARS) - 1))] for value in values)
+    span = f" {format_score(score, low)} to {format_score(score, high)}"
+    return Text.assemble((bars, "green"), (span, "dim"), no_wrap=True)
+
+
+def _shown(label: object) -> str:
+    return label[:30] if isinstance(label, str) else json.dumps(label)[:30]

@@ -1,0 +1,1 @@
+"""Test-then-train on a file, without Kafka."""

@@ -1,0 +1,76 @@
+"""Scores as people read them."""
+
+from collections.abc import Iterator, Sequence
+
+from streamwood.scoring.scorer import Scorer
+from streamwood.scoring.scores import Scores
+from streamwood_worker.terminal import printable
+
+NAMES = {
+    "forest": "Forest",
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
+    "kappa": "Kappa",
+    "log_loss": "Log loss",
+    "roc_auc": "ROC AUC",
+    "pr_auc": "PR AUC",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R2",
+    "interval_coverage": "Interval coverage",
+    "majority": "Always the majority",
+    "mean": "Always the mean",
+    "last_label": "Repeat the last label",
+}
+SHARES = ("accuracy", "balanced_accuracy", "interval_coverage", "precision", "recall")
+MOST_CLASSES_SHOWN = 30
+
+
+def format_score(name: str, value: float | None) -> str:
+    if value is None:
+        return "-"
+    if name in SHARES:
+        return f"{value:.2%}"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:#.4g}"
+
+
+def score_lines(scorer: Scorer) -> Iterator[str]:
+    total = scorer.cumulative()
+    views = {"all rows": total}
+    if total.records > scorer.window:
+        views[f"last {scorer.window:,}"] = scorer.recent()
+    rows = [["", *views]]
+    for name in total.values:
+        about = f" ({total.positive_class})" if name.endswith("_auc") else ""
+        rows.append([NAMES[name] + about, *(format_score(name, view.values.get(name)) for view in views.values())])
+        if name == scorer.headline:
+            for naive in total.baselines:
+                scores = (format_score(name, view.baselines.get(naive)) for view in views.values())
+                rows.append([f"  baseline: {NAMES[naive].lower()}", *scores])
+    yield from _aligned(rows)
+    if total.classes:
+        yield ""
+        yield from _class_lines(total)
+
+
+def _class_lines(scores: Scores) -> Iterator[str]:
+    rows = [["Class", "rows", "precision", "recall"]]
+    for name, own in sorted(scores.classes.items(), key=lambda item: -item[1].records)[:MOST_CLASSES_SHOWN]:
+        rows.append(
+            [
+                name[:40],
+                f"{own.records:,}",
+                format_score("precision", own.precision),
+                format_score("recall", own.recall),
+            ]
+        )
+    yield from _aligned(rows)
+    if len(scores.classes) > MOST_CLASSES_SHOWN:
+        yield f"and {len(scores.classes) - MOST_CLASSES_SHOWN:,} more; --json has them all."
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    cells = [[printable(cell) for cell in row] for row in rows]
+    first, *others = (max(map(len, column)) for column in zip(*cells, strict=True))
+    for name, *values in cells:
+        yield name.ljust(first) + "".join(value.rjust(width + 3) for value, width in zip(values, others, strict=True))

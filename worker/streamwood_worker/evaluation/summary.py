@@ -1,0 +1,70 @@
+"""What an evaluation ends with, for people and as JSON."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from streamwood.records.values import canonical
+from streamwood_worker.evaluation.prequential import Evaluation
+from streamwood_worker.evaluation.report import score_lines
+from streamwood_worker.files.dialect import FileError
+from streamwood_worker.terminal import listing, printable, warn
+
+
+def check_rows(evaluation: Evaluation) -> None:
+    """Says which rows and fields were of no use, and refuses a file in which no row was."""
+    for rejections in evaluation.rejections.values():
+        warn(f"set aside {rejections.count:,} row(s). The first is row {rejections.first_row:,}: {rejections.message}")
+    if evaluation.unlabelled:
+        warn(f"skipped {evaluation.unlabelled:,} row(s) that have no label.")
+    if not evaluation.learned:
+        raise FileError(f"None of the {evaluation.rows_read:,} rows could be learned. Check --target and --task.")
+    if not evaluation.scorer.cumulative().records:
+        warn("no row was scored, as each came before the first label was learned. Give more rows, or less --delay.")
+    settings, classes = evaluation.forest.settings, evaluation.forest.classes
+    for name in filter(None, (settings.positive_class, *settings.class_weight)):
+        if canonical(name.strip())[0] not in classes:
+            warn(f"the settings name the class {name!r}, but the classes are {listing(classes)}.")
+    for field in evaluation.forest.fields():
+        if field.note:
+            warn(f"field {field.name!r}: {field.note}")
+
+
+def summary_object(evaluation: Evaluation) -> dict[str, Any]:
+    forest, scorer = evaluation.forest, evaluation.scorer
+    return {
+        "task": forest.settings.task,
+        "target": forest.settings.target,
+        "rows": evaluation.learned,
+        "unlabelled": evaluation.unlabelled,
+        "rejected": sum(rejections.count for rejections in evaluation.rejections.values()),
+        "not_ready": scorer.not_ready,
+        "delay": evaluation.delay,
+        scorer.headline: None,  # stays so if no row was scored
+        **scorer.cumulative().to_dict(),
+        "recent": scorer.recent().to_dict(),
+        "drifts": evaluation.drifts,
+        "replacements": evaluation.replacements,
+        "model_seconds": evaluation.model_seconds,
+        "model_bytes": forest.size_bytes,
+        "importances": forest.importances(),
+        "fields": {
+            field.name: {"kind": field.kind, "missing_share": field.missing_share, "note": field.note}
+            for field in forest.fields()
+        },
+    }
+
+
+def summary_lines(evaluation: Evaluation) -> Iterator[str]:
+    forest = evaluation.forest
+    yield ""
+    if evaluation.scorer.cumulative().records:
+        yield from score_lines(evaluation.scorer)
+        yield ""
+    if important := [f"{name} {share:.0%}" for name, share in forest.importances().items() if share >= 0.01]:
+        yield printable(f"Fields that matter most: {listing(important, 6)}")
+    yield (
+        f"Learned {evaluation.learned:,} rows in {evaluation.model_seconds:.2f} s "
+        f"({evaluation.learned / evaluation.model_seconds:,.0f} rows/s). "
+        f"The model takes {forest.size_bytes / 2**20:.1f} of its {forest.settings.model_memory_mb:g} MiB."
+    )
+    yield f"Members detected {evaluation.drifts:,} drift(s), and were replaced {evaluation.replacements:,} time(s)."
