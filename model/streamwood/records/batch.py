@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from itertools import repeat
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -71,7 +70,7 @@ def batches_of(records: Records, settings: ModelSettings, labelled: bool = True)
             yield _batch_of_flats(part, names, refused, settings, labelled)
 
 
-def batch_of_arrays(columns: Mapping[str, NDArray[Any]], settings: ModelSettings) -> Batch:
+def batch_of_arrays(columns: Mapping[str, Values], settings: ModelSettings) -> Batch:
     """A batch from a table's columns, with no dict made per row."""
     flat = flatten(columns)
     sizes = set(map(len, flat.values()))

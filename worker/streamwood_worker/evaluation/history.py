@@ -51,15 +51,15 @@ class History:
         """A window's length in records; rows; and each predictor's score over the window that ends at each row."""
         points = [(0, 0, {}), *(point for point in self._points if point[1])]
         lag = max(len(points) // WINDOWS, -(-LEAST_WINDOW // self._spacing))
-        ends = np.arange(1, len(points))
-        starts = np.maximum(ends - lag, 0)
         scored = np.array([records for _, records, _ in points])
+        ends = np.flatnonzero(scored > min(LEAST_WINDOW, scored[-1] / 2))  # the first few records say nothing
+        starts = np.maximum(ends - lag, 0)
         curves = {}
         for name in points[-1][2]:
             totals = np.array([totals.get(name, 0.0) for _, _, totals in points])
             means = np.maximum(totals[ends] - totals[starts], 0) / (scored[ends] - scored[starts])
             curves[name] = means ** (1 / _power(scorer))
-        return lag * self._spacing, np.array([row for row, _, _ in points[1:]], np.int64), curves
+        return lag * self._spacing, np.array([row for row, _, _ in points], np.int64)[ends], curves
 
 
 def _power(scorer: Scorer) -> int:

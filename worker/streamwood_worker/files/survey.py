@@ -79,7 +79,7 @@ def _require_field(source: Source, names: Sequence[str], setting: str, name: str
 def _describe_fields(records: Sequence[Record], names: Sequence[str], settings: ModelSettings) -> None:
     kinds: dict[str, set[str]] = {}
     for batch in as_batches(records, settings):
-        for feature in compress(batch.features, ~np.isnan(batch.matrix).all(axis=0)):
+        for feature in compress(batch.features, np.count_nonzero(~np.isnan(batch.matrix), axis=0)):
             kind = "categorical" if feature.categorical else "numeric" if feature.name == feature.field else "date"
             kinds.setdefault(feature.field, set()).add(kind)
     groups: dict[str, list[str]] = {kind: [] for kind in ("numeric", "categorical", "date", "mixed", "not used")}
