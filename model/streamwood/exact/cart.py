@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.compiled import allocating_kernel, step
+from streamwood.compiled import allocating_kernel, cache_directory, step
 from streamwood.exact.criteria import FIRST_CLASS, add_row, clear, count_sums, is_regression, uncut_cost
 from streamwood.exact.ranks import MAX_DIGIT_BITS, Columns
 from streamwood.exact.splits import TIE, Rules, Split, Workspace, best_split, partition, threshold_of
@@ -52,6 +52,10 @@ def grow_tree(columns: Columns, sample: Sample, rules: Rules, random: np.random.
     pending = Pending(*np.zeros((3, capacity), np.int64))
     size = _grow(columns, sample, rows, rules, work, random, tree, pending)
     return Tree(tree.nodes[:size].copy(), tree.values[:size].copy())
+
+
+def is_compiled() -> bool:
+    return any(cache_directory().rglob("cart._grow-*.nbc"))
 
 
 @allocating_kernel

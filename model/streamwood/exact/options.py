@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Meta
 
 from streamwood.errors import SettingsError
+from streamwood.settings import ModelSettings
 
 LARGEST_COUNT = 2**31 - 1
 
@@ -18,7 +19,7 @@ class FitOptions(msgspec.Struct, frozen=True, kw_only=True):
     single_tree: Annotated[bool, Meta(description="Grow one plain tree, on all rows and features.")] = False
     criterion: Annotated[
         Literal["gini", "entropy", "variance", "std"] | None,
-        Meta(description="What a split reduces: gini (default) or entropy for classes, variance (default) or std."),
+        Meta(description="What splits reduce: gini or entropy for classes, variance or std for numbers."),
     ] = None
     min_samples_split: Annotated[
         int, Meta(ge=2, le=LARGEST_COUNT, description="Rows that a node needs before it may split.")
@@ -32,7 +33,7 @@ class FitOptions(msgspec.Struct, frozen=True, kw_only=True):
         float, Meta(ge=0, description="What a split must take off the whole tree's impurity.")
     ] = 0.0
     ccp_alpha: Annotated[
-        Annotated[float, Meta(ge=0)] | Literal["auto"],
+        Annotated[float, Meta(ge=0, le=1e300)] | Literal["auto"],
         Meta(description="Cost-complexity pruning: the price of a leaf, or auto to choose it by validation."),
     ] = 0.0
     bootstrap: Annotated[bool, Meta(description="Draw each tree's rows with replacement.")] = True
@@ -44,10 +45,19 @@ class FitOptions(msgspec.Struct, frozen=True, kw_only=True):
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Self:
         for name in given.keys() - set(cls.__struct_fields__):
+            if name in ModelSettings.__struct_fields__:
+                raise SettingsError(f"{name} is a setting of the model, not an option of fit. Give it to Forest().")
             nearest = difflib.get_close_matches(name, cls.__struct_fields__, n=1)
             remedy = f"Did you mean {nearest[0]!r}?" if nearest else "The options are listed in docs/exact-trees.md."
             raise SettingsError(f"Fitting has no option {name!r}. {remedy}")
-        try:
-            return msgspec.convert(dict(given), cls, strict=False)
-        except msgspec.ValidationError as error:
-            raise SettingsError(str(error)) from None
+        checked = {}
+        for name, value in given.items():
+            try:
+                checked[name] = msgspec.convert(value, cls.__annotations__[name])
+            except msgspec.ValidationError as error:
+                raise SettingsError(f"{name} is {value!r}. {str(error).replace('`', '')}. {cls.help(name)}") from None
+        return cls(**checked)
+
+    @classmethod
+    def help(cls, name: str) -> str:
+        return str(cls.__annotations__[name].__metadata__[-1].description)

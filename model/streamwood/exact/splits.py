@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 from streamwood.compiled import step
 from streamwood.exact.criteria import ROWS, add_row, add_sums, clear, cut_cost, uncut_cost
 from streamwood.exact.ranks import PLACE_MASK, RANK_SHIFT, Columns, sort_keys
-from streamwood.trees.layout import LEAF, MISSING_BOTH, MISSING_LEFT, MISSING_RIGHT
+from streamwood.trees.layout import LEAF, MISSING_BOTH, MISSING_LEFT, MISSING_RIGHT, ONLY_MISSING
 
 # Splits closer than this share of the node's impurity are tied, and the first stays: rounding must not choose.
 TIE = 1e-12
+NO_RANK = -1  # in a split: no value goes left, only the rows that have none
 BIN_SUMS_PER_ROW = 12  # clearing and reading about this many sums costs as much as sorting one row
-EVERY_VALUE = float(np.finfo(np.float64).max)  # the threshold that parts rows with a value from rows with none
 
 
 class Rules(NamedTuple):
@@ -80,7 +80,7 @@ def best_split(
         ranks, missing_rank = columns.ranks[feature], columns.missing_rank[feature]
         lowest, highest = missing_rank, 0
         for place in range(len(rows)):
-            rank = np.int64(ranks[rows[place]])
+            rank = int(ranks[rows[place]])
             work.keys[place] = rank << RANK_SHIFT | place
             lowest, highest = min(lowest, rank), max(highest, rank)
         if lowest == highest:
@@ -97,7 +97,7 @@ def best_split(
         while keys[present - 1] >> RANK_SHIFT == missing_rank:
             present -= 1
         for attempt in range(1 if present == len(keys) else 2):
-            missing = MISSING_BOTH if present == len(keys) else MISSING_LEFT if attempt else MISSING_RIGHT
+            missing = MISSING_BOTH if present == len(keys) else MISSING_RIGHT if attempt else MISSING_LEFT
             candidate = Candidate(feature, columns.categorical[feature], missing, present, binned)
             best = _scan(keys, candidate, rules, work, best, margin)
     return best
@@ -127,22 +127,32 @@ def _scan(
     if candidate.missing == MISSING_LEFT:
         for key in keys[candidate.present :]:
             _add_key(lacking, key, candidate.binned, rules.criterion, work)
+        cost = _allowed_cost(lacking, work.total, rules)
+        if cost < best.cost - margin:
+            best = Split(cost, candidate.feature, NO_RANK, NO_RANK, MISSING_LEFT)
 
     afresh = True
-    for index in range(candidate.present):
+    for index in range(candidate.present if candidate.categorical else candidate.present - 1):
         if afresh:
             for entry in range(len(left)):
                 left[entry] = lacking[entry]
         _add_key(left, keys[index], candidate.binned, rules.criterion, work)
         rank = keys[index] >> RANK_SHIFT
-        next_rank = keys[index + 1] >> RANK_SHIFT if index + 1 < len(keys) else -1
+        next_rank = keys[index + 1] >> RANK_SHIFT if index + 1 < len(keys) else NO_RANK
         afresh = candidate.categorical and rank != next_rank  # a category stands alone; numbers accumulate
-        if rank == next_rank or min(left[ROWS], work.total[ROWS] - left[ROWS]) < rules.min_samples_leaf:
+        if rank == next_rank:
             continue
-        cost = cut_cost(left, work.total, rules.criterion)
+        cost = _allowed_cost(left, work.total, rules)
         if cost < best.cost - margin:
             best = Split(cost, candidate.feature, rank, rank if candidate.categorical else next_rank, candidate.missing)
     return best
+
+
+@step
+def _allowed_cost(left: NDArray[np.float64], total: NDArray[np.float64], rules: Rules) -> float:
+    if min(left[ROWS], total[ROWS] - left[ROWS]) < rules.min_samples_leaf:
+        return np.inf
+    return cut_cost(left, total, rules.criterion)
 
 
 @step
@@ -156,8 +166,8 @@ def _add_key(sums: NDArray[np.float64], key: int, binned: bool, criterion: int, 
 
 @step
 def threshold_of(columns: Columns, split: Split) -> float:
-    if split.next_rank == columns.missing_rank[split.feature]:
-        return EVERY_VALUE
+    if split.rank == NO_RANK:
+        return ONLY_MISSING
     first = columns.first_value[split.feature]
     below: float = columns.values[first + split.rank]
     above: float = columns.values[first + split.next_rank]

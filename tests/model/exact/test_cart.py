@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from streamwood.trees.layout import LEAF, MISSING_BOTH, MISSING_LEFT, MISSING_RIGHT, NO_SLOT
+from streamwood.trees.layout import LEAF, MISSING_BOTH, MISSING_LEFT, MISSING_RIGHT, NO_SLOT, ONLY_MISSING
 from tests.model.exact.growing import grow, rows_by_node
 
 NAN = float("nan")
@@ -18,6 +18,7 @@ def naive_cost(targets, weights, criterion):
 
 def naive_cuts(matrix, categorical):
     for feature, column in enumerate(matrix.T):
+        yield np.isnan(column)
         for value in set(column[~np.isnan(column)]):
             left = column == value if feature in categorical else column <= value
             yield from (left, left | np.isnan(column))
@@ -62,8 +63,8 @@ def test_the_side_for_missing_values_is_learned_where_there_are_some(column, tar
 
 def test_being_missing_can_itself_be_the_split():
     tree = grow(np.c_[[1, 2, NAN, NAN]], [0, 0, 9, 9])
-    assert tree.values[:, 0].tolist() == [4.5, 0, 9]
-    assert 1e300 < tree.nodes[0]["threshold"] < np.inf
+    assert tree.values[:, 0].tolist() == [4.5, 9, 0]
+    assert tree.nodes[0]["threshold"] == ONLY_MISSING
 
 
 def test_one_category_goes_left():

@@ -1,0 +1,71 @@
+"""A random forest (Breiman, 2001), and the predictions for rows that its trees did not see."""
+
+from collections.abc import Iterable
+from concurrent.futures import Executor
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamwood.errors import SettingsError
+from streamwood.exact.cart import Sample, grow_tree
+from streamwood.exact.options import FitOptions
+from streamwood.exact.ranks import Columns
+from streamwood.exact.splits import Rules
+from streamwood.trees.layout import Tree
+from streamwood.trees.walk import tree_values
+
+FOLDS = 5
+
+
+class Grown(NamedTuple):
+    tree: Tree
+    unseen: NDArray[np.bool_]  # [rows]; those that it did not learn from
+
+
+class Grower:
+    """Grows trees on samples of one data set. A tree depends on the seed and its number alone, not on the threads."""
+
+    def __init__(self, columns: Columns, whole: Sample, rules: Rules, options: FitOptions, seed: int) -> None:
+        self._columns, self._whole, self._rules, self._seed = columns, whole, rules, seed
+        self._bootstrap = options.bootstrap
+        self._rows = rows = len(whole.targets)
+        size = options.sample_size
+        self._draws = size if isinstance(size, int) else max(round(size * rows), 1)
+        if self._draws > rows:
+            raise SettingsError(f"sample_size is {size}, but there are only {rows} rows. Give at most that many.")
+
+    @property
+    def leaves_rows_out(self) -> bool:
+        return self._bootstrap or self._draws < self._rows
+
+    def bagged(self, number: int) -> Grown:
+        random = np.random.default_rng([self._seed, number])
+        drawn = random.choice(self._rows, self._draws, replace=self._bootstrap)
+        return self._grow(np.bincount(drawn, minlength=self._rows), random)
+
+    def folded(self, number: int) -> Grown:
+        """A tree for cross-validation: it learns from all the rows but one fold's."""
+        folds = np.random.default_rng(self._seed).permutation(self._rows) % FOLDS
+        return self._grow(folds != number % FOLDS, np.random.default_rng([self._seed, number]))
+
+    def _grow(self, times_drawn: NDArray[np.int64] | NDArray[np.bool_], random: np.random.Generator) -> Grown:
+        sample = self._whole._replace(weights=self._whole.weights * times_drawn)
+        return Grown(grow_tree(self._columns, sample, self._rules, random), times_drawn == 0)
+
+
+def held_out_predictions(
+    grown: Iterable[Grown], matrix: NDArray[np.float64], outputs: int, pool: Executor
+) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
+    """Which rows some tree did not see, and for those the average answer of such trees."""
+    sums, votes = np.zeros((len(matrix), outputs)), np.zeros(len(matrix))
+
+    def answer(each: Grown) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+        rows = np.flatnonzero(each.unseen)
+        return rows, tree_values(each.tree, matrix[rows])
+
+    for rows, values in pool.map(answer, grown):
+        sums[rows] += values
+        votes[rows] += 1
+    covered = votes > 0
+    return covered, sums[covered] / votes[covered, np.newaxis]

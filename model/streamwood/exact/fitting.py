@@ -1,0 +1,133 @@
+"""From a table to a model: grow the trees, prune them, and judge them on rows that they did not see."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Literal
+
+import msgspec
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from streamwood.ensemble import Ensemble
+from streamwood.errors import SettingsError, StreamwoodError
+from streamwood.exact.bagging import FOLDS, Grower, Grown, held_out_predictions
+from streamwood.exact.cart import Sample
+from streamwood.exact.criteria import CRITERIA
+from streamwood.exact.options import LARGEST_COUNT, FitOptions
+from streamwood.exact.ranks import rank_columns
+from streamwood.exact.splits import Rules
+from streamwood.online.rules import MAX_DEPTH
+from streamwood.settings import ModelSettings
+from streamwood.table import Table
+from streamwood.trees.layout import Tree
+from streamwood.trees.pruning import choose_alpha, prune, squared_error
+
+CRITERIA_BY_TASK = {"classification": ("gini", "entropy"), "regression": ("variance", "std")}  # the default first
+MAX_FEATURES_BY_TASK: dict[str, Literal["sqrt"] | float] = {"classification": "sqrt", "regression": 0.5}
+
+
+@dataclass(frozen=True)
+class FitReport:
+    """How a fit went. The score is from rows that the answering trees had not seen."""
+
+    rows: int
+    validation: Literal["out_of_bag", "cross_validation"]
+    accuracy: float | None  # None for regression, or if there were too few rows to leave any out
+    rmse: float | None
+    ccp_alpha: float  # as given, or as chosen
+
+
+def exact_settings(settings: ModelSettings, options: FitOptions) -> ModelSettings:
+    """The settings of the fitted model. Checks the options against the task, so call it before any long work."""
+    allowed = CRITERIA_BY_TASK[settings.task]
+    if options.criterion not in (None, *allowed):
+        raise SettingsError(
+            f"The criterion {options.criterion} is not for {settings.task}. Give {' or '.join(allowed)}."
+        )
+    trees = 1 if options.single_tree else settings.trees
+    return msgspec.structs.replace(settings.model_settings(), ensemble="bagging", trees=trees)
+
+
+def fit_exact(
+    table: Table,
+    options: FitOptions,
+    threads: int | None,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> tuple[Ensemble, FitReport]:
+    """Fit a table that was read with `exact_settings`.
+
+    `threads` is every core that this process may use, if None. `progress` hears how many of how many trees are grown.
+    """
+    settings = table.contents.settings
+    _check_table(table, settings)
+    classifies = settings.task == "classification"
+    whole = Sample(np.array(table.targets, np.float64), np.array(table.weights, np.float64), max(len(table.classes), 1))
+    if options.single_tree:
+        options = msgspec.structs.replace(options, bootstrap=False, sample_size=1.0)
+    rules = _rules(settings, options, len(table.categorical))
+    grower = Grower(rank_columns(table.matrix, table.categorical), whole, rules, options, settings.seed)
+
+    # Where every tree learns from every row, other trees are grown just to be judged.
+    folded = 0 if grower.leaves_rows_out or len(whole.targets) < FOLDS else max(settings.trees, FOLDS)
+    pool = ThreadPoolExecutor(threads or numba.config.NUMBA_DEFAULT_NUM_THREADS)
+    try:
+        jobs = [pool.submit(grower.bagged, number) for number in range(settings.trees)]
+        jobs += [pool.submit(grower.folded, number) for number in range(folded)]
+        for done, job in enumerate(jobs, start=1):
+            job.result()
+            progress(done, len(jobs))
+        grown = [job.result() for job in jobs]
+        judged = slice(-folded, None)  # all of them, if none is folded
+
+        def held_out(trees: list[Tree]) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
+            pairs = [Grown(tree, each.unseen) for tree, each in zip(trees, grown[judged], strict=True)]
+            return held_out_predictions(pairs, table.matrix, whole.outputs, pool)
+
+        def loss(trees: list[Tree]) -> float:
+            rows, values = held_out(trees)
+            return squared_error(values, whole.targets[rows], whole.weights[rows], classifies)
+
+        alpha = options.ccp_alpha
+        if alpha == "auto":
+            alpha = choose_alpha([each.tree for each in grown[judged]], loss)
+        trees = list(pool.map(prune, (each.tree for each in grown), [alpha] * len(grown)))
+        rows, values = held_out(trees[judged])
+    finally:
+        pool.shutdown(cancel_futures=True)  # so that Ctrl-C does not wait for the whole forest
+
+    truth, scored = whole.targets[rows], bool(rows.any())
+    residuals = truth - values[:, 0] if scored and not classifies else None
+    report = FitReport(
+        rows=len(whole.targets),
+        validation="out_of_bag" if grower.leaves_rows_out else "cross_validation",
+        accuracy=float(np.mean(values.argmax(axis=1) == truth)) if scored and classifies else None,
+        rmse=None if residuals is None else float(np.sqrt(np.mean(residuals**2))),
+        ccp_alpha=alpha,
+    )
+    return Ensemble.of_trees(table, trees[: settings.trees], residuals), report
+
+
+def _check_table(table: Table, settings: ModelSettings) -> None:
+    if not (table.weights > 0).any():
+        raise StreamwoodError(
+            f"No row has a usable {settings.target!r} and a weight above zero, so nothing was fitted."
+        )
+    if not len(table.categorical):
+        raise StreamwoodError("The rows have no field to learn from. Check the settings features and ignore.")
+
+
+def _rules(settings: ModelSettings, options: FitOptions, features: int) -> Rules:
+    if settings.max_features is None:
+        default = 1.0 if options.single_tree else MAX_FEATURES_BY_TASK[settings.task]
+        settings = msgspec.structs.replace(settings, max_features=default)
+    return Rules(
+        criterion=CRITERIA[options.criterion or CRITERIA_BY_TASK[settings.task][0]],
+        max_features=settings.features_per_leaf(features),
+        max_depth=min(settings.max_depth or MAX_DEPTH, MAX_DEPTH),
+        min_samples_split=options.min_samples_split,
+        min_samples_leaf=options.min_samples_leaf,
+        max_leaf_nodes=options.max_leaf_nodes or LARGEST_COUNT,
+        min_impurity_decrease=float(options.min_impurity_decrease),
+    )
