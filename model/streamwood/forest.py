@@ -1,0 +1,201 @@
+"""The public face of a model. docs/python.md is its reference; whatever is public here must keep working."""
+
+import os
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, Self
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from streamwood import inputs
+from streamwood.ensemble import Ensemble
+from streamwood.errors import RecordError, SettingsError, StreamwoodError
+from streamwood.exact.fitting import FitReport, exact_settings, fit_exact
+from streamwood.exact.options import FitOptions
+from streamwood.inputs import Data, Targets
+from streamwood.records.batch import batches_of
+from streamwood.results import Label, Predictions
+from streamwood.river_hooks import RiverHooks
+from streamwood.settings import ModelSettings, Task
+from streamwood.table import Table
+from streamwood.trees.describe import Node, describe_nodes, tree_at
+from streamwood.trees.layout import Tree
+from streamwood.trees.pruning import PruningStep, WeakestLinks, choose_alpha, prune, squared_error
+
+
+class Forest(RiverHooks):
+    """A forest that predicts the field `target`. `settings` are the model settings of docs/settings.md.
+
+    >>> forest = Forest("late", "classification")
+    >>> forest.learn([{"km": km, "late": km > 50} for km in list(range(100)) * 5])
+    500
+    >>> forest.predict_one({"km": 90})
+    True
+    """
+
+    def __init__(self, target: str, task: Task, *, threads: int | None = None, **settings: Any) -> None:
+        self._settings = ModelSettings.parse({"target": target, "task": task, **_plain(settings)})
+        self._adopt(Ensemble(self._settings), threads)
+
+    def _adopt(self, ensemble: Ensemble, threads: int | None) -> None:
+        if threads is not None and (not isinstance(threads, int) or threads < 1):
+            raise SettingsError(f"threads is {threads!r}. Give 1 or more.")
+        self._ensemble, self._threads = ensemble, threads
+        ensemble.threads = threads or 1
+
+    def __repr__(self) -> str:
+        return f"<Forest for {self._settings.target!r}: {self._ensemble.settings.trees} trees, {self._settings.task}>"
+
+    # Learning
+
+    def learn(self, data: Data, y: Targets | None = None) -> int:
+        """Learn the rows in order, on top of what is known. Returns how many were learned; warns of unusable ones."""
+        lesson = self._ensemble.learn(inputs.labelled(data, y, self._settings))
+        _warn_of(lesson.rejected.values())
+        if lesson.unlabelled and not len(lesson.outcomes.rows):
+            warnings.warn(f"No row has a value for {self._settings.target!r}, so nothing was learned.", stacklevel=2)
+        return len(lesson.outcomes.rows)
+
+    def fit(self, data: Data, y: Targets | None = None, **options: Any) -> FitReport:
+        """Replace the model with exact trees grown from all the rows. `learn` can go on from them."""
+        chosen = FitOptions.parse(_plain(options))
+        settings = exact_settings(self._settings, chosen)
+        table = Table.read(batches_of(inputs.labelled(data, y, settings), settings), settings)
+        _warn_of(table.rejected.values())
+        ensemble, report = fit_exact(table, chosen, self._threads)
+        self._adopt(ensemble, self._threads)
+        return report
+
+    def learn_one(self, x: Mapping[str, Any], y: Label) -> None:
+        """Learn one record. An unusable one raises `RecordError`."""
+        for error in self._ensemble.learn([{**x, self._settings.target: y}]).rejected.values():
+            raise error
+
+    # Predicting
+
+    @property
+    def classes(self) -> tuple[Label, ...]:
+        """The classes seen so far, sorted; empty for regression."""
+        return tuple(self._ensemble.label(name) for name in self._sorted_class_names())
+
+    def predict(self, data: Data) -> NDArray[Any]:
+        """Each row's likeliest class, or its number."""
+        predictions = self._predictions(data)
+        if not predictions.classes:
+            return predictions.values[:, 0]
+        labels = [self._ensemble.label(name) for name in predictions.classes]
+        kind = None if len(set(map(type, labels))) == 1 else object  # numpy would turn mixed labels into text
+        return np.array(labels, kind).take(predictions.values.argmax(axis=1))
+
+    def predict_proba(self, data: Data) -> NDArray[np.float64]:
+        """[rows, classes], in the order of `classes`."""
+        self._require("classification", "predict_proba")
+        predictions = self._predictions(data)
+        return predictions.values[:, [predictions.classes.index(name) for name in self._sorted_class_names()]]
+
+    def predict_interval(self, data: Data) -> NDArray[np.float64]:
+        """[rows, 2]: the low and high ends of intervals that should hold `interval_level` of the targets."""
+        self._require("regression", "predict_interval")
+        predictions = self._predictions(data)
+        assert predictions.half_widths is not None
+        return predictions.values + np.outer(predictions.half_widths, [-1.0, 1.0])
+
+    def explain(self, data: Data) -> list[dict[str, Any]]:
+        """Each row's answer as a worker would send it, with each field's contribution."""
+        return self._ensemble.answers(inputs.requests(data, self._settings), explain=True)
+
+    def predict_one(self, x: Mapping[str, Any]) -> Label | None:
+        """None until something has been learned."""
+        return self.predict([x]).tolist()[0] if self._ensemble.ready else None
+
+    def predict_proba_one(self, x: Mapping[str, Any]) -> dict[Label, float]:
+        """Empty until something has been learned."""
+        self._require("classification", "predict_proba_one")
+        return dict(zip(self.classes, self.predict_proba([x])[0].tolist(), strict=True)) if self._ensemble.ready else {}
+
+    # Looking and pruning
+
+    def importances(self) -> dict[str, float]:
+        """Each field's share of what the splits gain, largest first."""
+        return self._ensemble.importances()
+
+    def tree(self, index: int = 0) -> list[Node]:
+        """One tree's nodes, root first, as `streamwood inspect --json` gives them."""
+        return describe_nodes(self._ensemble, index)
+
+    def pruning_path(self, index: int = 0) -> list[PruningStep]:
+        """One tree's (alpha, impurity, leaves) at each step of cost-complexity pruning."""
+        return WeakestLinks(tree_at(self._ensemble, index)).path()
+
+    def prune(self, ccp_alpha: float | Literal["auto"], data: Data | None = None, y: Targets | None = None) -> float:
+        """Prune every tree, and return the alpha. "auto" takes the one that does best on `data`, which must be new."""
+        alpha = FitOptions.parse(_plain({"ccp_alpha": ccp_alpha})).ccp_alpha
+        if (alpha == "auto") != (data is not None):
+            raise SettingsError('Give prune either a number, or "auto" and rows that the forest has not learned.')
+        self._require_ready()
+        trees = self._ensemble.trees
+        if alpha == "auto":
+            assert data is not None
+            held_out = inputs.labelled(data, y, self._settings)
+
+            def loss(pruned: list[Tree]) -> float:
+                outcomes = self._ensemble.with_trees(pruned).score(held_out)
+                if not len(outcomes.rows):
+                    raise StreamwoodError(f"No row has a usable {self._settings.target!r} to choose an alpha by.")
+                predictions = outcomes.predictions
+                weights = np.ones(len(outcomes.rows))
+                return squared_error(predictions.values, outcomes.truth, weights, bool(predictions.classes))
+
+            alpha = choose_alpha(trees, loss)
+        self._adopt(self._ensemble.with_trees([prune(tree, alpha) for tree in trees]), self._threads)
+        return alpha
+
+    # Storing
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the file that `streamwood import`, `predict` and `inspect` read."""
+        self._ensemble.save(path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], *, threads: int | None = None) -> Self:
+        forest, ensemble = cls.__new__(cls), Ensemble.load(path)
+        forest._settings = ensemble.settings
+        forest._adopt(ensemble, threads)
+        return forest
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Plain data, so that a pickle outlives this release's classes. `fit` starts from the settings as first given.
+        settings = msgspec.to_builtins(self._settings)
+        return {"model": self._ensemble.to_bytes(), "settings": settings, "threads": self._threads}
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        self._settings = ModelSettings.parse(state["settings"])
+        self._adopt(Ensemble.from_bytes(state["model"]), state["threads"])
+
+    def _predictions(self, data: Data) -> Predictions:
+        self._require_ready()
+        return self._ensemble.predict(inputs.requests(data, self._settings))
+
+    def _sorted_class_names(self) -> list[str]:
+        labels = {name: self._ensemble.label(name) for name in self._ensemble.classes}
+        return sorted(labels, key=lambda name: (isinstance(labels[name], str), labels[name]))
+
+    def _require(self, task: Task, method: str) -> None:
+        if self._settings.task != task:
+            raise StreamwoodError(f"{method} is for {task}, and this forest's task is {self._settings.task}.")
+
+    def _require_ready(self) -> None:
+        if not self._ensemble.ready:
+            raise StreamwoodError("The forest has learned nothing yet. Call learn or fit first.")
+
+
+def _plain(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """A search over settings hands out numpy's scalars."""
+    return {name: value.item() if isinstance(value, np.generic) else value for name, value in keywords.items()}
+
+
+def _warn_of(rejected: Iterable[RecordError]) -> None:
+    if errors := list(rejected):
+        warnings.warn(f"{len(errors):,} unusable rows were skipped. The first: {errors[0]}", stacklevel=3)
