@@ -10,7 +10,9 @@ from streamwood.errors import StreamwoodError
 from streamwood_worker.cli.demo import demo
 from streamwood_worker.cli.evaluate import evaluate
 from streamwood_worker.cli.export import export
+from streamwood_worker.cli.fit import fit
 from streamwood_worker.cli.import_ import import_
+from streamwood_worker.cli.inspect import inspect
 from streamwood_worker.cli.predict import predict
 from streamwood_worker.cli.produce import produce
 from streamwood_worker.cli.run import run
@@ -29,7 +31,9 @@ COMMANDS: list[Callable[..., None]] = [
     export,
     import_,
     evaluate,
+    fit,
     predict,
+    inspect,
 ]
 
 BAD_INPUT = 2

@@ -1,0 +1,133 @@
+"""`streamwood fit`: exact trees from a file of history."""
+
+import contextlib
+import dataclasses
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from streamwood.exact.options import FitOptions
+from streamwood.settings import ModelSettings
+from streamwood_worker.cli.options import MODEL_SETTINGS, DataFile, JsonFlag, file_flags, setting_flags
+from streamwood_worker.config.load import Given
+from streamwood_worker.files.dialect import Dialect
+from streamwood_worker.files.outputs import check_outputs, writing
+from streamwood_worker.terminal import tell, warn
+
+if TYPE_CHECKING:
+    from streamwood.ensemble import Ensemble
+    from streamwood.exact.fitting import FitReport
+    from streamwood.table import Table
+
+
+def _flag(name: str, metavar: str, default: str | None = None) -> Any:
+    return typer.Option(
+        metavar=metavar, help=f"{FitOptions.help(name)}  [default: {default or getattr(FitOptions(), name)}]"
+    )
+
+
+@setting_flags(*(name for name in MODEL_SETTINGS if name != "ensemble"))
+@file_flags
+def fit(
+    file: DataFile,
+    model_out: Annotated[Path, typer.Option(metavar="MODEL", help="Save the model here.")],
+    given: Given,
+    dialect: Dialect,
+    single_tree: Annotated[bool, typer.Option("--single-tree", help=FitOptions.help("single_tree"))] = False,
+    criterion: Annotated[str | None, _flag("criterion", "NAME", "gini; variance")] = None,
+    min_samples_split: Annotated[int | None, _flag("min_samples_split", "N")] = None,
+    min_samples_leaf: Annotated[int | None, _flag("min_samples_leaf", "N")] = None,
+    max_leaf_nodes: Annotated[int | None, _flag("max_leaf_nodes", "N", "no limit")] = None,
+    min_impurity_decrease: Annotated[float | None, _flag("min_impurity_decrease", "X")] = None,
+    ccp_alpha: Annotated[str | None, _flag("ccp_alpha", "X|auto")] = None,
+    bootstrap: Annotated[bool, typer.Option(help=FitOptions.help("bootstrap"))] = True,
+    sample_size: Annotated[str | None, _flag("sample_size", "N|X")] = None,
+    threads: Annotated[int | None, typer.Option(min=1, metavar="N", help="Cores to use.  [default: all]")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Fit a random forest of exact trees, or one tree, on a whole file. Needs no Kafka."""
+    from streamwood.exact.fitting import exact_settings
+    from streamwood.table import Table
+    from streamwood_worker.files.batches import labelled_batches
+    from streamwood_worker.files.source import Source
+    from streamwood_worker.files.survey import settings_for
+
+    flags = {
+        "single_tree": single_tree,
+        "criterion": criterion,
+        "min_samples_split": min_samples_split,
+        "min_samples_leaf": min_samples_leaf,
+        "max_leaf_nodes": max_leaf_nodes,
+        "min_impurity_decrease": min_impurity_decrease,
+        "ccp_alpha": _number_or_text(ccp_alpha),
+        "bootstrap": bootstrap,
+        "sample_size": _number_or_text(sample_size),
+    }
+    options = FitOptions.parse({name: value for name, value in flags.items() if value is not None})
+    check_outputs([model_out], [file])
+    source = Source(file, dialect, given.get("id_field"))
+    settings = exact_settings(settings_for(source, given, ModelSettings), options)
+    table = Table.read(labelled_batches(source, settings), settings)
+    if table.rejected:
+        row, error = min(table.rejected.items())
+        warn(f"{len(table.rejected):,} unusable rows were skipped. The first is data row {row + 1:,}: {error}")
+    if table.unlabelled:
+        tell(f"{table.unlabelled:,} rows with no {settings.target!r} were skipped.")
+
+    forest, report = _fit_with_progress(table, options, threads)
+    with writing(model_out):
+        forest.save(model_out)
+    summary = {
+        "task": settings.task,
+        **{name: value for name, value in dataclasses.asdict(report).items() if value is not None},
+        "rejected": len(table.rejected),
+        "unlabelled": table.unlabelled,
+        "trees": settings.trees,
+        "leaves": sum((len(tree.nodes) + 1) // 2 for tree in forest.trees),
+        "model_bytes": forest.size_bytes,
+    }
+    print(json.dumps(summary) if as_json else "\n".join(_lines(summary, options, model_out)))
+    if forest.size_bytes > forest.limit_bytes:
+        tell(
+            f"The model is larger than model_memory_mb ({settings.model_memory_mb:g}), so its weakest splits will go "
+            "when it is imported or learns more. Fit with a larger --model-memory-mb to keep them."
+        )
+
+
+def _number_or_text(text: str | None) -> float | str | None:
+    for number in (int, float):
+        with contextlib.suppress(ValueError):
+            return number(text or "")
+    return text
+
+
+def _fit_with_progress(table: "Table", options: FitOptions, threads: int | None) -> tuple["Ensemble", "FitReport"]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from streamwood.exact.cart import is_compiled
+    from streamwood.exact.fitting import fit_exact
+
+    if not is_compiled():
+        tell("Compiling the kernels for exact trees. That happens once, and takes a few seconds.")
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Growing trees", total=None)
+        return fit_exact(table, options, threads, lambda done, of: bar.update(task, completed=done, total=of))
+
+
+def _lines(summary: dict[str, Any], options: FitOptions, path: Path) -> list[str]:
+    from streamwood.trees.describe import number_text
+
+    trees = "one tree" if summary["trees"] == 1 else f"{summary['trees']:,} trees"
+    lines = [f"Fitted {trees} with {summary['leaves']:,} leaves on {summary['rows']:,} rows."]
+    if options.ccp_alpha == "auto":
+        lines.append(f"Validation chose --ccp-alpha {summary['ccp_alpha']:.6g}.")
+    method = "Out-of-bag" if summary["validation"] == "out_of_bag" else "Cross-validated"
+    if "accuracy" in summary:
+        lines.append(f"{method} accuracy: {summary['accuracy']:.2%}")
+    if "rmse" in summary:
+        lines.append(f"{method} RMSE: {number_text(summary['rmse'])}")
+    return [*lines, f"Saved {path} ({path.stat().st_size / 1024:,.0f} KiB)."]

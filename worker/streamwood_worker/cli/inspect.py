@@ -1,0 +1,40 @@
+"""`streamwood inspect`: what a saved model holds."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streamwood_worker.cli.options import JsonFlag
+from streamwood_worker.files.outputs import check_outputs, check_picture, writing
+from streamwood_worker.terminal import printable, tell
+
+
+def inspect(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file from fit, evaluate or export.")],
+    tree: Annotated[int, typer.Option(metavar="N", help="The tree to show, counted from 0.")] = 0,
+    depth: Annotated[int, typer.Option(min=1, metavar="N", help="Its levels to print and draw; JSON has all.")] = 4,
+    pruning_path: Annotated[bool, typer.Option("--pruning-path", help="Show its cost-complexity path too.")] = False,
+    plot: Annotated[Path | None, typer.Option(metavar="PNG", help="Draw it here.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show a saved model's size, fields and importances, and one of its trees."""
+    from streamwood.ensemble import Ensemble
+    from streamwood.trees.describe import outline
+    from streamwood_worker.inspection import meaning_of_values, report_lines, report_object
+
+    check_outputs([plot], [model])
+    if plot:
+        check_picture(plot)
+    report = report_object(Ensemble.load(model), tree, pruning_path)
+    lines = outline(report["tree"], depth)
+    if plot:
+        from streamwood.trees.picture import draw_tree
+
+        title = f"Tree {tree} of {model.name}" if report["trees"] > 1 else model.name
+        caption = f"{meaning_of_values(report)} Thicker branches carry more rows."
+        with writing(plot):
+            draw_tree(lines, report["tree_values"] == "parts", title, caption, plot)
+        tell(f"Drew {plot}.")
+    print(json.dumps(report) if as_json else "\n".join(map(printable, report_lines(report, lines))))

@@ -1,0 +1,93 @@
+"""The report that `streamwood inspect` gives. The text is made from the JSON object, so the two cannot disagree."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from streamwood.ensemble import Ensemble
+from streamwood.trees.describe import Line, as_text, describe_nodes, tree_at
+from streamwood.trees.pruning import WeakestLinks
+from streamwood_worker.terminal import listing
+
+Report = dict[str, Any]
+
+MOST_FIELDS = 40
+MOST_STEPS = 25
+BAR_WIDTH = 20
+
+
+def report_object(forest: Ensemble, index: int, with_path: bool) -> Report:
+    answers = "class_shares" if forest.settings.task == "classification" else "means"
+    trees = forest.trees
+    report = {
+        "target": forest.settings.target,
+        "task": forest.settings.task,
+        "classes": list(forest.classes),
+        "records_learned": forest.records_learned,
+        "trees": len(trees),
+        "leaves": sum((len(tree.nodes) + 1) // 2 for tree in trees),
+        "model_bytes": forest.size_bytes,
+        "limit_bytes": forest.limit_bytes,
+        "fields": [field._asdict() for field in forest.fields()],
+        "importances": forest.importances(),
+        "tree_index": index,
+        "tree_values": "parts" if forest.settings.ensemble == "boosting" else answers,
+        "tree": describe_nodes(forest, index),
+    }
+    if with_path:
+        report["pruning_path"] = [step._asdict() for step in WeakestLinks(tree_at(forest, index)).path()]
+    return report
+
+
+def report_lines(report: Report, lines: list[Line]) -> Iterator[str]:
+    classes = f"; classes {listing(report['classes'])}" if report["classes"] else ""
+    trees = "one tree" if report["trees"] == 1 else f"{report['trees']:,} trees"
+    yield f"Predicts {report['target']} ({report['task']}{classes})."
+    yield (
+        f"Learned {report['records_learned']:,} records into {trees} with {report['leaves']:,} leaves: "
+        f"{report['model_bytes'] / 1024:,.0f} KiB, for a limit of {report['limit_bytes'] / 1024:,.0f} KiB."
+    )
+    yield ""
+    yield from _field_lines(report)
+    yield ""
+    yield f"Tree {report['tree_index']}. {meaning_of_values(report)}"
+    yield from as_text(lines, report["tree_values"] == "parts")
+    if any(line.hidden_leaves for line in lines):
+        yield "--depth shows more levels."
+    if "pruning_path" in report:
+        yield ""
+        yield from _path_lines(report["pruning_path"])
+
+
+def meaning_of_values(report: Report) -> str:
+    if report["tree_values"] == "parts":
+        whole = "each class's log-odds" if report["task"] == "classification" else report["target"]
+        return f"Boosted trees add up: each node shows what this one adds to {whole}."
+    if report["tree_values"] == "means":
+        return f"Each node shows its rows' mean {report['target']}."
+    return f"Each node shows its rows' commonest values of {report['target']}."
+
+
+def _field_lines(report: Report) -> Iterator[str]:
+    shares = report["importances"]
+    fields = sorted(report["fields"], key=lambda field: -shares.get(field["name"], 0.0))
+    shown = fields[:MOST_FIELDS] + [field for field in fields[MOST_FIELDS:] if field["note"]][:MOST_FIELDS]
+    width = max(len(name) for name in ["field", *(field["name"] for field in shown)])
+    largest = max(shares.values(), default=0.0) or 1.0
+    yield f"{'field':{width}}  kind         missing  importance"
+    for field in shown:
+        share = shares.get(field["name"], 0.0)
+        remark = " ".join(filter(None, ["#" * round(BAR_WIDTH * share / largest), field["note"]]))
+        figures = f"{field['missing_share']:7.1%}  {share:10.1%}"
+        yield f"{field['name']:{width}}  {field['kind']:11}  {figures} {remark}".rstrip()
+    if len(fields) > len(shown):
+        yield f"... and {len(fields) - len(shown):,} less important fields; --json lists all."
+
+
+def _path_lines(path: list[dict[str, Any]]) -> Iterator[str]:
+    yield "Pruning path: a --ccp-alpha above a line's alpha leaves at most that many leaves."
+    yield f"{'alpha':>14}  {'leaf impurity':>14}  {'leaves':>8}"
+    for number, step in enumerate(path):
+        if number == 0 or number >= len(path) - MOST_STEPS:
+            yield f"{step['alpha']:14.6g}  {step['impurity']:14.6g}  {step['leaves']:8,}"
+        elif number == 1:
+            yield f"... {len(path) - MOST_STEPS - 1:,} more steps; --json lists all."
