@@ -1,8 +1,12 @@
 """`streamwood demo`: the real roles, in this process, on librdkafka's built-in cluster."""
 
 import json
+import signal
+import threading
 import time
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from itertools import takewhile
 from pathlib import Path
 from typing import Annotated
 
@@ -64,10 +68,27 @@ def demo(
     ):
         pipeline.wait_until_ready()
         started = time.monotonic()
-        with suppress(KeyboardInterrupt):  # the first Ctrl-C still gets the summary
-            watch(pipeline, pipeline.stream(records, seconds, rate))
-        pipeline.finish()
+        with _first_ctrl_c() as interrupted:
+            watch(pipeline, takewhile(lambda _: not interrupted.is_set(), pipeline.stream(records, seconds, rate)))
+        pipeline.catch_up()
         elapsed = time.monotonic() - started
         if not pipeline.total("records_learned_total"):
             raise FileError(f"None of the {pipeline.sent:,} rows could be learned. `streamwood evaluate` says why.")
+        pipeline.ask_the_final_model()
         print(json.dumps(summary_object(pipeline, elapsed)) if as_json else "\n".join(summary_lines(pipeline, elapsed)))
+
+
+@contextmanager
+def _first_ctrl_c() -> Iterator[threading.Event]:
+    """One Ctrl-C ends the stream between two records, and still gets the summary. A second ends the program."""
+    interrupted = threading.Event()
+
+    def interrupt(*_: object) -> None:
+        interrupted.set()
+        signal.signal(signal.SIGINT, usual)
+
+    usual = signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield interrupted
+    finally:
+        signal.signal(signal.SIGINT, usual)

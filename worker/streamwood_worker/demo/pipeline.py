@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
@@ -21,8 +21,9 @@ from streamwood_worker.runtime import Worker
 
 TICK_SECONDS = 0.02
 REQUEST_SECONDS = 0.2  # between sample requests
+FINAL_MODEL_SECONDS = 3.0
 PATIENCE_SECONDS = 60.0
-# The built-in cluster silently drops what is more than 5 MiB old, so the sender waits for the trainer.
+# The built-in cluster silently drops what is more than 5 MiB behind, so the sender waits for the trainer.
 MOST_UNREAD_BYTES = 1 << 20
 RECORD_OVERHEAD_BYTES = 20
 SAMPLES_KEPT = 5
@@ -57,9 +58,7 @@ class Pipeline:
         return int(sum(self._worker.metrics.values(f"streamwood_{metric}", **labels)))
 
     def wait_until_ready(self) -> None:
-        for _ in self._ticks("start"):
-            if not self._worker.unready():
-                return
+        self._wait("start", lambda: not self._worker.unready())
 
     def stream(self, records: Iterator[Record], seconds: float | None, rate: float | None) -> Iterator[None]:
         """Send until the records or the time run out. Yields now and then, for a view to be drawn."""
@@ -72,24 +71,36 @@ class Pipeline:
             self._tick()
             yield
 
-    def finish(self) -> None:
-        """Wait until all that was sent is learned, and the predictor has given some answers from a model."""
-        for _ in self._ticks("finish"):
-            if not self._unread_sizes:
-                if len(self.samples) == SAMPLES_KEPT or not self.total("records_learned_total"):
-                    return
-                self._ask()
+    def catch_up(self) -> None:
+        """Wait until the trainer has read all that was sent."""
+        self._wait("catch up", lambda: not self._unread_sizes)
+
+    def ask_the_final_model(self) -> None:
+        """A short file is learned before much is published. The last samples should not come from its first rows."""
+        since = time.monotonic()
+
+        def published_since() -> bool:
+            waited = time.monotonic() - since
+            if not self.samples:
+                return False
+            return min(self.samples[-1].answer["model"]["age_seconds"] + REQUEST_SECONDS, FINAL_MODEL_SECONDS) < waited
+
+        self._wait("publish a model", published_since)
+        answered = self.answered
+        for _ in range(SAMPLES_KEPT):
+            self._ask()
+        self._wait("answer", lambda: self.answered >= answered + SAMPLES_KEPT)
 
     def close(self) -> None:
         self._outbox.close()
         self._answers.close()
 
-    def _ticks(self, doing: str) -> Iterator[None]:
+    def _wait(self, to: str, done: Callable[[], bool]) -> None:
         deadline = time.monotonic() + PATIENCE_SECONDS
-        while time.monotonic() < deadline:
+        while not done():
+            if time.monotonic() > deadline:
+                raise ClusterError(f"The demo did not {to} within {PATIENCE_SECONDS:.0f} s. Try fewer --trees.")
             self._tick()
-            yield
-        raise ClusterError(f"The demo did not {doing} within {PATIENCE_SECONDS:.0f} s. Try fewer --trees.")
 
     def _tick(self) -> None:
         self._worker.check()

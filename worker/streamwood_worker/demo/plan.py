@@ -24,7 +24,7 @@ def generated(given: Given) -> tuple[WorkerSettings, Iterator[Record]]:
     if given.values.get("target", TARGETS[task]) != TARGETS[task]:
         raise SettingsError(f"target is {given.get('target')!r}, but there is no FILE. Name one, or leave target out.")
     settings = given.build(WorkerSettings, name="demo", task=task, target=TARGETS[task])
-    tell(f"Learning {settings.target!r} from made-up payments. The rule behind it flips every {FLIP_EVERY:,} records.")
+    tell(f"Learning {settings.target!r} from made-up payments, whose rule flips every {FLIP_EVERY:,} records.")
     return _fitted(settings, given), drifting_records(task, FLIP_EVERY, settings.seed)
 
 

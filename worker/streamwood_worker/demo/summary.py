@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from streamwood_worker.demo.pipeline import Pipeline
-from streamwood_worker.demo.view import sample_line
+from streamwood_worker.demo.view import request_text, sample_line
 from streamwood_worker.evaluation.report import score_lines
 
 
@@ -28,15 +28,13 @@ def summary_object(pipeline: Pipeline, seconds: float) -> dict[str, Any]:
 
 def summary_lines(pipeline: Pipeline, seconds: float) -> Iterator[str]:
     summary = summary_object(pipeline, seconds)
-    yield (
-        f"\nLearned {summary['rows']:,} records from Kafka in {seconds:.1f} s, with {summary['drifts']:,} drift(s), "
-        f"and answered {summary['answers']:,} requests."
-    )
+    yield f"\nLearned {summary['rows']:,} records from Kafka in {seconds:.1f} s, and answered {summary['answers']:,} requests."
+    yield f"Members detected {summary['drifts']:,} drift(s)."
     if summary["unlabelled"] or summary["rejected"]:
         yield f"{summary['unlabelled']:,} more had no label, and {summary['rejected']:,} went to the errors topic."
     if summary["scored"]:
         yield ""
         yield from score_lines(pipeline.scorer)
     yield "\nThe last answers:"
-    yield from (f"  {sample_line(sample)}" for sample in pipeline.samples)
-    yield "\nNext: `streamwood evaluate FILE --target FIELD` scores your data; `streamwood run` serves your cluster."
+    yield from (f"  {sample_line(sample):32}{request_text(sample)}"[:76] + " ..." for sample in pipeline.samples)
+    yield "\nNext: `streamwood evaluate FILE --target FIELD`, then `streamwood run`."

@@ -27,12 +27,13 @@ def watch(pipeline: Pipeline, ticks: Iterator[None]) -> None:
         for frame in _frames(pipeline, ticks, LINE_SECONDS):
             tell(f"{frame.seconds:3.0f} s  {frame.throughput}  " + ", ".join(map(" ".join, frame.scores)))
         return
-    trend: deque[float] = deque(maxlen=500)
+    trend: deque[float] = deque(maxlen=100)
     with Live(console=console, auto_refresh=False, transient=True) as live:
         for frame in _frames(pipeline, ticks, FRAME_SECONDS):
             if frame.headline is not None:
                 trend.append(frame.headline)
-            live.update(_panel(pipeline, frame, list(trend)[-max(1, console.width - 32) :]), refresh=True)
+            width = min(console.width - 3, 120)  # with room for the echo of ^C, which would otherwise wrap
+            live.update(_panel(pipeline, frame, list(trend), width), refresh=True)
 
 
 def sample_line(sample: Sample) -> str:
@@ -46,8 +47,12 @@ def sample_line(sample: Sample) -> str:
         )
         said = f"{value} ({low} to {high})"
     else:
-        said = f"{_shown(answer['prediction'])} ({max(answer['probabilities'].values()):.0%} sure)"
+        said = f"{_shown(answer['prediction'])} ({min(max(answer['probabilities'].values()), 0.99):.0%} sure)"
     return printable(said if sample.truth is None else f"{said}, truly {_shown(sample.truth)}")
+
+
+def request_text(sample: Sample) -> str:
+    return printable("  " + json.dumps(sample.request, ensure_ascii=False)[:300])
 
 
 class Frame:
@@ -78,31 +83,26 @@ def _frames(pipeline: Pipeline, ticks: Iterator[None], every: float) -> Iterator
             yield frames[-1]
 
 
-def _panel(pipeline: Pipeline, frame: Frame, trend: list[float]) -> Panel:
+def _panel(pipeline: Pipeline, frame: Frame, trend: list[float], width: int) -> Panel:
     scores = Table.grid(padding=(0, 1))
     (name, value), *baselines = frame.scores
     scores.add_row(Text(name, "bold"), Text(value, "bold", justify="right"))
     for name, value in baselines:
         scores.add_row(Text(name, "dim"), Text(value, "dim", justify="right"))
     answers = [
-        Text.assemble(
-            sample_line(sample).ljust(34),
-            ("  " + printable(json.dumps(sample.request)[:300]), "dim"),
-            no_wrap=True,
-            overflow="ellipsis",
-        )
+        Text.assemble(sample_line(sample).ljust(32), (request_text(sample), "dim"), no_wrap=True, overflow="ellipsis")
         for sample in pipeline.samples
     ]
     parts = Group(
         Text(frame.throughput),
         Text(f"\nThe last {pipeline.scorer.window:,} records, each predicted before it was learned", "cyan"),
         scores,
-        _trend(trend, pipeline.scorer.headline),
+        _trend(trend[-max(1, width - 28) :], pipeline.scorer.headline),
         Text(f"\nAnswers on {pipeline.settings.topic('predictions')}", "cyan"),
         *(answers or [Text("Waiting for the first published model", "dim")]),
     )
     title = Text(printable(f"Streamwood: predicting {pipeline.settings.target}"))
-    return Panel(parts, title=title, subtitle=f"{frame.seconds:.0f} s; Ctrl-C ends it")
+    return Panel(parts, width=width, title=title, subtitle=f"{frame.seconds:.0f} s; Ctrl-C ends it")
 
 
 def _trend(values: list[float], score: str) -> Text:
