@@ -28,8 +28,8 @@ def summary_object(pipeline: Pipeline, seconds: float) -> dict[str, Any]:
 
 def summary_lines(pipeline: Pipeline, seconds: float) -> Iterator[str]:
     summary = summary_object(pipeline, seconds)
-    yield f"\nLearned {summary['rows']:,} records from Kafka in {seconds:.1f} s, and answered {summary['answers']:,} requests."
-    yield f"Members detected {summary['drifts']:,} drift(s)."
+    yield f"\nLearned {summary['rows']:,} records from Kafka in {seconds:.1f} s."
+    yield f"Answered {summary['answers']:,} requests, and detected {summary['drifts']:,} drift(s)."
     if summary["unlabelled"] or summary["rejected"]:
         yield f"{summary['unlabelled']:,} more had no label, and {summary['rejected']:,} went to the errors topic."
     if summary["scored"]:
