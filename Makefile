@@ -1,0 +1,39 @@
+# Each command makes its own virtual environment. Only Python 3.11 or later is assumed.
+PYTHON ?= python3
+PORT ?= 19092
+PIP = -m pip --quiet --disable-pip-version-check
+
+.PHONY: demo test lint broker chaos bench
+
+demo: .venv-demo/ready  ## make demo [FILE=data.csv TARGET=column] [ARGS="--seconds 60"]
+	@.venv-demo/bin/streamwood demo $(if $(FILE),"$(FILE)") $(if $(TARGET),--target "$(TARGET)") $(ARGS)
+
+test: .venv/ready  ## unit tests, the model's again with bounds checks in the kernels, then real Kafka
+	.venv/bin/python -m pytest tests --ignore tests/integration
+	NUMBA_BOUNDSCHECK=1 .venv/bin/python -m pytest tests/model -m "not long"
+	.venv/bin/python -m pytest tests/integration
+
+lint: .venv/ready
+	.venv/bin/python -m ruff check .
+	.venv/bin/python -m ruff format --check .
+	.venv/bin/python -m mypy
+
+broker: .venv/ready  ## real Apache Kafka in the foreground, on 127.0.0.1 and fresh storage
+	@.venv/bin/python -m ops.broker --port $(PORT)
+
+chaos: .venv/ready
+	.venv/bin/python -m ops.chaos $(ARGS)
+
+bench: .venv-bench/ready  ## make bench [ONLY="speed accuracy"]
+	.venv-bench/bin/python -m ops.benchmarks $(ONLY)
+
+.venv-demo/ready: GROUP =
+.venv/ready: GROUP = --group dev
+.venv-bench/ready: GROUP = --group peers
+%/ready: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Streamwood needs Python 3.11 or later. Name one with: make PYTHON=python3.11")'
+	@echo "Installing into $*" >&2
+	@$(PYTHON) -m venv $*
+	@$*/bin/python $(PIP) install "pip>=25.1"
+	@$*/bin/python $(PIP) install --constraint constraints.txt --editable . $(GROUP)
+	@touch $@
