@@ -114,11 +114,11 @@ class Cluster:
         wanted = {Place(topic, partition): spec for partition in partitions}
         isolation = IsolationLevel.READ_UNCOMMITTED if uncommitted else IsolationLevel.READ_COMMITTED
 
-        def question(admin: AdminClient) -> Position:
+        def ask(admin: AdminClient) -> Position:
             asked = admin.list_offsets(wanted, isolation_level=isolation, request_timeout=self.timeout)
             return {place.partition: answer.result().offset for place, answer in asked.items()}
 
-        found = self._ask(question)
+        found = self.patiently(lambda: ask(self.admin))
         after_the_last_record = [partition for partition, offset in found.items() if offset < 0]
         if milliseconds is not None and after_the_last_record:
             found |= self.offsets(topic, "latest", after_the_last_record)
@@ -126,13 +126,14 @@ class Cluster:
 
     def members(self, group: str) -> list[tuple[str, list[int]]]:
         """Each member of a group: its client id, and the partitions that it holds."""
-        self.admin = self._client(AdminClient, {}, {})  # one that has outlived a restart would just time out
-        description = self._ask(
-            lambda admin: admin.describe_consumer_groups([group], request_timeout=self.timeout)[group].result()
-        )
+
+        def ask() -> Any:
+            admin = self._client(AdminClient, {}, {})  # one that has outlived a broker's restart would only time out
+            return admin.describe_consumer_groups([group], request_timeout=self.timeout)[group].result()
+
         return [
             (member.client_id, [place.partition for place in member.assignment.topic_partitions])
-            for member in description.members
+            for member in self.patiently(ask).members
         ]
 
     def deadline(self, extra: float = 0) -> Callable[[], bool]:
@@ -146,15 +147,15 @@ class Cluster:
 
         return expired
 
-    def _ask(self, question: Callable[[AdminClient], Answer]) -> Answer:
-        """Outlast an election. An admin client keeps what it knew of leaders for minutes, so each try has a new one."""
+    def patiently(self, attempt: Callable[[], Answer]) -> Answer:
+        """Outlast an election, or a coordinator that is still loading."""
         deadline = time.monotonic() + self.timeout
         while True:
             try:
-                return question(self.admin)
+                return attempt()
             except KafkaException as error:
                 raise_if_denied(error.args[0], f"using {self.settings.brokers}")
-                self.admin = self._client(AdminClient, {}, {})
+                self.admin = self._client(AdminClient, {}, {})  # the old one keeps what it knew of leaders for minutes
                 if time.monotonic() > deadline:
                     raise
                 time.sleep(0.1)

@@ -9,7 +9,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message
 from confluent_kafka import TopicPartition as Place
 
 from streamwood_worker.kafka.cluster import Position
-from streamwood_worker.kafka.failures import Cancelled, raise_if_lasting
+from streamwood_worker.kafka.failures import Cancelled
 from streamwood_worker.kafka.outbox import Outbox
 from streamwood_worker.kafka.tail import receive
 from streamwood_worker.roles.replies import Headers, Replies
@@ -32,7 +32,7 @@ class Predictor:
         self._joined = False
         self._give_up_at = float("inf")
         self._outbox = Outbox(self._cluster, self._out_of_time)
-        self._mark_start()
+        self._cluster.patiently(self._mark_start)
 
     def run(self) -> None:
         stop, replies = self._context.supervisor.stop, Replies(self._context.settings)
@@ -70,8 +70,9 @@ class Predictor:
             if all(place.offset < 0 for place in known):
                 try:
                     consumer.commit(offsets=[Place(topic, *place) for place in start.items()], asynchronous=False)
-                except KafkaException as error:  # the group has a member by now, which has done the same
-                    raise_if_lasting(error.args[0], f"marking the start of {topic}")
+                except KafkaException as error:
+                    if error.args[0].code() != KafkaError.UNKNOWN_MEMBER_ID:  # another has joined, having done this
+                        raise
 
     def _take_newest_model(self) -> None:
         served = self._context.served.current

@@ -9,10 +9,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from streamwood.errors import ModelFileError
+from streamwood.storage.envelope import FORMAT
 from streamwood_worker.kafka.transactions import Record
 from streamwood_worker.snapshots.manifest import Identity, LaterFormatError, Manifest
 
-FORMAT = 1
 FORMAT_HEADER = "streamwood-format"  # outside the manifest, so that it can be read whatever becomes of the encoding
 CHUNK_BYTES = 900_000  # fits a broker's default limit
 _KEY = re.compile(rb"\d{1,9}/([01])/(manifest|\d{1,9})")
@@ -63,7 +63,7 @@ def records_of(topic: str, manifest: Manifest, data: bytes) -> Iterator[Record]:
 def manifest_in(message: Any) -> Manifest | Damage | None:
     """None for a message that is not a manifest."""
     written_as = dict(message.headers() or ()).get(FORMAT_HEADER) or b""
-    if written_as.isdigit() and written_as != b"%d" % FORMAT:
+    if written_as.isdigit() and int(written_as[:9]) > FORMAT:
         raise LaterFormatError(f"{message.topic()} holds format {written_as[:9].decode()}, and we read format {FORMAT}")
     key = _KEY.fullmatch(message.key() or b"")
     if not key or key[2] != b"manifest":

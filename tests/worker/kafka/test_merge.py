@@ -1,0 +1,60 @@
+import random
+
+import pytest
+
+from streamwood_worker.kafka.merge import PATIENCE_SECONDS, Lane, Merge
+from tests.worker.messages import message
+
+
+def merge_of(*ends):
+    merge = Merge()
+    merge.lanes.update({partition: Lane(0, end) for partition, end in enumerate(ends)})
+    return merge
+
+
+def times(messages):
+    return [each.timestamp()[1] for each in messages]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_backlog_comes_out_sorted_however_it_arrives(seed):
+    draw = random.Random(seed)
+    backlog = [[], [], [], []]  # the last stays empty
+    for time in range(300):
+        partition = draw.randrange(3)
+        backlog[partition].append(message(len(backlog[partition]), partition=partition, timestamp=time))
+    merge, taken = merge_of(*map(len, backlog)), []
+    for _ in range(2000):
+        partition = draw.randrange(3)
+        lane = merge.lanes[partition]
+        if fetched := backlog[partition][lane.fetched : lane.fetched + draw.randint(1, 40)]:
+            lane.add(fetched)
+        taken += merge.take(draw.randint(1, 50), now=0)
+        assert sum(lane.position for lane in merge.lanes.values()) == len(taken)
+    assert times(taken) == list(range(300))
+
+
+def test_a_partition_keeps_its_own_order_whatever_its_timestamps():
+    merge = merge_of(3, 1)
+    merge.lanes[0].add([message(offset, timestamp=time) for offset, time in enumerate([5, 1, 9])])
+    merge.lanes[1].add([message(0, partition=1, timestamp=7)])
+    assert times(merge.take(10, now=0)) == [5, 1, 7, 9]
+
+
+@pytest.mark.parametrize("silent_end", [None, 10])
+def test_a_silent_partition_is_waited_for_once_and_not_for_ever(silent_end):
+    merge = merge_of(1, silent_end)
+    merge.lanes[0].add([message(0)])
+    assert merge.take(10, now=0) == merge.take(10, now=PATIENCE_SECONDS - 1) == []
+    assert len(merge.take(10, now=PATIENCE_SECONDS)) == 1
+    merge.lanes[0].add([message(1)])
+    assert len(merge.take(10, now=PATIENCE_SECONDS)) == 1
+
+
+def test_the_position_passes_markers_only_after_the_records_before_them():
+    lane = Lane(0)
+    lane.add([message(0), message(1)])
+    lane.skip_to(5)
+    assert lane.position == 0
+    lane.messages.clear()
+    assert lane.position == 5
