@@ -32,7 +32,11 @@ class ContainerBroker:
         port = port or free_port()
         self.address = f"{HOST}:{port}"
         service = services()["kafka"]
-        changes = {"advertised.listeners": f"PLAINTEXT://localhost:19092,HOST://{self.address}", **(properties or {})}
+        changes = {
+            "advertised.listeners": f"PLAINTEXT://localhost:19092,HOST://{self.address}",
+            "log.retention.bytes": "-1",  # the cap is for the sample stream
+            **(properties or {}),
+        }
         variables = {f"KAFKA_{key.upper().replace('.', '_')}": value for key, value in changes.items()}
         self._container = (
             DockerContainer(service["image"])

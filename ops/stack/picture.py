@@ -47,14 +47,14 @@ def draw(stack: Stack, times: Timeline) -> Figure:
     plot(shifts, f'streamwood_field_shift{{{requests}, field="{SHIFTED_FIELD}"}}', SHIFTED_FIELD, PURPLE, width=2.2)
     plot(shifts, f'streamwood_field_shift{{{requests}, field!="{SHIFTED_FIELD}"}}', "the other fields", GREY, width=1)
     shifts.set_title("Shift in the requests' fields (needs no labels)", loc="left", fontsize=10)
-    shifts.set_xlabel(f"seconds, at {RECORDS_PER_SECOND} generated records a second; plotted from Prometheus")
+    shifts.set_xlabel(f"seconds, at {RECORDS_PER_SECOND} generated records a second; Prometheus data, drawn with matplotlib")
     shifts.set_xlim(0, times.end - times.start)
 
     events = {times.flip: (quality, "the concept flips"), times.shift: (shifts, f"amounts rise {SHIFT_FACTOR}-fold")}
     for at, (axes, text) in events.items():
         place = (at - times.start, 0.62)
         axes.annotate(text, place, (-5, 0), ("data", "axes fraction"), "offset points", ha="right", style="italic")
-    for axes, corner in ((quality, "lower right"), (drifts, "upper left"), (shifts, "upper left")):
+    for axes, corner in ((quality, "center right"), (drifts, "upper left"), (shifts, "upper left")):
         for at in events:
             axes.axvline(at - times.start, color="black", linewidth=0.8, linestyle=":")
         axes.spines[["top", "right"]].set_visible(False)

@@ -47,7 +47,7 @@ def main() -> None:
     while True:
         minutes = (time.monotonic() - start) / 60
         producer.flipped = 2 <= minutes % 20 < 12
-        producer.shifted = 4 <= minutes % 60 < 11
+        producer.shifted = 7 <= minutes % 60 < 15
         producer.tick()
 
 

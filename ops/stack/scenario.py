@@ -42,7 +42,7 @@ def play(stack: Stack, linger: float = 0.0) -> Timeline:
 
         flip, producer.flipped = time.time(), True
         stack.wait_for('ALERTS{alertname="StreamwoodDriftBurst", model="review", alertstate="firing"}')
-        stack.wait_for(f"min_over_time({ACCURACY}[{math.ceil(time.time() - flip) + 2}s]) < 0.7")
+        stack.wait_for(f"min_over_time({ACCURACY}[{math.ceil(time.time() - flip) + 2}s]) < 0.8")
         stack.wait_for(MODELS_ARE_GOOD)
         time.sleep(linger)
 

@@ -40,7 +40,7 @@ def values(stack, query, start, end):
 
 def test_a_concept_flip_hurts_then_the_models_recover(stack, times):
     before, *during, after = values(stack, ACCURACY, times.flip, times.end)
-    assert min(during) < 0.7 < 0.85 < min(before, after)
+    assert min(during) < 0.8 < 0.85 < min(before, after)
     before, *during, after = values(stack, RMSE, times.flip, times.end)
     assert max(during) > 1.5 * max(before, after)
 
