@@ -1,0 +1,88 @@
+"""What surrounds the model in `evaluate`: reading a CSV, scoring, and the memory of a file ten times as long.
+
+python -m ops.benchmarks.files [--rows 100000]
+
+The limit for reading is Python's csv module cutting the same file into text cells, which converts nothing.
+"""
+
+import argparse
+import csv
+import gzip
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+
+import duckdb
+
+from ops.benchmarks.streams import DATA, read_stream
+from ops.rig.bench import print_table
+from streamwood.ensemble import Ensemble
+from streamwood.scoring.scorer import Scorer
+from streamwood_worker.files.batches import labelled_batches
+from streamwood_worker.files.dialect import Dialect
+from streamwood_worker.files.source import Source
+
+
+def cpu_seconds(work: Callable[[], Iterable[object]]) -> float:
+    """The best of three runs of `work` to its end."""
+    times = []
+    for _ in range(3):
+        started = time.process_time()
+        for _ in work():
+            pass
+        times.append(time.process_time() - started)
+    return min(times)
+
+
+def costs(name: str) -> list[str]:
+    stream, path = read_stream(name), DATA / f"{name}.csv.gz"
+    settings = stream.settings()
+
+    def cells() -> Iterable[object]:
+        with gzip.open(path, "rt", newline="") as text:
+            yield from csv.reader(text)
+
+    def batches() -> Iterable[object]:
+        return labelled_batches(Source(path, Dialect()), settings)
+
+    forest = Ensemble(settings)
+    outcomes = [forest.learn(batch).outcomes for batch in labelled_batches(Source(path, Dialect()), settings)]
+    bare, ours, scoring = map(cpu_seconds, (cells, batches, partial(map, Scorer(settings).add, outcomes)))
+    per_row = (f"{seconds / len(stream.records) * 1e6:.2f}" for seconds in (ours, scoring))
+    return [name, f"{ours / bare:.1f}", *per_row]
+
+
+def peak_mib(folder: Path, suffix: str, rows: int) -> float:
+    path = folder / f"{rows}.{suffix}"
+    duckdb.sql(f"COPY (SELECT random() a, random() b, 'c' || (range % 9) c, a > b y FROM range({rows})) TO '{path}'")
+    command = [sys.executable, "-m", "streamwood_worker", "evaluate", str(path), "--target=y", "--model-memory-mb=1"]
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"evaluate failed on {path.name}")
+    return usage.ru_maxrss / 1024
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=100_000)
+    rows = parser.parse_args().rows
+
+    peaks = []
+    with tempfile.TemporaryDirectory() as folder:  # first: a child's peak starts from its parent's size
+        for suffix in ("csv.gz", "jsonl", "parquet"):
+            short, long = (peak_mib(Path(folder), suffix, count) for count in (rows, 10 * rows))
+            peaks.append([suffix, f"{short:.0f}", f"{long:.0f}", f"{long / short:.2f}"])
+    print_table(["evaluate on", f"peak MiB, {rows:,} rows", f"{10 * rows:,} rows", "ratio"], peaks)
+    print()
+    header = ["stream", "file to matrix / bare csv", "file to matrix, µs a row", "scoring, µs a row"]
+    print_table(header, [costs(name) for name in ("elec", "adult", "letter", "gas_prefix", "california")])
+
+
+if __name__ == "__main__":
+    main()
