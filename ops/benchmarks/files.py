@@ -8,7 +8,6 @@ The limit for reading is Python's csv module cutting the same file into text cel
 import argparse
 import csv
 import gzip
-import os
 import subprocess
 import sys
 import tempfile
@@ -26,6 +25,14 @@ from streamwood.scoring.scorer import Scorer
 from streamwood_worker.files.batches import labelled_batches
 from streamwood_worker.files.dialect import Dialect
 from streamwood_worker.files.source import Source
+
+# The command reports its own peak, since the one that its parent is told starts from the parent's size.
+WITH_PEAK = """
+import atexit
+from streamwood_worker.cli.app import main
+atexit.register(lambda: print(open("/proc/self/status").read()))
+main()
+"""
 
 
 def cpu_seconds(work: Callable[[], Iterable[object]]) -> float:
@@ -59,13 +66,11 @@ def costs(name: str) -> list[str]:
 
 def peak_mib(folder: Path, suffix: str, rows: int) -> float:
     path = folder / f"{rows}.{suffix}"
-    duckdb.sql(f"COPY (SELECT random() a, random() b, 'c' || (range % 9) c, a > b y FROM range({rows})) TO '{path}'")
-    command = [sys.executable, "-m", "streamwood_worker", "evaluate", str(path), "--target=y", "--model-memory-mb=1"]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"evaluate failed on {path.name}")
-    return usage.ru_maxrss / 1024
+    table = f"SELECT random() a, random() b, 'c' || (range % 9) c FROM range({rows})"
+    duckdb.sql(f"COPY (SELECT *, a > b y FROM ({table})) TO '{path}'")
+    command = [sys.executable, "-c", WITH_PEAK, "evaluate", str(path), "--target=y", "--model-memory-mb=1"]
+    status = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
 
 def main() -> None:
@@ -74,7 +79,7 @@ def main() -> None:
     rows = parser.parse_args().rows
 
     peaks = []
-    with tempfile.TemporaryDirectory() as folder:  # first: a child's peak starts from its parent's size
+    with tempfile.TemporaryDirectory() as folder:
         for suffix in ("csv.gz", "jsonl", "parquet"):
             short, long = (peak_mib(Path(folder), suffix, count) for count in (rows, 10 * rows))
             peaks.append([suffix, f"{short:.0f}", f"{long:.0f}", f"{long / short:.2f}"])
