@@ -7,7 +7,9 @@ from streamwood import sklearn as adapters
 from tests.model.samples import trips
 
 EXPECTED_FAILURES = {
-    "check_sample_weight_equivalence_on_dense_data": "A heavy row is drawn once; its copies are drawn separately."
+    "check_sample_weight_equivalence_on_dense_data": (
+        "A heavy row is sampled once and its copies separately; the check also reorders rows, which streams heed."
+    )
 }
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from streamwood.ensemble import Ensemble
-from streamwood.trees.describe import Line, as_text, describe_nodes, tree_at
+from streamwood.trees.describe import Line, as_text, count_leaves, describe_nodes, tree_at
 from streamwood.trees.pruning import WeakestLinks
 from streamwood_worker.terminal import listing
 
@@ -24,7 +24,7 @@ def report_object(forest: Ensemble, index: int, with_path: bool) -> Report:
         "classes": list(forest.classes),
         "records_learned": forest.records_learned,
         "trees": len(trees),
-        "leaves": sum((len(tree.nodes) + 1) // 2 for tree in trees),
+        "leaves": count_leaves(trees),
         "model_bytes": forest.size_bytes,
         "limit_bytes": forest.limit_bytes,
         "fields": [field._asdict() for field in forest.fields()],

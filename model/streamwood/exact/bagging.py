@@ -1,6 +1,6 @@
 """A random forest (Breiman, 2001), and the predictions for rows that its trees did not see."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from typing import NamedTuple
 
@@ -55,17 +55,18 @@ class Grower:
 
 
 def held_out_predictions(
-    grown: Iterable[Grown], matrix: NDArray[np.float64], outputs: int, pool: Executor
+    grown: Sequence[Grown], matrix: NDArray[np.float64], pool: Executor, threads: int
 ) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
     """Which rows some tree did not see, and for those the average answer of such trees."""
-    sums, votes = np.zeros((len(matrix), outputs)), np.zeros(len(matrix))
+    sums, votes = np.zeros((len(matrix), grown[0].tree.values.shape[1])), np.zeros(len(matrix))
 
-    def answer(each: Grown) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
-        rows = np.flatnonzero(each.unseen)
-        return rows, tree_values(each.tree, matrix[rows])
+    def add_up(share: NDArray[np.intp]) -> None:
+        for tree, unseen in grown:
+            rows = share[unseen[share]]
+            sums[rows] += tree_values(tree, matrix[rows])
+            votes[rows] += 1
 
-    for rows, values in pool.map(answer, grown):
-        sums[rows] += values
-        votes[rows] += 1
+    # Threads share out rows, not trees, so each row's answers are added in the same order however many there are.
+    list(pool.map(add_up, np.array_split(np.arange(len(matrix)), threads)))
     covered = votes > 0
     return covered, sums[covered] / votes[covered, np.newaxis]

@@ -35,7 +35,7 @@ def grow_tree(columns: Columns, sample: Sample, rules: Rules, random: np.random.
     rows = np.flatnonzero(sample.weights > 0)
     most_leaves = max(min(len(rows) // rules.min_samples_leaf, rules.max_leaf_nodes), 1)
     capacity = 2 * most_leaves - 1
-    tree = Tree(np.zeros(capacity, NODE), np.zeros((capacity, sample.outputs)))
+    tree = Tree(np.empty(capacity, NODE), np.empty((capacity, sample.outputs)))  # pages never written cost nothing
     sums = count_sums(rules.criterion, sample.outputs)
     work = Workspace(
         targets=np.empty(len(rows)),
@@ -49,9 +49,11 @@ def grow_tree(columns: Columns, sample: Sample, rules: Rules, random: np.random.
         counters=np.empty(1 << MAX_DIGIT_BITS, np.int64),
         features=np.arange(len(columns.ranks)),
     )
-    pending = Pending(*np.zeros((3, capacity), np.int64))
+    pending = Pending(*np.empty((3, capacity), np.int64))
     size = _grow(columns, sample, rows, rules, work, random, tree, pending)
-    return Tree(tree.nodes[:size].copy(), tree.values[:size].copy())
+    for array in tree:
+        array.resize((size, *array.shape[1:]), refcheck=False)
+    return tree
 
 
 def is_compiled() -> bool:
@@ -73,7 +75,7 @@ def _grow(
     nodes = tree.nodes
     best_first = rules.max_leaf_nodes < len(rows)  # otherwise the order is free, and depth first keeps rows in cache
     frontier = [(0.0, 0, 0) for _ in range(0)]  # (priority, node, feature); spelt so that numba can infer the type
-    pending.end[0] = len(rows)
+    pending.start[0], pending.end[0], nodes[0]["depth"] = 0, len(rows), 0
     examined, size = 0, 1
     while True:
         for node in range(examined, size):
@@ -118,7 +120,7 @@ def _summarise(sample: Sample, rows: NDArray[np.int64], criterion: int, work: Wo
 
     leaf = tree.nodes[node]
     leaf["feature"], leaf["slot"], leaf["missing"] = LEAF, NO_SLOT, MISSING_BOTH
-    leaf["weight"] = weight
+    leaf["threshold"], leaf["categorical"], leaf["left"], leaf["weight"] = 0.0, 0, 0, weight
     leaf["impurity"] = uncut_cost(work.total, criterion) / weight if mixed else 0.0
     for output in range(sample.outputs):
         tree.values[node, output] = centre if is_regression(criterion) else work.total[FIRST_CLASS + output] / weight

@@ -71,7 +71,8 @@ def fit_exact(
 
     # Where every tree learns from every row, other trees are grown just to be judged.
     folded = 0 if grower.leaves_rows_out or len(whole.targets) < FOLDS else max(settings.trees, FOLDS)
-    pool = ThreadPoolExecutor(threads or numba.config.NUMBA_DEFAULT_NUM_THREADS)
+    threads = threads or numba.config.NUMBA_DEFAULT_NUM_THREADS
+    pool = ThreadPoolExecutor(threads)
     try:
         jobs = [pool.submit(grower.bagged, number) for number in range(settings.trees)]
         jobs += [pool.submit(grower.folded, number) for number in range(folded)]
@@ -83,7 +84,7 @@ def fit_exact(
 
         def held_out(trees: list[Tree]) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
             pairs = [Grown(tree, each.unseen) for tree, each in zip(trees, grown[judged], strict=True)]
-            return held_out_predictions(pairs, table.matrix, whole.outputs, pool)
+            return held_out_predictions(pairs, table.matrix, pool, threads)
 
         def loss(trees: list[Tree]) -> float:
             rows, values = held_out(trees)

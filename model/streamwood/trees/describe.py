@@ -42,6 +42,10 @@ def tree_at(ensemble: Ensemble, index: int) -> Tree:
     return trees[index]
 
 
+def count_leaves(trees: list[Tree]) -> int:
+    return sum((len(tree.nodes) + 1) // 2 for tree in trees)
+
+
 def describe_nodes(ensemble: Ensemble, index: int) -> list[Node]:
     tree = tree_at(ensemble, index)
     return [

@@ -119,3 +119,16 @@ def test_bad_options(options, message):
 def test_nothing_to_fit(data, message):
     with pytest.raises(StreamwoodError, match=message):
         Forest("y", "regression").fit(data)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_extreme_values_give_a_model_that_loads_and_learns(task, tmp_path):
+    random = np.random.default_rng(0)
+    choices = {"x": [-1.7e308, 5e-324, 1.7e308, None], "y": [-1e18, 1e-300, 1e18], "w": [1e-300, 1, 1e12]}
+    rows = [{name: values[random.integers(len(values))] for name, values in choices.items()} for _ in range(200)]
+    forest = Forest("y", task, weight_field="w", trees=5)
+    forest.fit(rows, ccp_alpha="auto" if task == "regression" else 0)
+    forest.save(tmp_path / "model")
+    forest = Forest.load(tmp_path / "model")
+    forest.learn(rows)
+    assert np.isfinite(forest.predict(rows) if task == "regression" else forest.predict_proba(rows)).all()

@@ -65,6 +65,7 @@ def test_it_says_what_it_skipped_and_what_import_would_cut(fit, tmp_path):
     run = fit("--model-memory-mb", 0.5)
     assert "30 trees" in run.out and "600 rows" in run.out and "Out-of-bag RMSE" in run.out
     assert "data row 601" in run.err and "1 rows with no 'minutes'" in run.err and "--model-memory-mb" in run.err
+    assert "--model-memory-mb" not in fit().err
 
 
 @pytest.mark.parametrize(

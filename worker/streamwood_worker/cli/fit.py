@@ -50,6 +50,7 @@ def fit(
     """Fit a random forest of exact trees, or one tree, on a whole file. Needs no Kafka."""
     from streamwood.exact.fitting import exact_settings
     from streamwood.table import Table
+    from streamwood.trees.describe import count_leaves
     from streamwood_worker.files.batches import labelled_batches
     from streamwood_worker.files.source import Source
     from streamwood_worker.files.survey import settings_for
@@ -79,20 +80,21 @@ def fit(
     forest, report = _fit_with_progress(table, options, threads)
     with writing(model_out):
         forest.save(model_out)
+    leaves = count_leaves(forest.trees)
     summary = {
         "task": settings.task,
         **{name: value for name, value in dataclasses.asdict(report).items() if value is not None},
         "rejected": len(table.rejected),
         "unlabelled": table.unlabelled,
         "trees": settings.trees,
-        "leaves": sum((len(tree.nodes) + 1) // 2 for tree in forest.trees),
+        "leaves": leaves,
         "model_bytes": forest.size_bytes,
     }
     print(json.dumps(summary) if as_json else "\n".join(_lines(summary, options, model_out)))
-    if forest.size_bytes > forest.limit_bytes:
+    if (kept := count_leaves(forest.split(1)[0].trees)) < leaves:
         tell(
-            f"The model is larger than model_memory_mb ({settings.model_memory_mb:g}), so its weakest splits will go "
-            "when it is imported or learns more. Fit with a larger --model-memory-mb to keep them."
+            f"To learn on within model_memory_mb ({settings.model_memory_mb:g}), as after an import, it would keep its "
+            f"strongest {kept:,} leaves. Fit with a larger --model-memory-mb to keep more."
         )
 
 
