@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
+from ops.benchmarks.exact import TASKS, compare
 from streamwood.trees.pruning import WeakestLinks, prune
 from tests.datasets import data_file
 from tests.model.exact.growing import assert_same_tree, grow
@@ -65,3 +66,11 @@ def test_the_golf_path():
     alphas = [step.alpha for step in WeakestLinks(grow(matrix, targets)).path()]
     assert alphas[-4:] == pytest.approx([7.467, 19.703, 23.810, 72.562], abs=5e-4)
     assert alphas == pytest.approx(their_tree("variance").cost_complexity_pruning_path(matrix, targets).ccp_alphas)
+
+
+@pytest.mark.parametrize("name", ["letter", "california"])
+def test_the_forest_scores_within_one_percent(name):
+    """A small form of ops/benchmarks/exact.py, which has all four data sets and the times."""
+    frame = pd.read_csv(data_file(f"{name}.csv.gz"))
+    ours, theirs, *_ = compare(frame, TASKS[name], trees=20, threads=2, seed=0)
+    assert ours >= 0.99 * theirs if TASKS[name] == "classification" else ours <= 1.01 * theirs

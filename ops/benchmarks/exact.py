@@ -1,0 +1,83 @@
+"""The exact forest beside scikit-learn's: held-out score and fitting time, with the same settings and threads.
+
+    python -m ops.benchmarks.exact [--trees 100] [--threads 1 2] [--repeats 3]
+
+Our time is all of `Forest.fit` on a data frame: reading it, growing, and the out-of-bag score. scikit-learn is handed
+a ready float32 matrix and scores nothing. Its text columns are given codes, which is its faster form, and also one-hot
+encoded; it is credited with the better score and the shorter time of the two.
+"""
+
+import argparse
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.metrics import accuracy_score, root_mean_squared_error
+
+from ops.benchmarks.streams import DATA
+from streamwood import Forest
+
+TASKS = {"letter": "classification", "adult": "classification", "fried": "regression", "california": "regression"}
+MAX_FEATURES = {"classification": "sqrt", "regression": 0.5}
+TRAINING_SHARE = 0.75
+
+
+def seconds(work: Callable[..., object], *arguments: object) -> float:
+    start = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - start
+
+
+def encodings(inputs: pd.DataFrame) -> list[Any]:
+    text = inputs.select_dtypes(exclude="number")
+    codes = inputs.assign(**{name: pd.factorize(column)[0] for name, column in text.items()})
+    return [form.to_numpy(np.float32) for form in ([codes, pd.get_dummies(inputs)] if len(text.columns) else [codes])]
+
+
+def compare(frame: pd.DataFrame, task: Any, trees: int, threads: int, seed: int) -> tuple[float, float, float, float]:
+    """Our score and theirs, then our time and theirs, on one random split."""
+    frame = frame.sample(frac=1, random_state=seed)
+    inputs, targets, cut = frame.iloc[:, :-1], frame.iloc[:, -1].to_numpy(), int(len(frame) * TRAINING_SHARE)
+    classifies = task == "classification"
+    score, best = (accuracy_score, max) if classifies else (root_mean_squared_error, min)
+
+    ours = Forest(frame.columns[-1], task, trees=trees, max_features=MAX_FEATURES[task], threads=threads, seed=seed)
+    our_time = seconds(ours.fit, frame[:cut])
+    kind = RandomForestClassifier if classifies else RandomForestRegressor
+    their_scores, their_times = [], []
+    for matrix in encodings(inputs):
+        theirs = kind(trees, max_features=MAX_FEATURES[task], n_jobs=threads, random_state=seed)
+        their_times.append(seconds(theirs.fit, matrix[:cut], targets[:cut]))
+        their_scores.append(score(targets[cut:], theirs.predict(matrix[cut:])))
+    return score(targets[cut:], ours.predict(inputs[cut:])), best(their_scores), our_time, min(their_times)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--trees", type=int, default=100)
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--repeats", type=int, default=3)
+    options = parser.parse_args()
+
+    print("| data | threads | score | ours | scikit-learn | ours / theirs | our fit (s) | theirs (s) | times as fast |")
+    print("|---|--:|---|--:|--:|--:|--:|--:|--:|")
+    for name, task in TASKS.items():
+        frame = pd.read_csv(DATA / f"{name}.csv.gz")
+        compare(frame[:200], task, 2, 1, 0)  # compiles, and warms both sides
+        for threads in options.threads:
+            runs = [compare(frame, task, options.trees, threads, seed) for seed in range(options.repeats)]
+            ours, theirs, our_time, their_time = map(statistics.mean, zip(*runs, strict=True))
+            print(
+                f"| {name} | {threads} | {'accuracy' if task == 'classification' else 'RMSE'} | {ours:.5g} "
+                f"| {theirs:.5g} | {ours / theirs:.4f} | {our_time:.2f} | {their_time:.2f} "
+                f"| {their_time / our_time:.1f} |",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()
