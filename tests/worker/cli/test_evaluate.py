@@ -81,6 +81,10 @@ def test_a_saved_model_goes_on_where_it_stopped_and_keeps_its_settings(payments_
     run_cli("evaluate", tmp_path / "1.csv", "--target", "review", *SMALL, "--model-out", resumed)
     assert run_cli("evaluate", tmp_path / "2.csv", "--model", resumed, "--model-out", resumed).code == 0
     assert resumed.read_bytes() == at_once.read_bytes()
+    assert (
+        run_cli("evaluate", whole, "--model", resumed, "--positive-class", "false", "--json").json["positive_class"]
+        == "false"
+    )
     assert "trees is 10, not 20" in run_cli("evaluate", whole, "--model", resumed, "--trees", 20).err
 
 
@@ -98,6 +102,14 @@ def test_rows_that_cannot_be_learned_are_counted_and_named(tmp_path, delay):
         ("4", "d", "2.5", False),
         ("5", "e", "-3.5", False),
     ]
+
+
+def test_settings_that_name_nothing_in_the_file_are_pointed_out(payments_csv):
+    flags = ("--ignore", "id,card,contry", "--class-weight", "True=5")
+    warnings = run_cli("evaluate", payments_csv(rows=50)[0], "--target", "review", *flags).err.split("Warning: ")[1:]
+    assert len(warnings) == 2
+    assert "'contry' in ignore matches no field. The nearest are 'country'" in warnings[0]
+    assert "the class 'True'" in warnings[1]
 
 
 def test_the_plot_takes_any_name_and_changes_no_score(payments_csv, tmp_path):

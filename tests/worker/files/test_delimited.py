@@ -113,6 +113,11 @@ def test_cells_that_only_look_special_are_kept(read):
     assert len(records) == 303
 
 
+def test_a_header_may_start_with_an_empty_name_or_a_brace(read):
+    assert read(",y\n0,a\n") == [{"column0": 0, "y": "a"}]
+    assert read("{x},y\n0,a\n") == [{"{x}": 0, "y": "a"}]
+
+
 def test_a_row_of_totals_is_pointed_out(read, capsys):
     read(CLEAN + "Total,,,1227.75,\n")
     assert "If it holds totals" in capsys.readouterr().err

@@ -6,12 +6,14 @@ import pytest
 
 from streamwood_worker.files.dialect import Dialect, FileError
 from streamwood_worker.files.source import Source
+from streamwood_worker.kafka.wire import encode_json
 
 RECORD = {"zip": "02134", "price": 12.5, "gap": None, "day": "2026-01-02", "card": {"age": 3}, "tags": [1], 'a"b': True}
 
 
 def read(path):
-    return [record for records in Source(path, Dialect()).batches() for record in records]
+    """As `produce` would send them: NaN becomes null."""
+    return [json.loads(encode_json(record)) for records in Source(path, Dialect()).batches() for record in records]
 
 
 def write_parquet(path, query):
@@ -27,8 +29,8 @@ def test_json_lines_keep_each_records_own_shape(tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "line"),
-    [('{"a": 1}\n{"a": \n', 2), ('{"a": 1}\n\n7\n', 3), ('[\n{"a": 1}]', 1), ('{"a":' * 9999, 1)],
-    ids=["cut", "number", "array", "deep"],
+    [('{"a": 1}\n{"a": \n', 2), ('{"a": 1}\n\n7\n', 3), ('[\n{"a": 1}]', 1), ('{"a": "\\ud800"}', 1)],
+    ids=["cut", "number", "array", "half a surrogate pair"],
 )
 def test_a_line_that_is_no_object_is_named(tmp_path, text, line):
     (tmp_path / "a.json").write_text(text)

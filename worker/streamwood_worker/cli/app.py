@@ -1,5 +1,6 @@
 """The `streamwood` program: its commands, and how it ends when the input is bad."""
 
+import io
 import sys
 from collections.abc import Callable, Sequence
 from typing import Annotated
@@ -66,6 +67,8 @@ def build_app() -> typer.Typer:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command. Always ends in `SystemExit`; typer keeps Ctrl-C and a closed pipe quiet."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # answers are JSON, whatever the locale
     try:
         build_app()(args=arguments, prog_name="streamwood")
     except StreamwoodError as error:

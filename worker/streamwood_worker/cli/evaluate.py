@@ -37,14 +37,14 @@ def evaluate(
     check_outputs([predictions_out, plot, model_out], [file])  # a model may replace the one that it grew from
     if plot:
         check_picture(plot)
-    forest, source = open_forest_and_source(file, dialect, given, model)
+    forest, settings, source = open_forest_and_source(file, dialect, given, model)
     load_kernels()
 
     history = History() if plot else None
-    evaluation = Evaluation(forest, delay, history)
+    evaluation = Evaluation(forest, settings, delay, history)
     steps = evaluation.run(source.batches())
     if predictions_out:
-        write_predictions(steps, forest.settings, predictions_out)
+        write_predictions(steps, settings, predictions_out)
     else:
         for _ in steps:
             pass
@@ -57,5 +57,5 @@ def evaluate(
         from streamwood_worker.evaluation.plot import draw
 
         with writing(plot):
-            draw(history, evaluation.scorer, f"Predicting {forest.settings.target} in {file.name}", plot)
+            draw(history, evaluation.scorer, f"Predicting {settings.target} in {file.name}", plot)
     print(json.dumps(summary_object(evaluation)) if as_json else "\n".join(summary_lines(evaluation)))

@@ -12,6 +12,7 @@ from streamwood.records.batch import Batch
 from streamwood.records.columns import Values
 from streamwood.results import Outcomes
 from streamwood.scoring.scorer import Scorer
+from streamwood.settings import ModelSettings
 from streamwood_worker.evaluation.history import History
 from streamwood_worker.files.batches import as_batches
 from streamwood_worker.files.dialect import Record
@@ -42,9 +43,12 @@ class Rejections:
 class Evaluation:
     """Drives a forest through a stream, and keeps the counts and scores."""
 
-    def __init__(self, forest: Ensemble, delay: int = 0, history: History | None = None) -> None:
+    def __init__(
+        self, forest: Ensemble, settings: ModelSettings, delay: int = 0, history: History | None = None
+    ) -> None:
         self.forest, self.delay, self.history = forest, delay, history
-        self.scorer = Scorer(forest.settings)
+        self.settings = settings  # the forest's, but for what only scores depend on
+        self.scorer = Scorer(settings)
         self.rows_read = self.learned = self.unlabelled = 0
         self._drifts_before, self._replacements_before = forest.drifts, forest.replacements  # of a saved model
         self.rejections: dict[str, Rejections] = {}  # by code
@@ -64,7 +68,7 @@ class Evaluation:
             size = max(1, int(self.delay * DELAY_BLOCK_SHARE)) if self.delay else len(records)
             for start in range(0, len(records), size):
                 with self._timed():
-                    parts = list(as_batches(records[start : start + size], self.forest.settings))
+                    parts = list(as_batches(records[start : start + size], self.settings))
                 yield from map(self._step, parts)
         self._release(before=self.rows_read)
 

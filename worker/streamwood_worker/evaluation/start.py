@@ -11,12 +11,16 @@ from streamwood_worker.config.load import Given
 from streamwood_worker.files.dialect import Dialect
 from streamwood_worker.files.source import Source
 from streamwood_worker.files.survey import settings_for
+from streamwood_worker.snapshots.adoption import FREE_TO_CHANGE
 from streamwood_worker.terminal import warn
 
 
-def open_forest_and_source(file: Path, dialect: Dialect, given: Given, model: Path | None) -> tuple[Ensemble, Source]:
+def open_forest_and_source(
+    file: Path, dialect: Dialect, given: Given, model: Path | None
+) -> tuple[Ensemble, ModelSettings, Source]:
     saved = Ensemble.load(model) if model else None
     stored = msgspec.structs.asdict(saved.settings) if saved else {}
+    stored = {name: value for name, value in stored.items() if name not in FREE_TO_CHANGE or name not in given}
     if conflicts := [
         f"{name} is {value!r}, not {given.get(name)!r}"
         for name, value in stored.items()
@@ -33,4 +37,4 @@ def open_forest_and_source(file: Path, dialect: Dialect, given: Given, model: Pa
         warn('this scores one forest that learns every row, as sharding = "trees" does. "records" will score lower.')
     forest = saved or Ensemble(settings)
     forest.threads = given.get("threads")
-    return forest, source
+    return forest, settings, source

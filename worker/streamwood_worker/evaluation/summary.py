@@ -20,7 +20,7 @@ def check_rows(evaluation: Evaluation) -> None:
         raise FileError(f"None of the {evaluation.rows_read:,} rows could be learned. Check --target and --task.")
     if not evaluation.scorer.cumulative().records:
         warn("no row was scored, as each came before the first label was learned. Give more rows, or less --delay.")
-    settings, classes = evaluation.forest.settings, evaluation.forest.classes
+    settings, classes = evaluation.settings, evaluation.forest.classes
     for name in filter(None, (settings.positive_class, *settings.class_weight)):
         if canonical(name.strip())[0] not in classes:
             warn(f"the settings name the class {name!r}, but the classes are {listing(classes)}.")

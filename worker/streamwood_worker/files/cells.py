@@ -38,7 +38,7 @@ class Column:
         self.name = name
         self._decimal = dialect.decimal
         self._is_id = is_id  # answers repeat an id, so 12e3 must not become 12000.0
-        self._date_format = None if is_id else dialect.date_format or _find_date_format(name, first_cells)
+        self._date_format = None if is_id else _find_date_format(name, first_cells, dialect.date_format)
 
     def convert(self, cells: Sequence[str]) -> Sequence[Value]:
         if self._decimal != "," and not self._is_id and not self._date_format:
@@ -96,9 +96,11 @@ def _parse_date(text: str, date_format: str) -> datetime | None:
         return None
 
 
-def _find_date_format(name: str, cells: Sequence[str]) -> str | None:
-    """The format of a column of dates that are not ISO, if its cells leave only one possible."""
-    distinct = [cell for cell in map(str.strip, dict.fromkeys(cells)) if cell[:1].isdigit()]
+def _find_date_format(name: str, cells: Sequence[str], given: str | None) -> str | None:
+    """The format of a column of dates that are not ISO, if it was given or the cells leave only one possible."""
+    distinct = [cell for cell in map(str.strip, dict.fromkeys(cells)) if any(map(str.isdigit, cell))]
+    if given and (not distinct or any(_parse_date(cell, given) for cell in distinct[:20])):
+        return given
     if not distinct or not all(map(LOCAL_DATE.fullmatch, distinct)):
         return None
     fitting = [each for each in DATE_FORMATS if all(_parse_date(cell, each) for cell in distinct)]

@@ -1,13 +1,10 @@
 """JSON Lines: one object a line."""
 
-import json
 from collections.abc import Iterable, Iterator
 
-import msgspec
-
+from streamwood.errors import RecordError
 from streamwood_worker.files.dialect import BATCH_BYTES, BATCH_ROWS, FileError, Record
-
-_decode = msgspec.json.Decoder().decode
+from streamwood_worker.kafka.wire import decode
 
 
 def read_json_lines(lines: Iterable[str]) -> Iterator[list[Record]]:
@@ -26,12 +23,10 @@ def read_json_lines(lines: Iterable[str]) -> Iterator[list[Record]]:
 
 def _record(line: str, number: int) -> Record:
     try:
-        try:
-            record = _decode(line)
-        except msgspec.MsgspecError:
-            # Python and DuckDB write NaN and Infinity, which JSON lacks. Both mean a missing value.
-            record = json.loads(line, parse_constant=lambda _: None)
-    except (ValueError, RecursionError):
+        record = decode(line.encode())  # as a worker would
+    except RecordError as error:
+        if error.code != "undecodable":
+            raise FileError(f"line {number} cannot be read. {error}") from None
         record = None
     if not isinstance(record, dict):
         raise FileError(

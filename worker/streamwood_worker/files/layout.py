@@ -99,6 +99,7 @@ def _find_header(rows: Sequence[Row], width: int) -> Row:
     used = {index for row in rows if len(row) == width for index, cell in enumerate(row) if cell.strip()}
     for row in rows[:MAX_TITLE_ROWS]:
         cells = sum(1 for cell in row if cell.strip())
+        cells += not row[0].strip() and cells == len(row) - 1  # pandas leaves its index unnamed
         if cells > len(used) / 2 and (len(row) >= width or cells >= len(used) - 1 > 1):
             return row
     return rows[0]

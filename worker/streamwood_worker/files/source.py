@@ -25,7 +25,7 @@ UNREADABLE = {
     b"\xfd7zXZ": "compressed with xz. Unpack it, or use gzip",
     b"BZh91AY": "compressed with bzip2. Unpack it, or use gzip",
 }
-STARTS_AS_JSON = re.compile(r"\s*(\{|\[\s*(\{|$))")
+STARTS_AS_JSON = re.compile(r"""\s*(\{\s*(["'}]|$)|\[\s*(\{|$))""")
 
 
 class Source:

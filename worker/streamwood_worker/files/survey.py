@@ -5,9 +5,12 @@ from collections.abc import Sequence
 from itertools import chain, compress
 from typing import Any
 
+import msgspec
 import numpy as np
 
+from streamwood.records.batch import read_batch
 from streamwood.records.flatten import flatten_all
+from streamwood.records.limits import MAX_FIELDS
 from streamwood.records.values import Unusable, plain_number, scalar
 from streamwood.settings import ModelSettings, Task
 from streamwood_worker.config.load import Given, Settings
@@ -35,6 +38,7 @@ def settings_for(source: Source, given: Given, kind: type[Settings], **fallbacks
         tell(f"Task: {task}, as {reason}. --task overrides this.")
         fallbacks["task"] = task
     settings = given.build(kind, **fallbacks)
+    _warn_of_idle_globs(names, settings)
     _describe_fields(source.head, names, settings)
     return settings
 
@@ -68,12 +72,24 @@ def infer_task(target: str, values: Sequence[object], missing: Sequence[str]) ->
 
 def _require_field(source: Source, names: Sequence[str], setting: str, name: str) -> None:
     if name not in names:
-        nearest = sorted(names, key=lambda each: -difflib.SequenceMatcher(None, each.lower(), name.lower()).ratio())
         raise FileError(
-            f"The {setting} {name!r} is not among the {len(names)} fields of {source.path}. The nearest are "
-            f"{', '.join(repr(each[:40]) for each in nearest[:5])}. "
+            f"The {setting} {name!r} is not a field of {source.path}. The nearest are {_nearest(name, names)}. "
             "If those are not names, give --no-header or --delimiter."
         )
+
+
+def _warn_of_idle_globs(names: Sequence[str], settings: ModelSettings) -> None:
+    """A misspelt --ignore would leave in the very field that gives the label away."""
+    for setting in ("features", "ignore", "numeric", "categorical"):
+        for glob in getattr(settings, setting):
+            only = msgspec.structs.replace(settings, features=(glob,), ignore=())
+            if glob not in names and not read_batch([dict.fromkeys(names[:MAX_FIELDS])], only, labelled=False).fields:
+                warn(f"{glob!r} in {setting} matches no field. The nearest are {_nearest(glob, names)}.")
+
+
+def _nearest(name: str, names: Sequence[str]) -> str:
+    ranked = sorted(names, key=lambda each: -difflib.SequenceMatcher(None, each.lower(), name.lower()).ratio())
+    return ", ".join(repr(each[:40]) for each in ranked[:5])
 
 
 def _describe_fields(records: Sequence[Record], names: Sequence[str], settings: ModelSettings) -> None:
