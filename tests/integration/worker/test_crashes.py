@@ -8,7 +8,7 @@ from ops.rig.traffic import Traffic, check_never_backwards
 from streamwood.ensemble import warm_up
 from tests.integration.worker.support import RECORDS, REQUEST, assert_learned_exactly, tripwire
 
-SEVERAL_CHUNKS = {"trees": 100, "model_memory_mb": 32}
+SEVERAL_CHUNKS = {"trees": 150, "model_memory_mb": 32, "drift_signal": "off"}
 
 
 def test_kill_while_learning_and_the_served_model_does_not_go_backwards(deploy):
@@ -38,7 +38,7 @@ def test_kill_between_snapshot_chunks_and_during_the_next_restore(deploy):
     assert len(written) > len(committed)
     with model.embedded("train"):
         assert_learned_exactly(model, RECORDS[:10_000])
-    assert model.manifests("snapshots")[-1].size > 2_000_000  # several chunks, under the broker's default limits
+    assert model.manifests("snapshots")[-1].size > 3_000_000  # several chunks, under the broker's default limits
 
     model.send("train", RECORDS[10_000:12_000])
     assert model.start("train", program=tripwire("killed_while_restoring")).ended() == -9
@@ -79,6 +79,16 @@ def test_a_thread_that_dies_takes_the_process_down(deploy, bug):
 
     assert worker.ended() == 1
     assert "ZeroDivisionError" in worker.log
+
+
+def test_a_transaction_that_hangs_is_left_behind(deploy):
+    model = deploy()
+    worker = model.start("train", program=tripwire("a_transaction_that_hangs")).ready()
+    model.send("train", RECORDS[:500])
+
+    assert_learned_exactly(model, RECORDS[:500])
+    assert "has hung" in worker.log
+    assert worker.stop() == 0
 
 
 def test_broker_restart_under_load(deploy, private_broker):

@@ -6,6 +6,7 @@ import sys
 import threading
 
 from streamwood_worker.cli.app import main
+from streamwood_worker.kafka import transactions
 from streamwood_worker.kafka.ownership import Ownership
 from streamwood_worker.kafka.transactions import FencedProducer
 from streamwood_worker.roles import shard
@@ -67,6 +68,20 @@ def frozen_before_a_commit():
                 print("tried to commit", flush=True)
 
     Ownership.poll, FencedProducer.commit = locked_poll, commit_as_a_zombie
+    before(shard, "decode_all", lambda values: armed.set())
+
+
+def a_transaction_that_hangs():
+    """As librdkafka's does, now and then, when a broker restarts."""
+    repeat, armed = FencedProducer._repeat, threading.Event()
+
+    def hang_once(producer, *arguments):
+        if not armed.is_set():
+            return repeat(producer, *arguments)
+        FencedProducer._repeat = repeat
+        return repeat(producer, threading.Event().wait)
+
+    FencedProducer._repeat, transactions.STUCK_SECONDS = hang_once, 2
     before(shard, "decode_all", lambda values: armed.set())
 
 

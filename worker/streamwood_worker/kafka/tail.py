@@ -1,5 +1,6 @@
 """Follow every partition of a topic, outside any group."""
 
+import logging
 import time
 from collections.abc import Mapping
 
@@ -10,6 +11,7 @@ from streamwood_worker.kafka.cluster import Cluster
 from streamwood_worker.kafka.failures import raise_if_lasting
 
 LOOK_SECONDS = 2.0  # between looks for added partitions
+log = logging.getLogger(__name__)
 
 
 def receive(consumer: Consumer, limit: int, timeout: float, doing: str) -> list[Message]:
@@ -22,6 +24,7 @@ def receive(consumer: Consumer, limit: int, timeout: float, doing: str) -> list[
         return messages
     for error in filter(None, map(Message.error, messages)):
         raise_if_lasting(error, doing)
+        log.warning("While %s: %s", doing, error.str())
     return [message for message in messages if not message.error()]
 
 
@@ -47,12 +50,11 @@ class TopicTail:
     def _add_partitions(self) -> None:
         try:
             info = self._cluster.describe(self._topic, timeout=1)
-        except KafkaException as error:
-            raise_if_lasting(error.args[0], f"reading {self._topic}")
-        else:
             if info and info.partitions > self._partitions:
                 self._consumer.list_topics(self._topic, self._cluster.timeout)  # or it learns of them much later
                 added = range(self._partitions, info.partitions)
                 self._consumer.incremental_assign([Place(self._topic, partition, 0) for partition in added])
                 self._partitions = info.partitions
+        except KafkaException as error:
+            raise_if_lasting(error.args[0], f"reading {self._topic}")
         self._next_look = time.monotonic() + LOOK_SECONDS

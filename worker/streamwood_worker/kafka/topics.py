@@ -33,7 +33,7 @@ def create_missing(cluster: Cluster, settings: WorkerSettings, kinds: Iterable[s
     for plan in missing:
         _finish(asked[plan.name], f"creating topic {plan.name}", raced=KafkaError.TOPIC_ALREADY_EXISTS)
         _await_leaders(cluster, plan.name, 1)
-    log.info("Created topics %s", listed)
+    log.info("Topics now exist: %s", listed)
 
 
 def prepare_for_shards(cluster: Cluster, settings: WorkerSettings) -> None:

@@ -1,6 +1,7 @@
 """Write a shard's records all or nothing, and only while this process owns the shard."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -14,6 +15,7 @@ from streamwood_worker.kafka.failures import Cancelled, Fenced, raise_if_denied
 
 TRANSACTION_SECONDS = 60  # librdkafka's default: the broker aborts a transaction that is open for longer
 CALL_SECONDS = 1.0  # a blocking call is repeated in slices this long, so that it can be cancelled
+STUCK_SECONDS = 10.0
 log = logging.getLogger(__name__)
 
 
@@ -34,16 +36,21 @@ class FencedProducer:
 
     def __init__(self, cluster: Cluster, shard: int, cancelled: Callable[[], bool]) -> None:
         self._cancelled = cancelled
+        self._called_at = math.inf
         self._id = cluster.names.transactional_id(shard)
         self._group_offset = Place(cluster.names.snapshots, shard, 0)  # any real offset: nothing reads it back
         self._producer = cluster.producer({"transactional.id": self._id, "retry.backoff.ms": 20})
 
     def take_over(self, unwanted: Callable[[], bool] = lambda: False) -> None:
         """Stop earlier owners and end their open transaction. What is stored after this is final."""
+        with suppress(KafkaException):  # connect first, or librdkafka waits half a second before it tries again
+            self._producer.list_topics(self._group_offset.topic, CALL_SECONDS)
         self._repeat(lambda: self._producer.init_transactions(CALL_SECONDS), unwanted)
 
     def commit(self, records: Iterable[Record], membership: object) -> bool:
         """False if the transaction was aborted, as by a rebalance; a later one may succeed."""
+        if membership is None:  # the shard was lost as soon as it was assigned
+            return False
         try:
             self._producer.begin_transaction()
             for record in records:
@@ -55,10 +62,13 @@ class FencedProducer:
             self._abort(error)
             return False
 
+    @property
+    def stuck(self) -> bool:
+        """For another thread to ask. Once a broker has gone away, sending offsets can ignore its timeout for good."""
+        return time.monotonic() - self._called_at > STUCK_SECONDS
+
     def close(self) -> None:
-        with suppress(KafkaException):  # a fenced producer repeats its error
-            self._producer.purge()
-            self._producer.close()
+        del self._producer  # its own close() would wait for a broker, to abort what the next owner aborts anyway
 
     def _prove_membership(self, membership: object) -> None:
         self._repeat(lambda: self._producer.send_offsets_to_transaction([self._group_offset], membership, CALL_SECONDS))
@@ -84,6 +94,7 @@ class FencedProducer:
     def _repeat(self, call: Callable[[], None], unwanted: Callable[[], bool] = lambda: False) -> None:
         deadline = time.monotonic() + TRANSACTION_SECONDS
         while not (self._cancelled() or unwanted()):
+            self._called_at = time.monotonic()
             try:
                 return call()
             except KafkaException as error:
@@ -91,4 +102,6 @@ class FencedProducer:
                     raise
                 if time.monotonic() > deadline:  # the broker has given up on us, and a commit may have happened
                     raise Fenced(error.args[0].str()) from None
+            finally:
+                self._called_at = math.inf
         raise Cancelled

@@ -1,9 +1,11 @@
 """A shard's snapshots and published models: frozen between batches, and written while it goes on learning."""
 
+import threading
 import time
-from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -11,7 +13,7 @@ from confluent_kafka import KafkaException
 
 from streamwood.ensemble import Ensemble
 from streamwood_worker.kafka.cluster import Position
-from streamwood_worker.kafka.failures import raise_if_lasting
+from streamwood_worker.kafka.failures import Cancelled, Fenced, raise_if_lasting
 from streamwood_worker.kafka.feed import same_training_topic
 from streamwood_worker.kafka.outbox import Outbox
 from streamwood_worker.kafka.ownership import Lease
@@ -57,7 +59,6 @@ class Checkpoints:
         names, settings, now = context.cluster.names, context.settings, time.monotonic()
         self._snapshots = Series(names.snapshots, Pace(settings.snapshot_seconds, now))
         self._models = Series(names.models, Pace(settings.publish_seconds, now))
-        self._writer = ThreadPoolExecutor(1, f"shard {lease.shard} writer")
         self._writing: Future[None] | None = None
         self._retry_at = 0.0
 
@@ -67,7 +68,7 @@ class Checkpoints:
     def write_if_due(self, forest: Ensemble, position: Position, idle_for: float) -> None:
         """Also raises whatever the last write met, such as a fence."""
         now = time.monotonic()
-        if self._writing and not self._writing.done():
+        if self._writing and not self._writing.done() and not self._producer.stuck:
             return
         self._await_write()
         due = [each for each in self._behind(position) if self._unwritten(each) or each.pace.due(now, idle_for)]
@@ -82,7 +83,8 @@ class Checkpoints:
             self._await_write()
 
     def close(self) -> None:
-        self._writer.shutdown()
+        """A write that does not end by itself is left behind. The next owner's takeover fences it."""
+        wait([self._writing] if self._writing else [], timeout=2)
 
     def _behind(self, position: Position) -> Iterator[Series]:
         """A restored shard may be behind what it has published. It waits, or the served model would go backwards."""
@@ -100,9 +102,14 @@ class Checkpoints:
             started = time.thread_time()
             frozen = Frozen(forest.to_bytes(published=series is self._models), position, forest.records_learned)
             pending.append(Pending(series, frozen, time.thread_time() - started))
-        self._writing = self._writer.submit(self._write, pending, self._lease.membership)
+        self._writing = _in_background(partial(self._write, pending, self._lease.membership))
 
     def _await_write(self) -> None:
+        while self._writing and not wait([self._writing], timeout=0.1).done:
+            if self._lease.lost.is_set():
+                raise Cancelled
+            if self._producer.stuck:
+                raise Fenced("a transaction has hung")
         writing, self._writing = self._writing, None
         if writing:
             writing.result()
@@ -143,3 +150,17 @@ class Checkpoints:
             self._metrics.snapshot_failed()
         elif written:
             self._metrics.published()
+
+
+def _in_background(work: Callable[[], None]) -> Future[None]:
+    """Not an executor, whose threads the interpreter waits for at exit."""
+    outcome: Future[None] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, name="checkpoint", daemon=True).start()
+    return outcome

@@ -111,7 +111,9 @@ class ShardRun:
             outbox.send(errors_topic, value, key)
         codes = [error.code for error in rejected.values()]
         if codes:
-            log.warning("Shard %d: %d records to %s (%s)", self._shard, len(codes), errors_topic, ", ".join(set(codes)))
+            log.warning(
+                "Shard %d: dead letters to %s: %d (%s)", self._shard, errors_topic, len(codes), ", ".join(set(codes))
+            )
         unlabelled = lesson.unlabelled
         if unlabelled and len(ours) < len(messages):
             unlabelled = len(set(ours).difference(lesson.outcomes.rows.tolist(), rejected))
