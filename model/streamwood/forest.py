@@ -87,7 +87,8 @@ class Forest(RiverHooks):
             return predictions.values[:, 0]
         labels = [self._ensemble.label(name) for name in predictions.classes]
         kind = None if len(set(map(type, labels))) == 1 else object  # numpy would turn mixed labels into text
-        return np.array(labels, kind).take(predictions.values.argmax(axis=1))
+        likeliest: NDArray[np.intp] = predictions.values.argmax(axis=1)
+        return np.array(labels, kind)[likeliest]
 
     def predict_proba(self, data: Data) -> NDArray[np.float64]:
         """[rows, classes], in the order of `classes`."""

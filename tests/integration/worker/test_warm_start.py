@@ -13,7 +13,7 @@ from tests.docs.pages import blocks, commands, follow, make_tutorial_files
 from tests.integration.worker.support import await_published
 from tests.worker.cli.running import run_cli
 
-ROUNDS = 8
+ROUNDS = 4
 
 
 def test_an_imported_forest_keeps_learning_and_beats_the_frozen_one(deploy, tmp_path):

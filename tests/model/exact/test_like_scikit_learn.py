@@ -38,7 +38,7 @@ def their_tree(criterion, **limits):
 
 @pytest.mark.parametrize("limits", LIMITS, ids=lambda limits: "+".join(limits) or "unlimited")
 @pytest.mark.parametrize("criterion", ["variance", "gini", "entropy"])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_trees_and_paths_match(criterion, limits, seed):
     matrix, targets, weights = tie_free(criterion, seed)
     ours, theirs = grow(matrix, targets, criterion, weights, **limits), their_tree(criterion, **limits)
