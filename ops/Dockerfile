@@ -1,10 +1,12 @@
 # From the repository's root: docker build --file ops/Dockerfile --tag streamwood .
 FROM python:3.11.7-slim-bookworm
 
-COPY pyproject.toml README.md /src/
+COPY pyproject.toml constraints.txt README.md /src/
 COPY model /src/model
 COPY worker /src/worker
-RUN pip install --no-cache-dir /src && rm -r /src && useradd --create-home --uid 10001 streamwood
+RUN pip install --no-cache-dir --constraint /src/constraints.txt /src \
+    && rm -r /src \
+    && useradd --create-home --uid 10001 streamwood
 
 USER 10001
 ENV NUMBA_CACHE_DIR=/home/streamwood/kernels \

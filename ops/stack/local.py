@@ -14,6 +14,7 @@ from ops.broker.java import JavaBroker
 from ops.compose_file import services, worker_services
 from ops.loopback import HOST, MissingToolError, free_port
 from ops.stack.running import Stack
+from streamwood.ensemble import warm_up
 
 PROMETHEUS_CONFIG = Path(__file__).parents[1] / "prometheus" / "prometheus.yml"
 PROMETHEUS_REMEDY = "Install Prometheus (Debian: apt-get install prometheus; macOS: brew install prometheus)."
@@ -25,6 +26,7 @@ def local_stack(folder: Path) -> Iterator[Stack]:
     """Kafka, the workers and Prometheus. Their logs go in `folder`."""
     if not shutil.which("prometheus"):
         raise MissingToolError(f"There is no prometheus on PATH. {PROMETHEUS_REMEDY}")
+    warm_up()  # as the image's build does, or each worker would compile for itself
     with ExitStack() as running:
         brokers = running.enter_context(JavaBroker(folder / "kafka", properties=_broker_properties())).address
         targets = []
@@ -76,5 +78,8 @@ def _process(command: list[str], log: Path, variables: dict[str, str]) -> Iterat
     ):
         try:
             yield
+        except Exception as error:
+            error.add_note(f"--- {log.name} (status {process.poll()}) ends:\n{log.read_text()[-1500:]}")
+            raise
         finally:
             process.kill()  # nothing of its state is used again

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ops.stack.local import local_stack
-from ops.stack.producer import RECORDS_PER_SECOND, SHIFT_FACTOR, SHIFTED_FIELD
+from ops.stack.producer import SHIFT_FACTOR, SHIFTED_FIELD
 from ops.stack.running import Stack
 from ops.stack.scenario import ACCURACY, Timeline, play
 
@@ -47,7 +47,7 @@ def draw(stack: Stack, times: Timeline) -> Figure:
     plot(shifts, f'streamwood_field_shift{{{requests}, field="{SHIFTED_FIELD}"}}', SHIFTED_FIELD, PURPLE, width=2.2)
     plot(shifts, f'streamwood_field_shift{{{requests}, field!="{SHIFTED_FIELD}"}}', "the other fields", GREY, width=1)
     shifts.set_title("Shift in the requests' fields (needs no labels)", loc="left", fontsize=10)
-    shifts.set_xlabel(f"seconds, at {RECORDS_PER_SECOND} generated records a second; Prometheus data, drawn with matplotlib")
+    shifts.set_xlabel("seconds (a generated stream; Prometheus data, drawn with matplotlib)")
     shifts.set_xlim(0, times.end - times.start)
 
     events = {times.flip: (quality, "the concept flips"), times.shift: (shifts, f"amounts rise {SHIFT_FACTOR}-fold")}

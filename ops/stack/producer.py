@@ -10,7 +10,7 @@ from confluent_kafka import Producer
 from streamwood_worker.demo.stream import TARGETS, drifting_records
 
 RECORDS_PER_SECOND = 300  # on each of the four topics
-TICK_SECONDS = 0.05
+TICK_SECONDS = 0.2
 SHIFTED_FIELD, SHIFT_FACTOR = "amount", 4
 
 
@@ -35,7 +35,7 @@ class SampleProducer:
                 request[SHIFTED_FIELD] *= SHIFT_FACTOR if self.shifted else 1
                 self.kafka.produce(f"{model}.train", json.dumps(labelled))
                 self.kafka.produce(f"{model}.requests", json.dumps(request))
-        self.kafka.poll(0)
+        self.kafka.flush(10)  # on a busy machine the stream slows down; queued up, it would arrive in bursts
         time.sleep(max(0.0, end - time.monotonic()))
 
 

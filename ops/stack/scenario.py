@@ -67,4 +67,3 @@ def _producing(brokers: str) -> Iterator[SampleProducer]:
     finally:
         stop.set()
         thread.join()
-        producer.kafka.flush(10)

@@ -18,19 +18,24 @@ ONLY_FOR = {"review": "accuracy|kappa|log_loss|_auc|class_", "risk": "rmse|mae|r
 
 
 @pytest.fixture(scope="module", params=[local_stack, compose_stack], ids=["local", "compose"])
-def stack(request, tmp_path_factory):
+def played(request, tmp_path_factory):
     if request.param is compose_stack and not docker_engine_runs():
         pytest.skip("needs a running Docker engine; the local launcher plays the same scenario")
     try:
         with request.param(tmp_path_factory.mktemp("stack")) as running:
-            yield running
+            yield running, play(running)
     except MissingToolError as error:
         lacking(str(error))
 
 
 @pytest.fixture(scope="module")
-def times(stack):
-    return play(stack)
+def stack(played):
+    return played[0]
+
+
+@pytest.fixture(scope="module")
+def times(played):
+    return played[1]
 
 
 def values(stack, query, start, end):
