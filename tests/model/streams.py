@@ -3,6 +3,7 @@
 import numpy as np
 
 from streamwood.ensemble import Ensemble
+from streamwood.records.batch import batch_of_arrays
 from streamwood.settings import ModelSettings
 
 TASKS = ("classification", "regression")
@@ -59,3 +60,8 @@ def hits(lesson):
 
 def learn_in_batches(model, records, size):
     return [model.learn(records[start : start + size]) for start in range(0, len(records), size)]
+
+
+def arrays(model, **columns):
+    """A batch straight from columns, for streams too long to build as dicts."""
+    return batch_of_arrays(columns, model.settings)

@@ -37,6 +37,7 @@ class Timeline:
     drifts: int = 0
     replacements: int = 0
     trial_start: int = 0
+    last_swap: int = 0
     next_trial: int = 0
     last_drift: int = -_ONE_INCIDENT
 
@@ -80,7 +81,7 @@ class Learner:
                 and (now - timeline.trial_start) % _CHECK_EVERY == 0
                 and now > timeline.trial_start
             ):
-                self._judge(self.spare, now, timeline)
+                self._judge(self.spare, now, timeline, terms.rules.link)
         return drift_rows
 
     def fit_in(self, terms: Terms) -> None:
@@ -95,7 +96,8 @@ class Learner:
     def _react(self, signal: int, now: int, timeline: Timeline, target: float, rules: Rules) -> bool:
         """Start a trial if none is under way. Returns whether the signal is a new drift."""
         drifted = signal == DRIFT and now - timeline.last_drift >= _ONE_INCIDENT
-        if self.spare is None and (drifted or now > timeline.next_trial):
+        second_chance = timeline.last_swap > timeline.trial_start
+        if (drifted and second_chance) or (self.spare is None and (drifted or now > timeline.next_trial)):
             trees, _, outputs = self.main.chain.values.shape
             self.spare = Sapling.grown_from(seedling(trees, outputs, target, rules.link), rules.typical_curvature)
             timeline.warnings += 1
@@ -105,14 +107,21 @@ class Learner:
             timeline.last_drift = now
         return drifted
 
-    def _judge(self, spare: Sapling, now: int, timeline: Timeline) -> None:
+    def _judge(self, spare: Sapling, now: int, timeline: Timeline, link: int) -> None:
         """A drift swaps the replacement in, once it does better: leaves often adapt faster than new trees grow."""
         ahead = spare.growth.pace["recent_loss"][0] < self.main.growth.pace["recent_loss"][0]
-        if ahead and timeline.last_drift >= timeline.trial_start:
-            self.main, self.spare, self.watch = spare, None, new_watch(len(self.watch.by_class))
+        if timeline.last_swap > timeline.trial_start and ahead:
+            self.main, self.spare = spare, None
+        elif timeline.last_swap <= timeline.trial_start <= timeline.last_drift and ahead:
+            # What the old trees said is wrong now, but their splits may still be right: they get a second chance.
+            self.main.forget_values(link)
+            self.main, self.spare, self.watch = spare, self.main, new_watch(len(self.watch.by_class))
             timeline.replacements += 1
+            timeline.last_swap = now
         elif now >= max(timeline.trial_start + TRIAL, timeline.last_drift + TRIAL // 2):
-            self.spare, timeline.next_trial = None, now + _REST
+            self.spare = None
+            if timeline.last_swap <= timeline.trial_start:
+                timeline.next_trial = now + _REST
 
     def _train_spare(self, spare: Sapling, examples: Examples, span: Span, terms: Terms) -> None:
         unread_votes = np.empty((span.stop, len(self.watch.by_class) + 1))

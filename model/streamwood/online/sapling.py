@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamwood.members.chain import (
+    LOGITS,
     Chain,
     chain_of,
     in_use,
@@ -78,6 +79,15 @@ class Sapling:
             nodes["weight"] = np.maximum(nodes["weight"] / 2, 1e-9)
         self.growth.unrouted[:] /= 2
         self.chain.class_counts[:] /= 2
+
+    def forget_values(self, link: int) -> None:
+        """Keep the splits, and let each leaf's next record decide its value."""
+        self.growth.steps[:] = 0
+        self.growth.pace["forgetting"] = FIRST_FORGETTING
+        self._release_slots(self.growth.candidates.shape[2])
+        if link == LOGITS:
+            self.chain.values[:] = 0
+            self.chain.calibration["sharpness"] = 1
 
     def set_classes(self, sources: NDArray[np.intp], link: int) -> None:
         """Change to another list of classes; see `take_outputs`."""

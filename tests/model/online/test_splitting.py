@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+
+from streamwood.trees.layout import LEAF
+from tests.model.streams import arrays, forest, hits, table, threshold_stream
+
+
+def first_split(records, **given):
+    """How many records a single tree takes to split its root, and that root."""
+    model = forest(trees=1, ensemble="bagging", max_features=1.0, **given)
+    for start in range(0, len(records), 10):
+        model.learn(records[start : start + 10])
+        if (root := model.trees[0].nodes[0])["feature"] != LEAF:
+            return model.records_learned, model.vocabulary.features[root["feature"]].name
+    return None, None
+
+
+def test_no_split_comes_before_the_grace_period():
+    assert first_split(threshold_stream(1_000))[0] < 100
+    records, feature = first_split(threshold_stream(1_000), grace_period=300)
+    assert records >= 300 and feature == "a"
+
+
+def test_between_twin_features_the_classic_rule_waits_for_the_tie_threshold():
+    twins = [record | {"b": record["a"]} for record in threshold_stream(3_000)]
+    assert first_split(twins, split_rule="no_split", tie_threshold=0)[0] < 100
+    assert first_split(twins, split_rule="second_best", tie_threshold=0)[0] is None
+    assert first_split(twins, split_rule="second_best", tie_threshold=0.2)[0] > 150
+    assert first_split(threshold_stream(3_000), split_rule="second_best", tie_threshold=0)[1] == "a"
+
+
+def test_a_strict_bound_does_not_split_on_noise():
+    assert first_split(threshold_stream(3_000, noise=0.5), split_confidence=1e-6, tie_threshold=0)[0] is None
+
+
+@pytest.mark.parametrize(("given", "count"), [("sqrt", 10), ("log2", 6), (7, 7), (500, 100), (0.25, 25)])
+def test_max_features_sets_how_many_a_leaf_considers(given, count):
+    random, model = np.random.default_rng(0), forest(trees=5, max_features=given)
+    model.learn(arrays(model, y=random.random(20) < 0.5, **{f"x{n}": random.random(20) for n in range(100)}))
+    for slot in model.contents.members[0].state.main.growth.candidates[:, 0]:
+        assert len(set(slot["feature"])) == count
+
+
+def test_max_depth_is_kept():
+    model = forest("regression", max_depth=2)
+    model.learn(table(a=(a := np.random.default_rng(0).random(2_000)), y=a))
+    assert {int(tree.nodes["depth"].max()) for tree in model.trees} == {2}
+
+
+def test_category_codes_are_opaque_and_an_unseen_one_has_a_route():
+    codes = np.random.default_rng(0).choice([-1, 3, 1243], 1_000)
+    model = forest(categorical=["code"])
+    model.learn(table(code=codes, y=codes == 3))
+    answers = model.answers([{"code": code} for code in (-1, 3, "3", 1243, 9999, 2)])
+    assert [answer["prediction"] for answer in answers[:4]] == [False, True, True, False]
+    assert answers[4]["probabilities"] == answers[5]["probabilities"]
+
+
+def test_a_value_that_matters_by_being_absent_is_learned():
+    random = np.random.default_rng(0)
+    absent = random.random(2_000) < 0.3
+    lesson = forest().learn(table(a=np.where(absent, np.nan, random.random(2_000)), b=random.random(2_000), y=absent))
+    assert hits(lesson)[-500:].mean() > 0.98
+
+
+def test_a_unique_id_does_no_harm_and_is_reported():
+    records = threshold_stream(6_000, noise=0.2)
+    plain, with_ids = forest(), forest()
+    accuracy = hits(plain.learn(records)).mean()
+    assert hits(with_ids.learn([r | {"ticket": f"t-{n}"} for n, r in enumerate(records)])).mean() > accuracy - 0.01
+    (report,) = (report for report in with_ids.fields() if report.note)
+    assert report.name == "ticket" and "id-like" in report.note
+    assert with_ids.importances()["ticket"] == 0
+    assert b"t-10" not in with_ids.to_bytes()
+
+
+@pytest.mark.parametrize("ensemble", ["boosting", "bagging"])
+def test_weights_move_the_model(ensemble):
+    random = np.random.default_rng(0)
+    y = random.random(6_000) < 0.05
+    records, requests = table(a=random.random(6_000), w=np.where(y, 100, 1), y=y), table(a=random.random(200))
+
+    def share_of_true(**given):
+        model = forest(ensemble=ensemble, ignore=["w"], **given)
+        model.learn(records)
+        return model.predict(requests).values[:, model.classes.index("true")].mean()
+
+    assert share_of_true() == pytest.approx(0.05, abs=0.03)
+    assert share_of_true(weight_field="w") == share_of_true(class_weight={"true": 100}) > 0.5
