@@ -30,7 +30,7 @@ def answer_batch(contents: Contents, batch: Batch) -> list[Answer]:
         if isinstance(batch.ids, np.ndarray)
         else batch.ids
     )
-    if not predictions.ready.all():
+    if not predictions.ready.any():
         answers: list[Answer] = [{"id": request_id, "status": "not_ready"} for request_id in ids]
     elif predictions.half_widths is None:
         answers = _class_answers(contents, predictions, ids)

@@ -8,8 +8,13 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Conversions for use inside kernels, typed as what they stand for there.
+as_int = cast(Callable[[Any], int], np.int64)
+unsigned = cast(Callable[[Any], int], np.uint32)  # for an index: it spares numba's test for a negative one
 
 
 @cache

@@ -24,7 +24,10 @@ def river_pass(stream: Stream, seconds: float = math.inf) -> RiverPass:
     kind = forest.ARFClassifier if classifying else forest.ARFRegressor
     model = kind(n_models=TREES, seed=1, nominal_attributes=sorted(_categories(stream)))
     pairs = [
-        ({name: value for name, value in record.items() if name != stream.target and value is not None}, record[stream.target])
+        (
+            {name: value for name, value in record.items() if name != stream.target and value is not None},
+            record[stream.target],
+        )
         for record in stream.records
     ]
     rows, loss, began = 0, 0.0, time.perf_counter()
@@ -64,7 +67,9 @@ def moa_rows_per_second(stream: Stream, warm_up_rows: int = 3_000) -> float | No
 
 
 def _categories(stream: Stream) -> set[str]:
-    return {name for record in stream.records for name, value in record.items() if isinstance(value, str)} - {stream.target}
+    return {name for record in stream.records for name, value in record.items() if isinstance(value, str)} - {
+        stream.target
+    }
 
 
 def _as_arff(stream: Stream) -> str:

@@ -39,7 +39,9 @@ class Pass:
 
 @cache
 def read_stream(name: str) -> Stream:
-    records = [record for batch in Source(DATA / f"{name}.csv.gz", Dialect()).batches(progress=False) for record in batch]
+    records = [
+        record for batch in Source(DATA / f"{name}.csv.gz", Dialect()).batches(progress=False) for record in batch
+    ]
     return Stream(name, "classification" if name in CLASSIFICATION else "regression", list(records[0])[-1], records)
 
 
@@ -59,6 +61,8 @@ def best_peers() -> dict[str, tuple[float, str]]:
     with (DATA / "peers.csv").open() as file:
         rows = list(csv.DictReader(file))
     return {
-        name: (max if name in CLASSIFICATION else min)((float(r["score"]), r["peer"]) for r in rows if r["data"] == name)
+        name: (max if name in CLASSIFICATION else min)(
+            (float(r["score"]), r["peer"]) for r in rows if r["data"] == name
+        )
         for name in {row["data"] for row in rows}
     }

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.compiled import kernel, step
+from streamwood.compiled import kernel, step, unsigned
 from streamwood.members.chain import LOGITS, MEAN, SHARES, SUM, Chain
 from streamwood.trees.layout import LEAF, Tree
-from streamwood.trees.walk import Forks, blend, deciding_node, new_forks
+from streamwood.trees.walk import Forks, blend, descend, new_forks
 
 
 class Ballot(NamedTuple):
@@ -65,11 +65,10 @@ def cast_vote(
     trees = len(chain.sizes)
     for output in range(outputs):
         ballot.total[output] = 0.0
-    for tree in range(trees):
-        ballot.stops[tree] = deciding_node(chain.nodes[tree], row, weight)
+    descend(chain.nodes, row, weight, ballot.stops)
     variance = doubt = 0.0  # doubt: how much the values that the row lacks could have changed the total
     for tree in range(trees):
-        stop = np.uint32(ballot.stops[tree])
+        stop = unsigned(ballot.stops[tree])
         if chain.nodes[tree, stop]["feature"] == LEAF:
             variance += chain.nodes[tree, stop]["impurity"]
             for output in range(outputs):

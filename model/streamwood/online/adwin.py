@@ -6,7 +6,7 @@ bucket boundary differ by more than chance allows, the older side is dropped.
 
 import numpy as np
 
-from streamwood.compiled import step, subroutine
+from streamwood.compiled import step, subroutine, unsigned
 
 BUCKETS = 48
 _PER_SIZE = 3
@@ -25,7 +25,7 @@ STEADY, WARNING, DRIFT, IMPROVED = 0, 1, 2, 3
 @step
 def observe(window: np.void, error: bool, block: int, warning_level: float, drift_level: float) -> int:
     """Add one outcome. The window is tested each time `block` of them have filled a bucket."""
-    newest = np.uint32(window["buckets"])
+    newest = unsigned(window["buckets"])
     window["sizes"][newest] += 1
     window["errors"][newest] += error
     return STEADY if window["sizes"][newest] < block else _close_bucket(window, warning_level, drift_level)

@@ -5,11 +5,12 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.compiled import step
+from streamwood.compiled import as_int, step
 
 _POISSON_LIMITS = tuple(
     round(2**53 * sum(1 / math.factorial(k) for k in range(count + 1)) / math.e) for count in range(7)
 )
+_TAYLOR = tuple(np.float32(1 / math.factorial(order)) for order in range(4, -1, -1))
 
 
 @step
@@ -18,7 +19,7 @@ def mixed(key: int, counter: int) -> int:
     bits = np.uint64(key) + np.uint64(counter + 1) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(11))  # type: ignore[return-value]
+    return as_int((bits ^ (bits >> np.uint64(31))) >> np.uint64(11))
 
 
 @step
@@ -32,13 +33,15 @@ def poisson(bits: int) -> int:
 
 @step
 def softmax(logits: NDArray[np.float64], factor: float, outputs: int, probabilities: NDArray[np.float32]) -> None:
-    """The probabilities of `factor * logits`, to about four digits."""
+    """The probabilities of `factor * logits`, to about four digits where they matter."""
     largest = logits[0]
     for output in range(1, outputs):
         largest = max(largest, logits[output])
     for output in range(outputs):
-        small = max(factor * (logits[output] - largest), -25.0) / 64
-        power = 1 + small * (1 + small * (1 / 2 + small * (1 / 6 + small * (1 / 24 + small * (1 / 120)))))
+        small = np.float32(max(factor * (logits[output] - largest), -25.0) / 64)
+        power = np.float32(0)
+        for coefficient in _TAYLOR:
+            power = power * small + coefficient
         for _ in range(6):  # exp(x) is exp(x / 64) squared six times
             power *= power
         probabilities[output] = power

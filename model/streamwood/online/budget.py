@@ -54,9 +54,8 @@ class Budget:
     def room(self, outputs: int, features_per_leaf: int, spare: bool) -> Room:
         """Half for nodes and half for slots."""
         half = self._tree_bytes(outputs, spare) // 2
-        return Room(
-            max(_FEWEST_NODES, half // node_bytes(outputs)), max(1, half // slot_bytes(features_per_leaf, outputs))
-        )
+        nodes, slots = half // node_bytes(outputs), half // slot_bytes(features_per_leaf, outputs)
+        return Room(max(_FEWEST_NODES, nodes), max(1, slots))
 
     def _tree_bytes(self, outputs: int, spare: bool) -> int:
         share = SPARE_SHARE if spare else 1 - SPARE_SHARE

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.compiled import kernel, step
+from streamwood.compiled import kernel, step, unsigned
 from streamwood.members.chain import LOGITS, MEAN, SHARES, SUM, Chain
 from streamwood.members.voting import Ballot, cast_vote, new_ballot
 from streamwood.online.adwin import STEADY
@@ -69,7 +69,27 @@ def learn_rows(
     votes: NDArray[np.float64],
 ) -> tuple[int, int]:
     """Learn until the span ends, the watch signals, or an array is full. Returns the next row, and the signal."""
+    # With the usual counts of outputs as constants, the compiler removes the loops over them.
     outputs = len(scratch.residuals)
+    if outputs == 1:
+        return _learn_span(chain, growth, watch, rules, examples, span, scratch, votes, 1)
+    if outputs == 2:
+        return _learn_span(chain, growth, watch, rules, examples, span, scratch, votes, 2)
+    return _learn_span(chain, growth, watch, rules, examples, span, scratch, votes, max(outputs, 3))
+
+
+@step
+def _learn_span(
+    chain: Chain,
+    growth: Growth,
+    watch: Watch,
+    rules: Rules,
+    examples: Examples,
+    span: Span,
+    scratch: Scratch,
+    votes: NDArray[np.float64],
+    outputs: int,
+) -> tuple[int, int]:
     for row in range(span.start, span.stop):
         key = mixed(rules.seed, span.first_record + row)
         signal, full = _learn_row(chain, growth, watch, rules, examples, row, key, span, scratch, votes[row], outputs)
@@ -120,13 +140,13 @@ def _learn_row(
         scratch.curvatures[output] *= value_weight
     for tree in range(trees):
         leaf = scratch.ballot.stops[tree]
-        node = chain.nodes[tree, np.uint32(leaf)]
+        node = chain.nodes[tree, unsigned(leaf)]
         if node["feature"] != LEAF:
             _learn_route(chain.nodes[tree], growth.unrouted[tree], leaf, weight)
             continue
         node["impurity"] += (loss - node["impurity"]) * max(weight / node["weight"], 0.05)
         if value_weight:
-            trend = growth.steps[tree, np.uint32(leaf), TREND]
+            trend = growth.steps[tree, unsigned(leaf), TREND]
             if outputs <= 2:
                 agreement += outputs * np.float64(scratch.slopes[0]) * trend[0]
             else:  # the two outputs that carry nearly all of the residual
@@ -207,7 +227,7 @@ def _study(
 ) -> bool:
     """Add the record to a slot. Returns whether it is time to try a split."""
     slots, row, entry = slots_of(growth, tree), examples.matrix[index], scratch.entry
-    head = slots.heads[np.uint32(slot)]
+    head = slots.heads[unsigned(slot)]
     if head["records"] == 0:
         draw_candidates(slots, slot, row, examples.categorical, bits)
         head["next_attempt"], head["tracked"] = rules.grace_period, outputs <= 2
@@ -222,7 +242,7 @@ def _study(
         track_class(head, int(examples.targets[index]), scratch.residuals)
         track_class(head, rival, scratch.residuals)
         for lane in range(TRACKED):
-            residual = scratch.residuals[np.uint16(head["outputs"][lane])] * np.float32(lane < head["tracked"])
+            residual = scratch.residuals[unsigned(head["outputs"][lane])] * np.float32(lane < head["tracked"])
             entry[1 + lane] = entry[0] * residual
             head["squares"][lane] += entry[1 + lane] * residual
         gather(slots, slot, row, entry, 1 + TRACKED)

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.compiled import step
+from streamwood.compiled import step, unsigned
 from streamwood.members.chain import LOGITS, Chain
 from streamwood.online.growth import CURVATURE, TREND, Growth
 from streamwood.online.rules import Rules
@@ -27,7 +27,7 @@ def update_leaf(
     outputs: int,
 ) -> None:
     """One Newton step on the record's weighted loss. Old curvature fades as it does in a Kalman filter."""
-    values, steps = chain.values[tree, np.uint32(leaf)], growth.steps[tree, np.uint32(leaf)]
+    values, steps = chain.values[tree, unsigned(leaf)], growth.steps[tree, unsigned(leaf)]
     fading = np.float32(growth.pace[0]["forgetting"] / rules.typical_curvature)
     rate, damping = np.float32(rules.leaf_rate), np.float32(rules.damping)
     limit = _MAX_LOGIT_STEP if rules.link == LOGITS else np.float32(np.inf)

@@ -1,7 +1,6 @@
 """The numbers that steer learning, in the form that kernels take. docs/algorithms.md says what each is for."""
 
 import math
-import os
 from typing import NamedTuple
 
 from streamwood.members.chain import LOGITS, SUM, link_of
@@ -9,7 +8,6 @@ from streamwood.settings import ModelSettings
 
 DEFAULT_DEPTH = 24
 MAX_DEPTH = 1_000
-E = lambda n, d: float(os.environ.get(n, d))
 
 
 class Rules(NamedTuple):
@@ -32,7 +30,6 @@ class Rules(NamedTuple):
 
 def rules_for(settings: ModelSettings, member: int) -> Rules:
     link, trees = link_of(settings), settings.trees_of_member(member)
-    boosted = link in (SUM, LOGITS)
     # Members grow less jumpy in turn, so that they are not all replaced at once.
     drift_level = math.inf if settings.drift_signal == "off" else 11.5 + 1.25 * (member % 6)
     return Rules(
@@ -43,10 +40,10 @@ def rules_for(settings: ModelSettings, member: int) -> Rules:
         bound_factor=round(-2 * math.log(settings.split_confidence), 9),  # rounded: libraries' last digits differ
         tie_threshold=float(settings.tie_threshold),
         against_second_best=settings.split_rule == "second_best",
-        leaf_rate=min(1.0, E("lr", 3.0 if link == LOGITS else 1.5) / trees),
-        split_rate=min(1.0, E("shr", 1.5) / trees),
-        damping=E("damp", 0.5 if link == LOGITS else 1.0) if boosted else 0.5,
-        variance_prior=E("prs", 0.5) if settings.task == "classification" else 0.0,
+        leaf_rate=min(1.0, (3.0 if link == LOGITS else 1.5) / trees),
+        split_rate=min(1.0, (1.0 if link == LOGITS else 1.5) / trees),
+        damping=1.0 if link == SUM else 0.5,
+        variance_prior=0.5 if settings.task == "classification" else 0.0,
         typical_curvature=0.2 if link == LOGITS else 1.0,
         out_of_bag=settings.drift_signal == "out_of_bag",
         warning_level=drift_level - 5.0,

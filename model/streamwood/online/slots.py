@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.compiled import step, subroutine
+from streamwood.compiled import step, subroutine, unsigned
 from streamwood.online.arithmetic import mixed
 from streamwood.online.growth import BINS, CUTS, MISSING_BIN, NO_FEATURE, TRACKED, Growth
 from streamwood.trees.layout import LEAF, NO_SLOT
@@ -28,7 +28,7 @@ def slots_of(growth: Growth, tree: int) -> Slots:
     return Slots(growth.slots[tree], growth.candidates[tree], growth.bins[tree])
 
 
-@step
+@subroutine
 def claim_slot(
     nodes: NDArray[np.void], leaf: int, growth: Growth, tree: int, row: NDArray[np.float64], bits: int
 ) -> None:
@@ -51,7 +51,7 @@ def _last_feature(nodes: NDArray[np.void], row: NDArray[np.float64]) -> int:
     index, feature = 0, NO_FEATURE
     while nodes[index]["feature"] != LEAF:
         feature = nodes[index]["feature"]
-        index = nodes[index]["left"] + side_taken(nodes[index], row)
+        index = nodes[index]["left"] + side_taken(nodes[index], row[feature])
     return feature
 
 
@@ -117,7 +117,7 @@ def gather(slots: Slots, slot: int, row: NDArray[np.float64], entry: NDArray[np.
         candidate = candidates[index]
         if candidate["feature"] == NO_FEATURE:
             break
-        value = row[np.uint32(candidate["feature"])]
+        value = row[unsigned(candidate["feature"])]
         first = index * BINS * lanes
         if np.isnan(value):
             position = MISSING_BIN
@@ -130,7 +130,7 @@ def gather(slots: Slots, slot: int, row: NDArray[np.float64], entry: NDArray[np.
             if candidate["count"] < CUTS and candidate["cuts"][position] != value:
                 _insert_cut(candidate, position, value, bins[first:], lanes)
         for lane in range(lanes):
-            bins[np.uint32(first + position * lanes + lane)] += entry[lane]
+            bins[unsigned(first + position * lanes + lane)] += entry[lane]
 
 
 @step
@@ -152,10 +152,10 @@ def _category_bin(candidate: np.void, value: float) -> int:
 def _insert_cut(candidate: np.void, position: int, value: float, bins: NDArray[np.float32], lanes: int) -> None:
     """Until the cuts are all in use each bin holds one value only, so making way for a new one loses nothing."""
     for cut in range(candidate["count"], position, -1):
-        candidate["cuts"][np.uint32(cut)] = candidate["cuts"][np.uint32(cut - 1)]
+        candidate["cuts"][unsigned(cut)] = candidate["cuts"][unsigned(cut - 1)]
         for lane in range(lanes):
-            bins[np.uint32(cut * lanes + lane)] = bins[np.uint32((cut - 1) * lanes + lane)]
+            bins[unsigned(cut * lanes + lane)] = bins[unsigned((cut - 1) * lanes + lane)]
     for lane in range(lanes):
-        bins[np.uint32(position * lanes + lane)] = 0.0
+        bins[unsigned(position * lanes + lane)] = 0.0
     candidate["cuts"][position] = value
     candidate["count"] += 1

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.compiled import step, subroutine
+from streamwood.compiled import step, subroutine, unsigned
 from streamwood.members.chain import LOGITS, Chain
-from streamwood.online.growth import BINS, CURVATURE, CUTS, MISSING_BIN, NO_FEATURE, TREND, Growth
+from streamwood.online.growth import BINS, CURVATURE, CUTS, MISSING_BIN, NO_FEATURE, TRACKED, TREND, Growth
 from streamwood.online.rules import Rules
 from streamwood.online.slots import Slots, hand_over, slots_of
 from streamwood.trees.layout import LEAF, MISSING_BOTH, MISSING_LEFT, MISSING_RIGHT, NO_SLOT, ONLY_MISSING
@@ -32,7 +32,10 @@ def try_split(chain: Chain, growth: Growth, tree: int, leaf: int, rules: Rules, 
     """Split the leaf, or set when to try next."""
     slots, slot = slots_of(growth, tree), chain.nodes[tree, leaf]["slot"]
     head = slots.heads[slot]
-    split = _best_split(slots, slot, sums)
+    # Constant counts of lanes let the compiler unroll the loops over them.
+    split = (
+        _best_split(slots, slot, sums, 2) if slots.bins.shape[3] == 2 else _best_split(slots, slot, sums, 1 + TRACKED)
+    )
     feature = slots.candidates[slot, split.candidate]["feature"]
     if split.gain > 0 and _is_settled(split, head, sums[TOTAL], rules):
         node = chain.nodes[tree, leaf]
@@ -68,9 +71,9 @@ def _is_settled(split: Split, head: np.void, total: NDArray[np.float64], rules: 
 
 
 @step
-def _best_split(slots: Slots, slot: int, sums: NDArray[np.float64]) -> Split:
+def _best_split(slots: Slots, slot: int, sums: NDArray[np.float64], lanes: int) -> Split:
     """Leaves the leaf's sums in `sums[TOTAL]`, and those of the best split's left side in `sums[BEST]`."""
-    head, lanes = slots.heads[slot], 1 + slots.heads[slot]["tracked"]
+    head = slots.heads[slot]
     for lane in range(lanes):
         sums[TOTAL, lane] = 0.0
         for position in range(BINS):
@@ -83,13 +86,13 @@ def _best_split(slots: Slots, slot: int, sums: NDArray[np.float64]) -> Split:
         # First with the missing values on the right, then, if there are enough of them, on the left.
         routed = bins[MISSING_BIN, 0] >= _ENOUGH_MISSING * one_record
         for missing_left in range(1 + routed):
-            for cut in range(-1, candidate["count"]):
+            for cut in range(-missing_left, candidate["count"]):
                 if cut <= 0 or candidate["categorical"]:
                     for lane in range(lanes):
                         sums[LEFT, lane] = missing_left * bins[MISSING_BIN, lane]
                 if cut >= 0:
                     for lane in range(lanes):
-                        sums[LEFT, lane] += bins[cut, lane]
+                        sums[LEFT, lane] += bins[unsigned(cut), lane]
                     if candidate["categorical"] and not candidate["repeated"] >> cut & 1:
                         continue
                 gain = _gain(sums, lanes, _LIGHTEST_SIDE * one_record)
@@ -112,7 +115,7 @@ def _gain(sums: NDArray[np.float64], lanes: int, lightest: float) -> float:
         return 0.0
     squares = 0.0
     for lane in range(1, lanes):
-        squares += (sums[LEFT, np.uint32(lane)] * total - sums[TOTAL, np.uint32(lane)] * left) ** 2
+        squares += (sums[LEFT, lane] * total - sums[TOTAL, lane] * left) ** 2
     return squares / (total * left * (total - left))  # type: ignore[no-any-return]
 
 

@@ -13,6 +13,7 @@ from streamwood.errors import RecordError, StreamwoodError
 from streamwood.records.columns import Columns, Feature, Kind, Values
 from streamwood.records.flatten import Flat, flatten, flatten_all
 from streamwood.records.labels import Labels, read_labels
+from streamwood.records.uniform import uniform_columns
 from streamwood.settings import Globs, ModelSettings
 
 __all__ = ["MAX_CELLS", "Batch", "Feature", "Records", "batch_of_arrays", "batches_of", "read_batch"]
@@ -46,6 +47,8 @@ Records = Sequence[object] | Batch
 
 def read_batch(records: Sequence[object], settings: ModelSettings, labelled: bool = True) -> Batch:
     """All the records in one matrix. For records from strangers use `batches_of`, which bounds its size."""
+    if (batch := _uniform_batch(records, settings, labelled)) is not None:
+        return batch
     flats, rejected = flatten_all(records)
     return _batch_of_flats(flats, set().union(*flats), rejected, settings, labelled)
 
@@ -54,6 +57,9 @@ def batches_of(records: Records, settings: ModelSettings, labelled: bool = True)
     """The records in order, in one batch or as many as it takes to keep each small."""
     if isinstance(records, Batch):
         yield records
+        return
+    if (batch := _uniform_batch(records, settings, labelled)) is not None:
+        yield batch
         return
     flats, rejected = flatten_all(records)
     spans = [(0, len(flats))]
@@ -76,8 +82,21 @@ def batch_of_arrays(columns: Mapping[str, Values], settings: ModelSettings) -> B
     sizes = set(map(len, flat.values()))
     if len(sizes) > 1:
         raise StreamwoodError(f"The columns differ in length ({min(sizes)} to {max(sizes)}). Give equal ones.")
-    size = max(sizes, default=0)
-    return _assemble(size, flat, flat.get, lambda _: np.ones(size, np.bool_), {}, settings, labelled=True)
+    return _batch_of_columns(flat, max(sizes, default=0), settings, labelled=True)
+
+
+def _uniform_batch(records: Sequence[object], settings: ModelSettings, labelled: bool) -> Batch | None:
+    def wants_floats(name: str) -> bool:
+        return (
+            name not in (settings.target, settings.id_field) and _treatment(name, *_globs(settings))[1] != "categorical"
+        )
+
+    columns = uniform_columns(records, wants_floats)
+    return None if columns is None else _batch_of_columns(columns, len(records), settings, labelled)
+
+
+def _batch_of_columns(columns: Mapping[str, Values], size: int, settings: ModelSettings, labelled: bool) -> Batch:
+    return _assemble(size, columns, columns.get, lambda _: np.ones(size, np.bool_), {}, settings, labelled)
 
 
 def _batch_of_flats(
@@ -104,14 +123,12 @@ def _assemble(
     reserved = (settings.target, settings.id_field, settings.weight_field)
     columns, fields = Columns(), []
     for name in sorted(names):
-        wanted, kind = _treatment(name, settings.features, settings.ignore, settings.numeric, settings.categorical)
+        wanted, kind = _treatment(name, *_globs(settings))
         if wanted and name not in reserved and (values := column(name)) is not None:
             fields.append(name)
             columns.read(name, values, kind, settings.missing)
     features = sorted(columns.numbers)
-    matrix = np.empty((size, len(features)))
-    for position, feature in enumerate(features):
-        matrix[:, position] = columns.numbers[feature]
+    matrix = np.array([columns.numbers[feature] for feature in features]).reshape(len(features), size).T.copy()
     labels = None
     if labelled:
         targets = column(settings.target)
@@ -121,6 +138,10 @@ def _assemble(
     return Batch(
         size, rejected, features, matrix, columns.category_names, columns.arrays, mentions, fields, ids, labels
     )
+
+
+def _globs(settings: ModelSettings) -> tuple[Globs, Globs, Globs, Globs]:
+    return settings.features, settings.ignore, settings.numeric, settings.categorical
 
 
 @lru_cache(maxsize=8192)

@@ -65,7 +65,7 @@ def as_numbers(values: Values, missing: Collection[str]) -> NDArray[np.float64] 
     typed = isinstance(values, np.ndarray) and values.dtype.kind in "fiub"
     if typed or _NUMBERS.issuperset(map(type, values)):
         with suppress(OverflowError):
-            numbers = np.array(values, dtype=np.float64) + 0.0  # -0.0 becomes 0.0
+            numbers = np.asarray(values, dtype=np.float64) + 0.0  # -0.0 becomes 0.0
             numbers[np.isinf(numbers)] = np.nan
             if codes := _missing_numbers(missing):
                 numbers[np.isin(numbers, codes)] = np.nan

@@ -10,7 +10,7 @@ from streamwood.records.values import storable
 
 Flat = dict[str, Any]
 
-_NEVER_NESTED = frozenset({float, int, str, bool, type(None), list})
+NEVER_NESTED = frozenset({float, int, str, bool, type(None), list})
 _KIND_NAMES = {list: "an array", str: "a string", type(None): "null", bool: "a boolean", bytes: "raw bytes"}
 
 
@@ -47,7 +47,7 @@ def flatten(record: object) -> Flat:
             if len(name) > MAX_NAME_LENGTH:
                 message = f"The field name {name[:40]!r}... is over {MAX_NAME_LENGTH} characters long. Shorten it."
                 raise RecordError("name_too_long", message)
-            if type(value) not in _NEVER_NESTED and isinstance(value, Mapping):
+            if type(value) not in NEVER_NESTED and isinstance(value, Mapping):
                 objects.append((name + ".", value, depth + 1))
             elif name in flat:
                 raise RecordError("duplicate_field", f"Two fields flatten to the name {name!r}. Rename one.")
@@ -60,7 +60,11 @@ def _already_flat(records: Sequence[Any]) -> bool:
     """Whether `flatten` would change and refuse nothing. Every loop here runs in C, which makes it worth asking."""
     if set(map(type, records)) != {dict} or max(map(len, records)) > MAX_FIELDS:
         return False
-    if not _NEVER_NESTED.issuperset(map(type, chain.from_iterable(map(dict.values, records)))):
+    if not NEVER_NESTED.issuperset(map(type, chain.from_iterable(map(dict.values, records)))):
         return False
-    names = set().union(*records)
-    return all(type(name) is str and len(name) <= MAX_NAME_LENGTH and storable(name) == name for name in names)
+    return all(map(is_plain_name, set().union(*records)))
+
+
+def is_plain_name(name: object) -> bool:
+    """Whether flattening would keep this key as it is."""
+    return type(name) is str and len(name) <= MAX_NAME_LENGTH and storable(name) == name

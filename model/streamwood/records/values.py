@@ -44,6 +44,8 @@ def scalar(value: object, missing: Collection[str]) -> Scalar | Unusable:
         return Unusable.MISSING if not text or text in missing or _NOT_FINITE.fullmatch(text) else storable(text)
     if isinstance(value, int):
         return value if value.bit_length() < 1024 else Unusable.MISSING  # beyond float64, so infinite
+    if isinstance(value, Decimal) and value.is_nan():  # the signalling kind cannot even be converted
+        return Unusable.MISSING
     if isinstance(value, Real | Decimal):
         return float(value) if math.isfinite(value) else Unusable.MISSING
     if isinstance(value, date | time):

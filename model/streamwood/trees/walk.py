@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.compiled import kernel, step, subroutine
+from streamwood.compiled import as_int, kernel, step, subroutine, unsigned
 from streamwood.trees.layout import LEAF, MISSING_BOTH, Tree
 
 _FORKS = 64
@@ -27,36 +27,42 @@ def new_forks(outputs: int) -> Forks:
 
 
 @step
-def side_taken(split: np.void, row: NDArray[np.float64]) -> int:
+def side_taken(split: np.void, value: float) -> int:
     """0 for left, 1 for right, or MISSING_BOTH."""
-    value = row[np.uint32(split["feature"])]
     if np.isnan(value):
-        return np.int64(split["missing"])  # type: ignore[return-value]
+        return as_int(split["missing"])
     # No branch on the outcome: the processor could not predict it.
-    above, below = value > split["threshold"], value < split["threshold"]
-    return np.int64(above | (below & (split["categorical"] != 0)))  # type: ignore[return-value]
+    return as_int((value > split["threshold"]) | ((value < split["threshold"]) & (split["categorical"] != 0)))
 
 
 @step
-def deciding_node(nodes: NDArray[np.void], row: NDArray[np.float64], weight: float) -> int:
-    """Walk down to a leaf, or to a split that has no route for the row, adding `weight` to the nodes on the way."""
-    index = 0
-    while True:
-        node = nodes[np.uint32(index)]
+def descend(nodes: NDArray[np.void], row: NDArray[np.float64], weight: float, stops: NDArray[np.int64]) -> None:
+    """Walk each of a stack of trees down to a leaf, or to a split that has no route for the row.
+
+    `weight` is added to the nodes on the way. The trees go level by level together, so that while one waits for
+    memory the others get on.
+    """
+    for tree in range(len(stops)):
+        stops[tree] = 0
         if weight:
-            node["weight"] += weight
-        if node["feature"] == LEAF:
-            return index
-        side = side_taken(node, row)
-        if side == MISSING_BOTH:
-            return index
-        index = node["left"] + side
+            nodes[tree, 0]["weight"] += weight
+    moving = len(row) > 0
+    while moving:
+        moving = False
+        for tree in range(len(stops)):
+            node = nodes[tree, unsigned(stops[tree])]
+            side = side_taken(node, row[unsigned(max(node["feature"], 0))])
+            moves = (node["feature"] != LEAF) & (side != MISSING_BOTH)
+            stops[tree] += moves * (node["left"] + side - stops[tree])
+            if weight:
+                nodes[tree, unsigned(stops[tree])]["weight"] += moves * weight
+            moving |= moves
 
 
 @step
 def right_share(nodes: NDArray[np.void], index: int, row: NDArray[np.float64], share: float, pending: int) -> float:
     """How much of a branch goes right at a split: all, none, or what training sent there."""
-    side = side_taken(nodes[index], row)
+    side = side_taken(nodes[index], row[nodes[index]["feature"]])
     if side != MISSING_BOTH:
         return 1.0 * side
     left = nodes[index]["left"]
@@ -112,6 +118,6 @@ def tree_values(tree: Tree, matrix: NDArray[np.float64]) -> NDArray[np.float64]:
 @kernel
 def _fill_values(tree: Tree, matrix: NDArray[np.float64], forks: Forks, values: NDArray[np.float64]) -> None:
     for row in range(len(matrix)):
-        blend(tree, deciding_node(tree.nodes, matrix[row], 0.0), matrix[row], forks)
+        blend(tree, 0, matrix[row], forks)
         for output in range(values.shape[1]):
             values[row, output] = forks.mean[output]

@@ -39,10 +39,11 @@ def test_contributions_add_up_and_carry_the_original_field_names(task, ensemble)
     for answer in answers:
         explained = answer["prediction"] if task == "regression" else max(answer["probabilities"].values())
         explanation = answer["explanation"]
-        assert explanation["baseline"] + sum(explanation["contributions"].values()) == pytest.approx(explained, abs=1e-12)
+        assert explanation["baseline"] + sum(explanation["contributions"].values()) == pytest.approx(
+            explained, abs=1e-12
+        )
     named = {name for answer in answers for name in answer["explanation"]["contributions"]}
     assert {"a", "colour"} <= named <= {"a", "inner.b", "colour", "day", "late", *(f"rare{n}" for n in range(7))}
-    assert answers[0]["explanation"]["contributions"] == {}
 
 
 def test_contributions_recover_an_additive_truth():

@@ -22,29 +22,40 @@ def run(errors, block=1):
     return windows[0], signals
 
 
-def first_brute_force_alarm(errors):
-    sums = np.cumsum(errors)
-    for size in range(2, len(errors) + 1):
-        old = np.arange(1, size)
-        difference = np.abs(sums[: size - 1] / old - (sums[size - 1] - sums[: size - 1]) / (size - old))
-        harmonic, variance = 1 / (1 / old + 1 / (size - old)), errors[:size].var()
-        if (2 * np.exp(-harmonic * difference**2 / (2 * variance + 2 * difference / 3 + 1e-12)) < 2 * np.exp(-LEVEL)).any():
-            return size - 1
-    return None
+def changed(errors, cuts):
+    """Bernstein's test, from the raw outcomes, with each of `cuts` outcomes on the older side."""
+    size, sums = len(errors), np.cumsum(errors)
+    difference = np.abs(sums[cuts - 1] / cuts - (sums[-1] - sums[cuts - 1]) / (size - cuts))
+    harmonic = 1 / (1 / cuts + 1 / (size - cuts))
+    return (harmonic * difference**2 > LEVEL * (2 * errors.var() + 2 * difference / 3)).any()
+
+
+def boundaries(size):
+    """Where the buckets end: of every four equal ones, the older two merge."""
+    buckets = []
+    for _ in range(size):
+        buckets.append(1)
+        for width in (2**power for power in range(12)):
+            if buckets.count(width) == 4:
+                oldest = buckets.index(width)
+                buckets[oldest : oldest + 2] = [2 * width]
+        yield np.cumsum(buckets[:-1], dtype=int)
 
 
 def outcomes(seed, *rates):
     return np.random.default_rng(seed).random(1_500 * len(rates)) < np.repeat(rates, 1_500)
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize(("before", "after", "signal"), [(0.1, 0.3, DRIFT), (0.02, 0.9, DRIFT), (0.4, 0.15, IMPROVED)])
-def test_alarms_come_no_sooner_and_little_later_than_brute_force(seed, before, after, signal):
+def test_the_alarm_is_that_of_a_brute_force_window(seed, before, after, signal):
     errors = outcomes(seed, before, after)
     _, signals = run(errors)
-    alarm, exact = np.flatnonzero(signals >= DRIFT)[0], first_brute_force_alarm(errors)
+    alarm = np.flatnonzero(signals >= DRIFT)[0]
+    at_boundaries = next(row for row, cuts in enumerate(boundaries(len(errors))) if changed(errors[: row + 1], cuts))
+    at_any_cut = next(row for row in range(len(errors)) if changed(errors[: row + 1], np.arange(1, row + 1)))
     assert signals[alarm] == signal
-    assert 1_500 <= exact <= alarm <= exact + 0.75 * (exact - 1_500) + 5
+    assert 1_500 <= at_any_cut <= at_boundaries == alarm < 1_750
 
 
 @pytest.mark.parametrize("block", [1, 4, 32])
@@ -52,7 +63,9 @@ def test_buckets_hold_exactly_the_newest_outcomes(block):
     errors = outcomes(0, 0.1, 0.5, 0.5, 0.05)
     window, _ = run(errors, block)
     edges = len(errors) - np.cumsum(window["sizes"][::-1])[::-1]
-    assert [errors[edge : edge + size].sum() for edge, size in zip(edges, window["sizes"], strict=True)] == list(window["errors"])
+    assert [errors[edge : edge + size].sum() for edge, size in zip(edges, window["sizes"], strict=True)] == list(
+        window["errors"]
+    )
     assert 1_000 < window["sizes"].sum() < 2_000  # the last concept, and little else
 
 

@@ -8,7 +8,8 @@ from tests.model.streams import KINDS, arrays, forest, hits, table, threshold_st
 @pytest.mark.parametrize("signal", ["prequential", "out_of_bag"])
 def test_a_flip_is_one_incident_and_accuracy_is_back_within_2000_records(ensemble, signal):
     model = forest(ensemble=ensemble, drift_signal=signal)
-    lesson = model.learn(threshold_stream(12_000, flip_at=5_000))
+    a, b, c = np.random.default_rng(0).random((3, 12_000))
+    lesson = model.learn(table(a=a, b=b, c=c, y=(a + b > 1) ^ (np.arange(12_000) >= 5_000)))
     right = hits(lesson)
     assert right[6_500:7_000].mean() >= right[4_000:5_000].mean() - 0.02
     assert 1 <= len(lesson.drift_rows) <= model.settings.members

@@ -14,7 +14,9 @@ from tests.model.streams import KINDS, TASKS, arrays, forest, hits, table, thres
 def noise(task, rows, random):
     y = random.random(rows)
     words = [f"w{code}" for code in random.integers(3_000, size=rows) ** 2 // 3_000]
-    return table(a=random.random(rows), b=random.random(rows), word=words, y=y if task == "regression" else (y * 4) // 1)
+    return table(
+        a=random.random(rows), b=random.random(rows), word=words, y=y if task == "regression" else (y * 4) // 1
+    )
 
 
 @pytest.mark.parametrize(("task", "ensemble"), KINDS)
@@ -94,7 +96,9 @@ def test_extreme_values_leave_statistics_finite(task):
     model = forest(task)
     model.learn(records)
     assert all(np.isfinite(tree.values).all() for tree in model.trees)
-    low, high = (answer["prediction"] for answer in model.answers([{"a": 0.1, "b": 1e308, "c": 0}, {"a": 0.9, "b": 0, "c": 0}]))
+    low, high = (
+        answer["prediction"] for answer in model.answers([{"a": 0.1, "b": 1e308, "c": 0}, {"a": 0.9, "b": 0, "c": 0}])
+    )
     assert low < 0.2 and high > 0.8
 
 

@@ -45,7 +45,9 @@ def test_a_value_is_a_number_or_a_category(value, expected):
     assert read({"x": value}) == {"x": expected}
 
 
-@pytest.mark.parametrize("value", [None, "", "  ", "NA", "N/A", "?", "NaN", "-inf", "1e999", np.nan, np.inf, 10**400, [1], b"x"])
+@pytest.mark.parametrize(
+    "value", [None, "", "  ", "NA", "N/A", "?", "NaN", "-inf", "1e999", np.nan, np.inf, 10**400, [1], b"x"]
+)
 def test_values_that_give_no_feature(value):
     assert read({"x": value}) == {}
 
@@ -74,7 +76,13 @@ def test_settings_choose_fields_and_force_kinds():
 
 @pytest.mark.parametrize(
     ("spellings", "answer"),
-    [([1, "1", 1.0], 1), (["1.0", " 1"], "1"), (["true", True, "true"], True), (["2.50", 2.5], 2.5), ([2**70], str(2**70))],
+    [
+        ([1, "1", 1.0], 1),
+        (["1.0", " 1"], "1"),
+        (["true", True, "true"], True),
+        (["2.50", 2.5], 2.5),
+        ([2**70], str(2**70)),
+    ],
 )
 def test_spellings_of_a_label_are_one_class(spellings, answer):
     model = forest()
@@ -140,7 +148,12 @@ def test_fields_are_reported_with_their_kind_and_missing_share():
 
 
 def test_columns_give_the_same_batch_as_records():
-    columns = {"n": np.array([1.5, np.nan]), "s": np.array(["a", "NA"]), "b": np.array([True, False]), "y": np.array([3, 1])}
+    columns = {
+        "n": np.array([1.5, np.nan]),
+        "s": np.array(["a", "NA"]),
+        "b": np.array([True, False]),
+        "y": np.array([3, 1]),
+    }
     from_arrays, from_records = batch_of_arrays(columns, settings_for()), read_batch(table(**columns), settings_for())
     assert [features_of(from_arrays, row) for row in range(2)] == [features_of(from_records, row) for row in range(2)]
 

@@ -19,7 +19,15 @@ from tests.model.streams import KINDS, forest, untidy_stream
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 150))
 ODD_VALUES = [None, -1, 0, 1, 3, 2**31, 2**63, 1e308, float("nan"), "", "bagging", b"", [], {}, True]
-ODD_BYTES = [b"\xff" * 4, b"\xff\xff\xff\x7f", b"\0" * 8, b"\1", b"\x40", np.float64(np.nan).tobytes(), np.float64(1e300).tobytes()]
+ODD_BYTES = [
+    b"\xff" * 4,
+    b"\xff\xff\xff\x7f",
+    b"\0" * 8,
+    b"\1",
+    b"\x40",
+    np.float64(np.nan).tobytes(),
+    np.float64(1e300).tobytes(),
+]
 
 
 @cache

@@ -1,0 +1,27 @@
+"""Run the benchmarks one after another, each in its own process: python -m ops.benchmarks [NAME ...]"""
+
+import subprocess
+import sys
+
+NAMES = (
+    "accuracy",
+    "missing",
+    "recovery",
+    "endurance",
+    "speed",
+    "scaling",
+    "sharding",
+    "startup",
+    "exact",
+    "files",
+    "kafka_training",
+    "kafka_serving",
+    "kafka_recovery",
+)
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(NAMES):
+        sys.exit(f"There is no benchmark {', '.join(sorted(unknown))}. Choose from: {', '.join(NAMES)}.")
+    for name in sys.argv[1:] or NAMES:
+        print(f"\n## {name}\n", flush=True)
+        subprocess.run([sys.executable, "-m", f"ops.benchmarks.{name}"], check=True)

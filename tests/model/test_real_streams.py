@@ -1,0 +1,44 @@
+"""Default settings against the peers' scores on real streams. `make bench ONLY=accuracy` gives the mean of 5 seeds."""
+
+from functools import cache
+from statistics import geometric_mean, mean
+
+import pytest
+
+from ops.benchmarks import missing
+from ops.benchmarks.streams import CLASSIFICATION, REGRESSION, best_peers, prequential, read_stream
+from tests.datasets import data_file
+
+pytestmark = pytest.mark.long
+
+
+def stream(name):
+    data_file(f"{name}.csv.gz")
+    return read_stream(name)
+
+
+@cache
+def scores(name):
+    return prequential(stream(name)).scores
+
+
+def test_accuracy_leads_the_best_peer_by_two_points_and_trails_nowhere():
+    leads = [100 * scores(name)["accuracy"] - best_peers()[name][0] for name in CLASSIFICATION]
+    assert mean(leads) >= 2 and min(leads) >= -0.2
+
+
+def test_rmse_is_well_below_the_best_peer_and_above_it_nowhere():
+    ratios = [scores(name)["rmse"] / best_peers()[name][0] for name in REGRESSION if name != "california"]
+    assert geometric_mean(ratios) <= 0.62 and max(ratios) <= 1
+    assert scores("california")["rmse"] <= 57_000
+
+
+@pytest.mark.parametrize("name", REGRESSION)
+def test_ninety_percent_intervals_hold_ninety_percent(name):
+    assert 0.88 <= scores(name)["interval_coverage"] <= 0.92
+
+
+@pytest.mark.parametrize("name", missing.STREAMS)
+def test_answering_with_gaps_beats_filling_them_with_medians(name):
+    _, gapped, filled = missing.compare(stream(name))
+    assert gapped > filled if name in CLASSIFICATION else gapped < filled
