@@ -60,7 +60,7 @@ class Member:
         start = 0
         while start < len(votes):
             stop = min(len(votes), start + HALF_LIFE - self.records % HALF_LIFE)
-            part = Examples(*(array[start:stop] for array in examples[:3]), examples.categorical)
+            part = examples.between(start, stop)
             found = learner.learn(part, self.records, self.timeline, terms, votes[start:stop])
             drift_rows += [start + row for row in found]
             self.records += stop - start

@@ -4,7 +4,7 @@ A leaf that is looking for a split holds a *slot*: a few candidate features, eac
 residuals between them. Slots are few, and go to the leaves with the most error to explain.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -72,7 +72,7 @@ def lanes_for(outputs: int) -> int:
     return 2 if outputs <= 2 else 1 + TRACKED
 
 
-def empty_slots(trees: int, features_per_leaf: int, outputs: int) -> dict[str, NDArray[np.generic]]:
+def empty_slots(trees: int, features_per_leaf: int, outputs: int) -> dict[str, Any]:
     return {
         "slots": np.zeros((trees, 0), SLOT),
         "candidates": np.zeros((trees, 0, features_per_leaf), CANDIDATE),

@@ -22,6 +22,7 @@ from streamwood.online.watch import Watch, watch_class, watch_number
 from streamwood.trees.layout import LEAF, NO_SLOT
 
 _OUTLIER = 30  # times the usual error; a residual beyond it is cut down to it
+_HEAVIEST = 2_000  # times the mean weight
 _ROUTE_AFTER = 10  # records that lack a split's value, if they are also 2% of its traffic
 
 
@@ -30,6 +31,9 @@ class Examples(NamedTuple):
     targets: NDArray[np.float64]  # [rows]; the number, or the class's index
     weights: NDArray[np.float64]  # [rows]
     categorical: NDArray[np.bool_]  # [features]
+
+    def between(self, start: int, stop: int) -> "Examples":
+        return Examples(self.matrix[start:stop], self.targets[start:stop], self.weights[start:stop], self.categorical)
 
 
 class Span(NamedTuple):
@@ -114,8 +118,7 @@ def _learn_row(
 ) -> tuple[int, bool]:
     row, target, pace = examples.matrix[index], examples.targets[index], growth.pace[0]
     pace["records"] += 1
-    pace["mean_weight"] += (examples.weights[index] - pace["mean_weight"]) / min(pace["records"], 10_000)
-    weight = examples.weights[index] / pace["mean_weight"]  # so that the scale of the weights does not matter
+    weight = _relative_weight(pace, examples.weights[index])
 
     cast_vote(chain, rules.link, row, weight, scratch.ballot, vote, outputs)
     watched = not rules.out_of_bag or poisson(mixed(key, 0)) == 0
@@ -165,6 +168,16 @@ def _learn_row(
                 full |= chain.sizes[tree] + 2 > chain.nodes.shape[1]
     tune_forgetting(pace, agreement / trees)
     return signal, full
+
+
+@step
+def _relative_weight(pace: np.void, weight: float) -> float:
+    """Against the recent mean, so that the scale does not matter; and capped, so that one wild weight does not."""
+    if pace["records"] > 1:
+        weight = min(weight, _HEAVIEST * pace["mean_weight"])
+    pace["mean_weight"] += (weight - pace["mean_weight"]) / min(pace["records"], _HEAVIEST)
+    relative: float = weight / pace["mean_weight"]
+    return max(relative, 1e-6)
 
 
 @step

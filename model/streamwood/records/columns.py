@@ -1,7 +1,7 @@
 """One field's values, across a batch, become arrays. The rules run once per distinct value, not once per record."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -60,7 +60,7 @@ class Columns:
             self.arrays[name] = np.isin(index, arrays)
 
 
-def as_numbers(values: Values, missing: Collection[str]) -> NDArray[np.float64] | None:
+def as_numbers(values: Values, missing: tuple[str, ...]) -> NDArray[np.float64] | None:
     """The column at once, if it holds nothing but numbers and nulls."""
     typed = isinstance(values, np.ndarray) and values.dtype.kind in "fiub"
     if typed or _NUMBERS.issuperset(map(type, values)):
@@ -85,7 +85,7 @@ def distinct(values: Values) -> tuple[list[Any], NDArray[np.intp]]:
     return list(positions), np.fromiter(map(positions.__getitem__, values), np.intp, len(values))
 
 
-def read_scalar(value: object, missing: Collection[str]) -> rules.Scalar | Unusable:
+def read_scalar(value: object, missing: tuple[str, ...]) -> rules.Scalar | Unusable:
     """`values.scalar`, with numeric spellings of missing, such as -200, matched by value."""
     scalar = rules.scalar(value, missing)
     if isinstance(scalar, Unusable) or not (codes := _missing_numbers(missing)):

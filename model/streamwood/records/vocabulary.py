@@ -3,8 +3,9 @@
 Whatever is admitted is admitted in the order of the records, so batch sizes leave no trace.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,9 @@ _MAX_NAMES_PER_FEATURE = 1_000
 _MAX_UNUSED = 50
 _UNUSED_NAME_LENGTH = 64
 
+Unused = Literal["missing", "array", "no_room"]  # why a field gave no feature
+Sighting = tuple[int, str, Unused]  # the first row, the field, and why
+
 
 @dataclass
 class Usage:
@@ -31,6 +35,10 @@ class Usage:
     recent: bytes = b""  # the last category codes, as little-endian uint32
     names: dict[float, str] = field(default_factory=dict)  # category code -> name
 
+    def remember(self, codes: NDArray[np.float64]) -> None:
+        newest = codes[-RECENT_VALUES:].astype(np.int64).astype("<u4")
+        self.recent = (self.recent + newest.tobytes())[-4 * RECENT_VALUES :]
+
     def hardly_repeats(self) -> bool:
         codes = np.frombuffer(self.recent, "<u4")
         return len(codes) == RECENT_VALUES and len(np.unique(codes)) >= RECENT_VALUES - 2
@@ -41,7 +49,7 @@ class Vocabulary:
         self.limit_bytes = limit_bytes  # two thirds for features, a third for category names
         self.records = 0
         self.reviewed_features = 0  # usable ones at the last review; sets how many a leaf considers
-        self.unused: dict[str, str] = {}  # field -> "missing", "array" or "no_room": why it gave no feature
+        self.unused: dict[str, Unused] = {}  # by field
         self.replace_features({})
 
     def replace_features(self, usage: dict[Feature, Usage]) -> None:
@@ -81,37 +89,35 @@ class Vocabulary:
         """Take in rows that are about to be learned."""
         given = batch.matrix[rows]
         present = ~np.isnan(given)
-        counts, firsts, lasts = present.sum(0).tolist(), present.argmax(0).tolist(), present[::-1].argmax(0).tolist()
-        held = [position for position, count in enumerate(counts) if count]
-        known_before = {name for name in batch.fields if name in self._fields}
-        unused = [
-            (first, feature.field, "no_room")
-            for first, feature in sorted(
-                (firsts[n], batch.features[n]) for n in held if batch.features[n] not in self.usage
-            )
-            if not self._admit(feature)
-        ]
-        new_names = []
-        for position in held:
-            feature = batch.features[position]
-            if (usage := self.usage.get(feature)) is None:
-                continue
-            usage.values += counts[position]
-            usage.last_seen = self.records + len(rows) - lasts[position]
-            if feature.categorical:
-                codes = given[:, position]
-                tail = codes[present[:, position]][-RECENT_VALUES:].astype(np.int64).astype("<u4")
-                usage.recent = (usage.recent + tail.tobytes())[-4 * RECENT_VALUES :]
-                if self._has_room_for_name(usage) and not batch.category_names[feature].keys() <= usage.names.keys():
-                    distinct, first_rows = (array.tolist() for array in np.unique(codes, return_index=True))
-                    new_names += [
-                        (row, feature, code) for code, row in zip(distinct, first_rows, strict=True) if code == code
-                    ]
-        for _, feature, code in sorted(new_names):
-            self._name(self.usage[feature], code, batch.category_names[feature][code])
-        if len(self.unused) < _MAX_UNUSED:
-            self._note_unused(unused + _valueless(batch, rows, present, known_before))
+        if present.all():
+            width = len(batch.features)
+            counts, firsts, after_lasts = [len(rows)] * width, [0] * width, [0] * width
+        else:
+            counts, firsts = present.sum(0).tolist(), present.argmax(0).tolist()
+            after_lasts = present[::-1].argmax(0).tolist()
+        held = {feature: position for position, feature in enumerate(batch.features) if counts[position]}
+
+        unused = _valueless(batch, rows, present, self._fields) if len(self.unused) < _MAX_UNUSED else []
+        for first, feature in sorted((firsts[held[feature]], feature) for feature in held.keys() - self.usage.keys()):
+            if not self._admit(feature):
+                unused.append((first, feature.field, "no_room"))
+        self._note_unused(unused)
+
         self.records += len(rows)
+        unnamed = []
+        for feature, position in held.items():
+            if (usage := self.usage.get(feature)) is not None:
+                usage.values += counts[position]
+                usage.last_seen = self.records - after_lasts[position]
+                if feature.categorical:
+                    usage.remember(given[present[:, position], position])
+                    if (
+                        self._has_room_for_name(usage)
+                        and not batch.category_names[feature].keys() <= usage.names.keys()
+                    ):
+                        unnamed += [(row, feature, code) for row, code in _first_rows(given[:, position])]
+        for _, feature, code in sorted(unnamed):
+            self._name(self.usage[feature], code, batch.category_names[feature][code])
 
     def hide_id_like(self) -> None:
         """Keep ids and free text from the trees, and show again the features that have begun to repeat."""
@@ -157,18 +163,18 @@ class Vocabulary:
             usage.names[code] = name[:NAME_BYTES].encode()[:NAME_BYTES].decode(errors="ignore")
             self._names += 1
 
-    def _note_unused(self, sightings: list[tuple[int, str, str]]) -> None:
+    def _note_unused(self, sightings: list[Sighting]) -> None:
         for _, name, reason in sorted(sightings):
             name = name[:_UNUSED_NAME_LENGTH]
             if len(self.unused) < _MAX_UNUSED and self.unused.get(name, "missing") == "missing":
                 self.unused[name] = reason
 
 
-def _valueless(
-    batch: Batch, rows: NDArray[np.intp], present: NDArray[np.bool_], known: set[str]
-) -> list[tuple[int, str, str]]:
-    """(first row, field, reason) for fields that hold arrays, and for new fields that are first seen empty."""
-    found = [(int(held[rows].argmax()), name, "array") for name, held in batch.arrays.items() if held[rows].any()]
+def _valueless(batch: Batch, rows: NDArray[np.intp], present: NDArray[np.bool_], known: set[str]) -> list[Sighting]:
+    """Fields that hold arrays, and new fields that are first seen empty."""
+    found: list[Sighting] = [
+        (int(held[rows].argmax()), name, "array") for name, held in batch.arrays.items() if held[rows].any()
+    ]
     positions: dict[str, list[int]] = {name: [] for name in batch.fields if name not in known}
     for position, feature in enumerate(batch.features):
         if feature.field in positions:
@@ -179,6 +185,13 @@ def _valueless(
         if mentioned[first] and not present[first, own].any():
             found.append((first, name, "missing"))
     return found
+
+
+def _first_rows(codes: NDArray[np.float64]) -> Iterator[tuple[int, float]]:
+    """Each distinct code, with the row where it first comes."""
+    distinct, rows = np.unique(codes, return_index=True)
+    there = ~np.isnan(distinct)
+    return zip(rows[there].tolist(), distinct[there].tolist(), strict=True)
 
 
 def _cost(feature: Feature) -> int:

@@ -1,8 +1,10 @@
 """The body of a stored model, format 1. Arrays are little-endian bytes, one string per tree."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from msgspec import Meta, Struct
+
+from streamwood.records.vocabulary import Unused
 
 Count = Annotated[int, Meta(ge=0, le=2**62)]
 
@@ -56,7 +58,7 @@ class StoredModel(Struct):
     records: Count
     reviewed_features: Count
     features: list[StoredFeature]
-    unused: dict[str, Literal["missing", "array", "no_room"]]
+    unused: dict[str, Unused]
     classes: list[tuple[str, bool | int | float | str, Count]]
     members: Annotated[list[StoredMember], Meta(min_length=1)]
     extra: dict[str, Any]

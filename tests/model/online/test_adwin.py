@@ -4,7 +4,6 @@ import numba
 import numpy as np
 import pytest
 
-
 from streamwood.online.adwin import DRIFT, IMPROVED, WINDOW, observe
 
 LEVEL = 12.0

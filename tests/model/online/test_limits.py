@@ -112,6 +112,14 @@ def test_a_bad_target_is_set_aside_and_a_wild_one_is_soon_forgotten():
     assert np.abs(lesson.outcomes.predictions.values[-1_000:, 0] - a[-1_000:]).mean() < 0.02
 
 
+def test_one_wild_weight_does_not_stop_learning():
+    records = threshold_stream(4_000, flip_at=2_000)
+    records[1_000]["w"], records[1_500]["w"] = 1e12, 1e-300
+    model = forest(weight_field="w")
+    assert hits(model.learn(records))[-500:].mean() > 0.97
+    assert Ensemble.from_bytes(model.to_bytes()).ready
+
+
 def test_predictions_stay_within_the_targets_seen():
     random, model = np.random.default_rng(0), forest("regression")
     y = 1e9 + 1e6 * (random.random(3_000) < 0.1)

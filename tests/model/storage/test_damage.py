@@ -99,5 +99,5 @@ def test_files_of_other_kinds_are_named_in_the_error(tmp_path):
     (tmp_path / "model.pkl").write_bytes(pickle.dumps({"trees": []}))
     with pytest.raises(ModelFileError, match=r"model\.pkl: This is not a Streamwood model"):
         Ensemble.load(tmp_path / "model.pkl")
-    with pytest.raises(ModelFileError, match=r"absent\.swm: No such file"):
-        Ensemble.load(tmp_path / "absent.swm")
+    with pytest.raises(ModelFileError, match=r"absent\.model: No such file"):
+        Ensemble.load(tmp_path / "absent.model")

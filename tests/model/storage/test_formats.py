@@ -26,12 +26,12 @@ def numbers(answer):
 @pytest.mark.parametrize(("task", "ensemble"), KINDS)
 def test_a_stored_model_answers_as_it_did_and_goes_on_learning(version, form, task, ensemble):
     stem = FIXTURES / f"format-{version}" / f"{task}-{ensemble}"
-    model, expected = Ensemble.load(f"{stem}-{form}.swm"), json.loads(stem.with_suffix(".json").read_text())
+    model, expected = Ensemble.load(f"{stem}-{form}.model"), json.loads(stem.with_suffix(".json").read_text())
     for answer, stored in zip(model.answers(expected["requests"], explain=True), expected["answers"], strict=True):
         assert answer["prediction"] == pytest.approx(stored["prediction"])
         np.testing.assert_allclose(numbers(answer), numbers(stored), atol=1e-12)
     if version == FORMAT:
-        assert model.to_bytes() == Path(f"{stem}-{form}.swm").read_bytes()
+        assert model.to_bytes() == Path(f"{stem}-{form}.model").read_bytes()
     model.learn(expected["requests"])
     assert model.records_learned == expected["records"] + len(expected["requests"])
 
@@ -47,8 +47,8 @@ def write_fixtures(folder):
         requests = [record for record in records[-6:] if isinstance(record, dict) and record["y"] is not None]
         expected = {"records": model.records_learned, "requests": requests, "answers": model.answers(requests, True)}
         (folder / f"{task}-{ensemble}.json").write_text(json.dumps(expected) + "\n")
-        (folder / f"{task}-{ensemble}-whole.swm").write_bytes(model.to_bytes())
-        (folder / f"{task}-{ensemble}-published.swm").write_bytes(model.to_bytes(published=True))
+        (folder / f"{task}-{ensemble}-whole.model").write_bytes(model.to_bytes())
+        (folder / f"{task}-{ensemble}-published.model").write_bytes(model.to_bytes(published=True))
 
 
 if __name__ == "__main__":
