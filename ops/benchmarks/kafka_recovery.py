@@ -68,7 +68,8 @@ def main() -> None:
     parser.add_argument("--megabytes", type=float, default=64)
     budget = parser.parse_args().megabytes
     # Many trees fill the memory in fewer records.
-    settings = {"target": "review", "task": "classification", "trees": 300, "model_memory_mb": budget}
+    settings = {"target": "review", "task": "classification", "drift_signal": "off", "model_memory_mb": budget}
+    settings["trees"] = round(12 * budget)
     with broker_and_folder() as (brokers, folder), Deployment(brokers, folder, **settings) as model:
         model.start(name="first").ready().stop()  # the broker makes its own topics, and warms up
         ready = seconds(lambda: model.start(name="empty").ready())

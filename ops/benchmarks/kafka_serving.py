@@ -27,7 +27,7 @@ from streamwood_worker.snapshots.transfer import import_model
 
 REQUESTS_PER_SECOND = 1000
 RECORDS_PER_SECOND = 10_000
-WARM_UP_SECONDS = 3
+WARM_UP_SECONDS = 10  # of the broker's compiler, mostly
 Server = Callable[[Deployment, tuple[str, ...]], AbstractContextManager[None]]
 
 
@@ -72,7 +72,8 @@ def latencies(
 ) -> list[float]:
     """In milliseconds."""
     total, found = (seconds + WARM_UP_SECONDS) * REQUESTS_PER_SECOND, list[float]()
-    asker = Producer({"bootstrap.servers": model.settings.brokers, "linger.ms": 0, "socket.nagle.disable": True})
+    options = {"enable.idempotence": True, "linger.ms": 0, "socket.nagle.disable": True}
+    asker = Producer({"bootstrap.servers": model.settings.brokers, **options})
 
     def send() -> None:
         training = itertools.cycle(records)
@@ -82,6 +83,8 @@ def latencies(
                 model.producer.produce(model.names.train, record)
             asker.poll(0)
             model.producer.poll(0)
+        model.producer.flush(60)
+        asker.flush(60)
 
     with (
         server(model, ("train", "predict")),

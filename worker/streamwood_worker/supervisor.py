@@ -25,9 +25,9 @@ class Supervisor:
     def join(self, seconds: float) -> list[str]:
         """Wait for the threads to end, and name those that have not."""
         deadline = time.monotonic() + seconds
-        for thread in self._threads:
-            thread.join(max(0.0, deadline - time.monotonic()))
-        return [thread.name for thread in self._threads if thread.is_alive()]
+        while (alive := [thread for thread in self._threads if thread.is_alive()]) and time.monotonic() < deadline:
+            alive[0].join(deadline - time.monotonic())  # it may start another before it ends
+        return [thread.name for thread in alive]
 
     def _guard(self, name: str, work: Callable[[], None]) -> None:
         try:

@@ -204,3 +204,11 @@ class Cluster:
             if value and _SECRET_KEY.search(key):
                 text = text.replace(value, "...")
         return text
+
+
+def leave_group(consumer: Consumer) -> None:
+    """Close a member. A rebalance that ends meanwhile can fail inside the client, which then raises SystemError."""
+    try:
+        consumer.close()
+    except (KafkaException, SystemError) as error:
+        log.debug("While leaving a group: %s", error)

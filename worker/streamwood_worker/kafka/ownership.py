@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from confluent_kafka import OFFSET_END, Consumer, KafkaException
 from confluent_kafka import TopicPartition as Place
 
-from streamwood_worker.kafka.cluster import Cluster
+from streamwood_worker.kafka.cluster import Cluster, leave_group
 from streamwood_worker.kafka.failures import ClusterError, raise_if_lasting
 
 POLL_SECONDS = 0.1
@@ -36,7 +36,7 @@ class Ownership:
     def __init__(self, cluster: Cluster, start: Callable[[Lease], None]) -> None:
         self._topic, self._start = cluster.names.snapshots, start
         self.leases: dict[int, Lease] = {}
-        self.joined = False
+        self.joined = self._leaving = False
         self._consumer = cluster.consumer(cluster.names.trainers, cluster.membership("cooperative-sticky"))
         self._consumer.subscribe([self._topic], self._assigned, self._revoked, self._lost)
 
@@ -52,10 +52,13 @@ class Ownership:
 
     def close(self) -> None:
         """Let every shard take its last snapshot, then leave the group, so that others take over at once."""
+        self._leaving = True
         self._release(list(self.leases))
-        self._consumer.close()
+        leave_group(self._consumer)
 
     def _assigned(self, consumer: Consumer, places: list[Place]) -> None:
+        if self._leaving:  # a rebalance that was under way ends inside close()
+            return
         consumer.incremental_assign([Place(self._topic, place.partition, OFFSET_END) for place in places])
         consumer.pause(places)  # the partitions are only tokens here
         self.joined = True

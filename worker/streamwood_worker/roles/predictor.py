@@ -2,13 +2,13 @@
 
 import logging
 import time
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 
 import numpy as np
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message
 from confluent_kafka import TopicPartition as Place
 
-from streamwood_worker.kafka.cluster import Position
+from streamwood_worker.kafka.cluster import Position, leave_group
 from streamwood_worker.kafka.failures import Cancelled
 from streamwood_worker.kafka.outbox import Outbox
 from streamwood_worker.kafka.tail import receive
@@ -39,7 +39,9 @@ class Predictor:
         while not self._context.served.loaded.wait(0.05):  # or it would answer not_ready while others have a model
             if stop.is_set():
                 return
-        with closing(self._outbox), closing(self._consumer()) as consumer:
+        with closing(self._outbox), ExitStack() as stack:
+            consumer = self._consumer()
+            stack.callback(leave_group, consumer)
             consumer.subscribe([self._names.requests], self._assigned, self._revoked, self._lost)
             commit_at = 0.0
             while not stop.is_set():
@@ -50,6 +52,7 @@ class Predictor:
                 if self._answered and time.monotonic() > commit_at:
                     self._commit(consumer, wait=False)
                     commit_at = time.monotonic() + COMMIT_SECONDS
+            self._revoked(consumer, [])
 
     def unready(self) -> list[str]:
         if not self._context.served.loaded.is_set():

@@ -3,7 +3,7 @@
 from confluent_kafka import OFFSET_END, Consumer
 from confluent_kafka import TopicPartition as Place
 
-from streamwood_worker.kafka.cluster import Cluster
+from streamwood_worker.kafka.cluster import Cluster, leave_group
 from streamwood_worker.kafka.tail import receive
 
 
@@ -19,7 +19,7 @@ class Election:
         receive(self._consumer, 1, timeout, "joining the monitors' group")
 
     def close(self) -> None:
-        self._consumer.close()
+        leave_group(self._consumer)
 
     def _assigned(self, consumer: Consumer, places: list[Place]) -> None:
         consumer.incremental_assign([Place(place.topic, place.partition, OFFSET_END) for place in places])
