@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +12,8 @@ from streamwood.members.chain import chain_of, link_of
 from streamwood.members.member import Member
 from streamwood.online.budget import Budget
 from streamwood.online.learner import Learner, Terms
-from streamwood.online.rules import Rules, rules_for
+from streamwood.online.learning import new_scratch
+from streamwood.online.rules import rules_for
 from streamwood.records.classes import Classes
 from streamwood.records.vocabulary import Vocabulary
 from streamwood.settings import ModelSettings
@@ -26,6 +27,7 @@ class Contents:
     vocabulary: Vocabulary
     classes: Classes  # none in regression
     members: list[Member]  # by index
+    _terms: tuple[tuple[int, int], list[Terms]] | None = field(default=None, init=False)
 
     @classmethod
     def without_members(cls, settings: ModelSettings) -> "Contents":
@@ -57,13 +59,17 @@ class Contents:
 
     def terms(self) -> list[Terms]:
         """What each member learns under at present."""
-        wanted = self.settings.features_per_leaf(self.vocabulary.reviewed_features)
-        features_per_leaf = self.budget.features_per_leaf(wanted, self.outputs)
-        return [Terms(rules, self.budget, features_per_leaf) for rules in self._rules]
+        shape = self.outputs, self.vocabulary.reviewed_features
+        if self._terms is None or self._terms[0] != shape:
+            self._terms = shape, [self._terms_of(member) for member in self.members]
+        return self._terms[1]
 
-    @cached_property
-    def _rules(self) -> list[Rules]:
-        return [rules_for(self.settings, member.index) for member in self.members]
+    def _terms_of(self, member: Member) -> Terms:
+        wanted = self.settings.features_per_leaf(self.vocabulary.reviewed_features)
+        width = self.budget.features_per_leaf(wanted, self.outputs)
+        room, spare_room = (self.budget.room(self.outputs, width, spare) for spare in (False, True))
+        scratch = new_scratch(len(member.chain.sizes), self.outputs)
+        return Terms(rules_for(self.settings, member.index), room, spare_room, scratch)
 
 
 def merge(shards: Sequence[Contents]) -> Contents:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from streamwood.contents import Contents
 from streamwood.members.intervals import half_widths
-from streamwood.members.voting import combine, votes_of
+from streamwood.members.voting import combine, mean_votes
 from streamwood.records.batch import MAX_CELLS, Batch
 from streamwood.records.classes import positions_in
 from streamwood.results import Outcomes, Predictions, joined_predictions
@@ -32,10 +32,7 @@ def predict_matrix(contents: Contents, matrix: NDArray[np.float64]) -> Predictio
     voters = [member for member in contents.members if member.records]
     if not voters:
         return Predictions.unready(classes, len(matrix), settings.task)
-    total = np.zeros((len(matrix), contents.outputs + 1))
-    for member in voters:
-        total += votes_of(member.chain, contents.link, matrix)
-    total /= len(voters)
+    total = mean_votes([member.chain for member in voters], contents.link, matrix)
     widths = None
     if settings.task == "regression":
         widths = half_widths([member.errors for member in voters], total[:, 1], settings.interval_level)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from streamwood.compiled import kernel
 from streamwood.members.chain import LOGITS, MEAN, SUM, Chain
-from streamwood.members.voting import combine, votes_of
+from streamwood.members.voting import combine, mean_votes
 from streamwood.trees.layout import LEAF
 from streamwood.trees.walk import Forks, new_forks, push_children, right_share
 
@@ -24,7 +24,7 @@ def contributions(
     rows, outputs = values.shape
     start, changes = np.zeros((rows, outputs)), np.zeros((rows, matrix.shape[1], outputs))
     for chain in chains:
-        factors = (np.ones(rows) if link in (MEAN, SUM) else votes_of(chain, link, matrix)[:, -1]) / len(chains)
+        factors = (np.ones(rows) if link in (MEAN, SUM) else mean_votes([chain], link, matrix)[:, -1]) / len(chains)
         start += factors[:, None] * chain.values[:, 0].sum(axis=0)
         _add_changes(chain, matrix, factors, new_forks(outputs), changes)
     chosen = np.eye(outputs)[values.argmax(axis=1)]

@@ -4,6 +4,7 @@ A vote has one number per output, and one more: in regression the likely size of
 the factor that the summed values were multiplied by.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,16 +24,18 @@ class Ballot(NamedTuple):
     forks: Forks
 
 
-def new_ballot(chain: Chain) -> Ballot:
-    trees, _, outputs = chain.values.shape
+def new_ballot(trees: int, outputs: int) -> Ballot:
     return Ballot(np.empty(trees, np.int64), np.empty(outputs), new_forks(outputs))
 
 
-def votes_of(chain: Chain, link: int, matrix: NDArray[np.float64]) -> NDArray[np.float64]:
+def mean_votes(chains: Sequence[Chain], link: int, matrix: NDArray[np.float64]) -> NDArray[np.float64]:
     """[rows, outputs + 1]"""
-    votes = np.empty((len(matrix), chain.values.shape[2] + 1))
-    _vote_on_rows(chain, link, matrix, new_ballot(chain), votes)
-    return votes
+    outputs = len(chains[0].class_counts)
+    ballot = new_ballot(max(len(chain.sizes) for chain in chains), outputs)
+    total, vote = np.zeros((len(matrix), outputs + 1)), np.empty(outputs + 1)
+    for chain in chains:
+        _add_votes(chain, link, matrix, ballot, vote, total)
+    return total / len(chains)
 
 
 def combine(votes: NDArray[np.float64], link: int) -> NDArray[np.float64]:
@@ -44,11 +47,18 @@ def combine(votes: NDArray[np.float64], link: int) -> NDArray[np.float64]:
 
 
 @kernel
-def _vote_on_rows(
-    chain: Chain, link: int, matrix: NDArray[np.float64], ballot: Ballot, votes: NDArray[np.float64]
+def _add_votes(
+    chain: Chain,
+    link: int,
+    matrix: NDArray[np.float64],
+    ballot: Ballot,
+    vote: NDArray[np.float64],
+    total: NDArray[np.float64],
 ) -> None:
     for row in range(len(matrix)):
-        cast_vote(chain, link, matrix[row], 0.0, ballot, votes[row], len(ballot.total))
+        cast_vote(chain, link, matrix[row], 0.0, ballot, vote, len(ballot.total))
+        for column in range(len(vote)):
+            total[row, column] += vote[column]
 
 
 @step

@@ -24,6 +24,7 @@ class Room(NamedTuple):
 
     nodes: int
     slots: int
+    features_per_leaf: int  # the width of each slot
 
 
 class Budget:
@@ -55,7 +56,7 @@ class Budget:
         """Half for nodes and half for slots."""
         half = self._tree_bytes(outputs, spare) // 2
         nodes, slots = half // node_bytes(outputs), half // slot_bytes(features_per_leaf, outputs)
-        return Room(max(_FEWEST_NODES, nodes), max(1, slots))
+        return Room(max(_FEWEST_NODES, nodes), max(1, slots), features_per_leaf)
 
     def _tree_bytes(self, outputs: int, spare: bool) -> int:
         share = SPARE_SHARE if spare else 1 - SPARE_SHARE

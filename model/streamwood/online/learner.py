@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamwood.members.chain import MEAN, SHARES, SUM, Chain, chain_of
-from streamwood.online.adwin import DRIFT, IMPROVED, WARNING, WINDOW
-from streamwood.online.budget import Budget
-from streamwood.online.learning import Examples, Span, learn_rows, new_scratch
+from streamwood.online.adwin import DRIFT, WARNING, WINDOW
+from streamwood.online.budget import Room
+from streamwood.online.learning import UNWATCHED, Examples, Scratch, Span, learn_rows
 from streamwood.online.rules import Rules
 from streamwood.online.sapling import Sapling
 from streamwood.online.watch import Watch, new_watch
@@ -25,8 +25,9 @@ class Terms(NamedTuple):
     """What a member learns under."""
 
     rules: Rules
-    budget: Budget
-    features_per_leaf: int
+    room: Room
+    spare_room: Room
+    scratch: Scratch
 
 
 @dataclass
@@ -40,6 +41,13 @@ class Timeline:
     last_swap: int = 0
     next_trial: int = 0
     last_drift: int = -_ONE_INCIDENT
+
+    @property
+    def swapped_in_this_trial(self) -> bool:
+        return self.last_swap > self.trial_start
+
+    def next_check(self, now: int) -> int:
+        return now + _CHECK_EVERY - (now - self.trial_start) % _CHECK_EVERY
 
 
 @dataclass
@@ -64,29 +72,27 @@ class Learner:
         while row < len(votes):
             now = records + row
             if self.spare is not None:
-                pause, least_signal = now + _CHECK_EVERY - (now - timeline.trial_start) % _CHECK_EVERY, DRIFT
+                pause, least_signal = timeline.next_check(now), DRIFT
             elif now < timeline.next_trial:
                 pause, least_signal = timeline.next_trial, DRIFT
             else:
                 pause, least_signal = records + len(votes), WARNING
-            span = Span(row, min(pause - records, len(votes)), records, 0, least_signal)
-            reached, signal = _advance(self.main, self.watch, examples, span, terms, votes, spare=False)
-            if self.spare is not None:
-                self._train_spare(self.spare, examples, span._replace(stop=reached, least_signal=IMPROVED), terms)
+            span = Span(row, min(pause - records, len(votes)), records, terms.room.slots, least_signal)
+            reached, signal = self._advance(self.main, terms.room, examples, span, terms, votes)
+            while self.spare is not None and row < reached:
+                span = Span(row, reached, records, terms.spare_room.slots, UNWATCHED)
+                row, _ = self._advance(self.spare, terms.spare_room, examples, span, terms, np.empty_like(votes))
             row, now = reached, records + reached
             if signal >= least_signal and self._react(signal, now, timeline, examples.targets[row - 1], terms.rules):
                 drift_rows.append(row - 1)
-            if (
-                self.spare is not None
-                and (now - timeline.trial_start) % _CHECK_EVERY == 0
-                and now > timeline.trial_start
-            ):
+            if self.spare is not None and now == pause and now > timeline.trial_start:
                 self._judge(self.spare, now, timeline, terms.rules.link)
         return drift_rows
 
     def fit_in(self, terms: Terms) -> None:
-        for sapling in self.saplings:
-            _make_room(sapling, terms, spare=sapling is self.spare)
+        self.main.make_room(terms.room)
+        if self.spare is not None:
+            self.spare.make_room(terms.spare_room)
 
     def set_classes(self, sources: NDArray[np.intp], link: int) -> None:
         for sapling in self.saplings:
@@ -96,8 +102,11 @@ class Learner:
     def _react(self, signal: int, now: int, timeline: Timeline, target: float, rules: Rules) -> bool:
         """Start a trial if none is under way. Returns whether the signal is a new drift."""
         drifted = signal == DRIFT and now - timeline.last_drift >= _ONE_INCIDENT
-        second_chance = timeline.last_swap > timeline.trial_start
-        if (drifted and second_chance) or (self.spare is None and (drifted or now > timeline.next_trial)):
+        if self.spare is None:
+            starts = drifted or now > timeline.next_trial
+        else:
+            starts = drifted and timeline.swapped_in_this_trial  # the old trees' second chance gives way
+        if starts:
             trees, _, outputs = self.main.chain.values.shape
             self.spare = Sapling.grown_from(seedling(trees, outputs, target, rules.link), rules.typical_curvature)
             timeline.warnings += 1
@@ -110,9 +119,9 @@ class Learner:
     def _judge(self, spare: Sapling, now: int, timeline: Timeline, link: int) -> None:
         """A drift swaps the replacement in, once it does better: leaves often adapt faster than new trees grow."""
         ahead = spare.growth.pace["recent_loss"][0] < self.main.growth.pace["recent_loss"][0]
-        if timeline.last_swap > timeline.trial_start and ahead:
+        if ahead and timeline.swapped_in_this_trial:
             self.main, self.spare = spare, None
-        elif timeline.last_swap <= timeline.trial_start <= timeline.last_drift and ahead:
+        elif ahead and timeline.last_drift >= timeline.trial_start:
             # What the old trees said is wrong now, but their splits may still be right: they get a second chance.
             self.main.forget_values(link)
             self.main, self.spare, self.watch = spare, self.main, new_watch(len(self.watch.by_class))
@@ -120,15 +129,19 @@ class Learner:
             timeline.last_swap = now
         elif now >= max(timeline.trial_start + TRIAL, timeline.last_drift + TRIAL // 2):
             self.spare = None
-            if timeline.last_swap <= timeline.trial_start:
+            if not timeline.swapped_in_this_trial:
                 timeline.next_trial = now + _REST
 
-    def _train_spare(self, spare: Sapling, examples: Examples, span: Span, terms: Terms) -> None:
-        unread_votes = np.empty((span.stop, len(self.watch.by_class) + 1))
-        unread_watch = new_watch(len(self.watch.by_class))
-        while span.start < span.stop:
-            reached, _ = _advance(spare, unread_watch, examples, span, terms, unread_votes, spare=True)
-            span = span._replace(start=reached)
+    def _advance(
+        self, sapling: Sapling, room: Room, examples: Examples, span: Span, terms: Terms, votes: NDArray[np.float64]
+    ) -> tuple[int, int]:
+        sapling.make_room(room)
+        reached, signal, full = learn_rows(
+            sapling.chain, sapling.growth, self.watch, terms.rules, examples, span, terms.scratch, votes
+        )
+        if full:
+            sapling.fitted = None
+        return reached, signal
 
 
 def seedling(trees: int, outputs: int, target: float, link: int) -> Chain:
@@ -142,25 +155,3 @@ def seedling(trees: int, outputs: int, target: float, link: int) -> Chain:
         chain.values[:, 0, int(target)] = link == SHARES
         chain.class_counts[int(target)] = 1.0
     return chain
-
-
-def _make_room(sapling: Sapling, terms: Terms, spare: bool) -> int:
-    """Returns the limit on its slots."""
-    room = terms.budget.room(len(sapling.chain.class_counts), terms.features_per_leaf, spare)
-    sapling.make_room(room, terms.features_per_leaf)
-    return room.slots
-
-
-def _advance(
-    sapling: Sapling,
-    watch: Watch,
-    examples: Examples,
-    span: Span,
-    terms: Terms,
-    votes: NDArray[np.float64],
-    spare: bool,
-) -> tuple[int, int]:
-    span = span._replace(slot_limit=_make_room(sapling, terms, spare))
-    return learn_rows(
-        sapling.chain, sapling.growth, watch, terms.rules, examples, span, new_scratch(sapling.chain), votes
-    )

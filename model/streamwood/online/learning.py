@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.compiled import kernel, step, unsigned
+from streamwood.compiled import as_int, kernel, step, unsigned
 from streamwood.members.chain import LOGITS, MEAN, SHARES, SUM, Chain
 from streamwood.members.voting import Ballot, cast_vote, new_ballot
 from streamwood.online.adwin import STEADY
@@ -21,6 +21,7 @@ from streamwood.online.splitting import try_split
 from streamwood.online.watch import Watch, watch_class, watch_number
 from streamwood.trees.layout import LEAF, NO_SLOT
 
+UNWATCHED = 99
 _OUTLIER = 30  # times the usual error; a residual beyond it is cut down to it
 _HEAVIEST = 2_000  # times the mean weight
 _ROUTE_AFTER = 10  # records that lack a split's value, if they are also 2% of its traffic
@@ -43,7 +44,7 @@ class Span(NamedTuple):
     stop: int
     first_record: int  # the member's record count at row 0; random draws are a function of it
     slot_limit: int
-    least_signal: int  # from the watch
+    least_signal: int  # from the watch; or UNWATCHED
 
 
 class Scratch(NamedTuple):
@@ -56,9 +57,10 @@ class Scratch(NamedTuple):
     sums: NDArray[np.float64]  # [3, lanes]
 
 
-def new_scratch(chain: Chain) -> Scratch:
-    by_output = np.empty((4, chain.values.shape[2]), np.float32)
-    return Scratch(new_ballot(chain), *by_output, np.empty(1 + TRACKED, np.float32), np.empty((3, 1 + TRACKED)))  # type: ignore[call-arg]
+def new_scratch(trees: int, outputs: int) -> Scratch:
+    probabilities, residuals, slopes, curvatures = np.empty((4, outputs), np.float32)
+    entry, sums = np.empty(1 + TRACKED, np.float32), np.empty((3, 1 + TRACKED))
+    return Scratch(new_ballot(trees, outputs), probabilities, residuals, slopes, curvatures, entry, sums)
 
 
 @kernel
@@ -71,35 +73,22 @@ def learn_rows(
     span: Span,
     scratch: Scratch,
     votes: NDArray[np.float64],
-) -> tuple[int, int]:
-    """Learn until the span ends, the watch signals, or an array is full. Returns the next row, and the signal."""
-    # With the usual counts of outputs as constants, the compiler removes the loops over them.
+) -> tuple[int, int, bool]:
+    """Learn until the span ends, the watch signals, or an array is full. Returns the next row, and why."""
     outputs = len(scratch.residuals)
-    if outputs == 1:
-        return _learn_span(chain, growth, watch, rules, examples, span, scratch, votes, 1)
-    if outputs == 2:
-        return _learn_span(chain, growth, watch, rules, examples, span, scratch, votes, 2)
-    return _learn_span(chain, growth, watch, rules, examples, span, scratch, votes, max(outputs, 3))
-
-
-@step
-def _learn_span(
-    chain: Chain,
-    growth: Growth,
-    watch: Watch,
-    rules: Rules,
-    examples: Examples,
-    span: Span,
-    scratch: Scratch,
-    votes: NDArray[np.float64],
-    outputs: int,
-) -> tuple[int, int]:
     for row in range(span.start, span.stop):
-        key = mixed(rules.seed, span.first_record + row)
-        signal, full = _learn_row(chain, growth, watch, rules, examples, row, key, span, scratch, votes[row], outputs)
+        # With the usual counts of outputs as constants, LLVM removes the loops over them. `as_int` hides the
+        # constants from numba, which would otherwise compile every step once for each.
+        vote = votes[row]
+        if outputs == 1:
+            signal, full = _learn_row(chain, growth, watch, rules, examples, row, span, scratch, vote, as_int(1))
+        elif outputs == 2:
+            signal, full = _learn_row(chain, growth, watch, rules, examples, row, span, scratch, vote, as_int(2))
+        else:
+            signal, full = _learn_row(chain, growth, watch, rules, examples, row, span, scratch, vote, outputs)
         if full or signal >= span.least_signal:
-            return row + 1, signal
-    return span.stop, STEADY
+            return row + 1, signal, full
+    return span.stop, STEADY, False
 
 
 @step
@@ -110,18 +99,18 @@ def _learn_row(
     rules: Rules,
     examples: Examples,
     index: int,
-    key: int,
     span: Span,
     scratch: Scratch,
     vote: NDArray[np.float64],
     outputs: int,
 ) -> tuple[int, bool]:
     row, target, pace = examples.matrix[index], examples.targets[index], growth.pace[0]
+    key = mixed(rules.seed, span.first_record + index)
     pace["records"] += 1
     weight = _relative_weight(pace, examples.weights[index])
 
     cast_vote(chain, rules.link, row, weight, scratch.ballot, vote, outputs)
-    watched = not rules.out_of_bag or poisson(mixed(key, 0)) == 0
+    watched = span.least_signal != UNWATCHED and not (rules.out_of_bag and poisson(mixed(key, 0)))
     signal, rival = STEADY, 0
     if rules.link in (MEAN, SUM):
         loss = _number_residual(chain, pace, target, scratch)
@@ -250,7 +239,7 @@ def _study(
     if outputs <= 2:
         entry[1] = weight * scratch.residuals[0]
         head["squares"][0] += np.float64(entry[1]) * scratch.residuals[0]
-        gather(slots, slot, row, entry, 2)
+        gather(slots, slot, row, entry, as_int(2))
     else:
         track_class(head, int(examples.targets[index]), scratch.residuals)
         track_class(head, rival, scratch.residuals)
@@ -258,7 +247,7 @@ def _study(
             residual = scratch.residuals[unsigned(head["outputs"][lane])] * np.float32(lane < head["tracked"])
             entry[1 + lane] = entry[0] * residual
             head["squares"][lane] += entry[1 + lane] * residual
-        gather(slots, slot, row, entry, 1 + TRACKED)
+        gather(slots, slot, row, entry, as_int(1 + TRACKED))
     return head["records"] >= head["next_attempt"]  # type: ignore[no-any-return]
 
 

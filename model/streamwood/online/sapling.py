@@ -31,6 +31,7 @@ _KEPT_BY_PRUNING = 0.8  # of the room, so that a full tree is not pruned at ever
 class Sapling:
     chain: Chain
     growth: Growth
+    fitted: Room | None = None  # the room that it is known to have space in
 
     @classmethod
     def grown_from(cls, chain: Chain, typical_curvature: float) -> "Sapling":
@@ -51,11 +52,12 @@ class Sapling:
         nodes, slots = sum(self.chain.sizes.tolist()), sum(self.growth.slots_used.tolist())
         return nodes * node_bytes(outputs) + slots * slot_bytes(features_per_leaf, outputs)
 
-    def make_room(self, room: Room, features_per_leaf: int) -> None:
+    def make_room(self, room: Room) -> None:
         """Leave every tree space for one more split: by growing the arrays or, at the limit, by pruning."""
-        growth = self.growth
-        if growth.candidates.shape[2] != features_per_leaf or max(growth.slots_used.tolist()) > room.slots:
-            self._release_slots(features_per_leaf)
+        if self.fitted == room:
+            return
+        if self.growth.candidates.shape[2] != room.features_per_leaf or self.growth.slots_used.max() > room.slots:
+            self._release_slots(room.features_per_leaf)
         largest = max(self.chain.sizes.tolist())
         if largest + 2 > room.nodes:
             for index, tree in enumerate(trees_of(self.chain)):
@@ -72,6 +74,7 @@ class Sapling:
         if used == capacity < room.slots or capacity > room.slots:
             capacity = min(max(3 * used, 32), room.slots)
             self.growth = self.growth._replace(**_resized(self.growth, SLOT_ARRAYS, self.growth.slots_used, capacity))
+        self.fitted = room
 
     def fade(self) -> None:
         """Halve all weights, so that the parts of a tree that records no longer reach come to count for nothing."""
@@ -110,6 +113,7 @@ class Sapling:
         trees, _, outputs = self.chain.values.shape
         self.chain.nodes["slot"] = NO_SLOT
         self.growth = self.growth._replace(**empty_slots(trees, features_per_leaf, outputs))
+        self.fitted = None
 
     def _collapse(self, index: int, make_leaf: NDArray[np.bool_]) -> None:
         chain, growth = self.chain, self.growth

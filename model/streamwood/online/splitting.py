@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.compiled import step, subroutine, unsigned
+from streamwood.compiled import as_int, step, subroutine, unsigned
 from streamwood.members.chain import LOGITS, Chain
 from streamwood.online.growth import BINS, CURVATURE, CUTS, MISSING_BIN, NO_FEATURE, TRACKED, TREND, Growth
 from streamwood.online.rules import Rules
@@ -33,9 +33,10 @@ def try_split(chain: Chain, growth: Growth, tree: int, leaf: int, rules: Rules, 
     slots, slot = slots_of(growth, tree), chain.nodes[tree, leaf]["slot"]
     head = slots.heads[slot]
     # Constant counts of lanes let the compiler unroll the loops over them.
-    split = (
-        _best_split(slots, slot, sums, 2) if slots.bins.shape[3] == 2 else _best_split(slots, slot, sums, 1 + TRACKED)
-    )
+    if slots.bins.shape[3] == 2:
+        split = _best_split(slots, slot, sums, as_int(2))
+    else:
+        split = _best_split(slots, slot, sums, as_int(1 + TRACKED))
     feature = slots.candidates[slot, split.candidate]["feature"]
     if split.gain > 0 and _is_settled(split, head, sums[TOTAL], rules):
         node = chain.nodes[tree, leaf]

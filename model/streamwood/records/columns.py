@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamwood.records import values as rules
+from streamwood.records.selection import Kind
 from streamwood.records.values import Unusable
 
-Kind = Literal["numeric", "categorical"] | None  # forced by a setting, or left to each value
 Values = Sequence[Any] | NDArray[Any]
 
 _NUMBERS = frozenset({float, int, bool, type(None)})
@@ -65,12 +65,17 @@ def as_numbers(values: Values, missing: tuple[str, ...]) -> NDArray[np.float64] 
     typed = isinstance(values, np.ndarray) and values.dtype.kind in "fiub"
     if typed or _NUMBERS.issuperset(map(type, values)):
         with suppress(OverflowError):
-            numbers = np.asarray(values, dtype=np.float64) + 0.0  # -0.0 becomes 0.0
-            numbers[np.isinf(numbers)] = np.nan
-            if codes := _missing_numbers(missing):
-                numbers[np.isin(numbers, codes)] = np.nan
-            return numbers
+            return cleaned(np.asarray(values, dtype=np.float64), missing)
     return None
+
+
+def cleaned(numbers: NDArray[np.float64], missing: tuple[str, ...]) -> NDArray[np.float64]:
+    """A copy with NaN for whatever counts as missing."""
+    numbers = np.add(numbers, 0.0, order="C")  # -0.0 becomes 0.0
+    numbers[np.isinf(numbers)] = np.nan
+    if codes := _missing_numbers(missing):
+        numbers[np.isin(numbers, codes)] = np.nan
+    return numbers
 
 
 def distinct(values: Values) -> tuple[list[Any], NDArray[np.intp]]:

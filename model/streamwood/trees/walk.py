@@ -42,14 +42,14 @@ def descend(nodes: NDArray[np.void], row: NDArray[np.float64], weight: float, st
     `weight` is added to the nodes on the way. The trees go level by level together, so that while one waits for
     memory the others get on.
     """
-    for tree in range(len(stops)):
+    for tree in range(len(nodes)):
         stops[tree] = 0
         if weight:
             nodes[tree, 0]["weight"] += weight
     moving = len(row) > 0
     while moving:
         moving = False
-        for tree in range(len(stops)):
+        for tree in range(len(nodes)):
             node = nodes[tree, unsigned(stops[tree])]
             side = side_taken(node, row[unsigned(max(node["feature"], 0))])
             moves = (node["feature"] != LEAF) & (side != MISSING_BOTH)
