@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 
 from streamwood.answers import Answer, answer_batch, by_field, explanations
 from streamwood.contents import Contents, merge, split
-from streamwood.members.chain import Chain, chain_of, trees_of
+from streamwood.members.chain import LOGITS, Chain, chain_of, trees_of
 from streamwood.members.intervals import WINDOW, RecentErrors
 from streamwood.members.member import Member
+from streamwood.members.voting import combine
 from streamwood.predicting import predict_rows, score_batch
 from streamwood.records.batch import Batch, Records, batches_of
 from streamwood.records.report import FieldReport, report_fields
@@ -229,6 +230,7 @@ def warm_up() -> None:
     records = [{"x": float(x), "y": float(x)} for x in range(50)]
     ensemble.learn(records)
     ensemble.answers(records, explain=True)
+    combine(np.zeros((1, 2)), LOGITS)
     tree = ensemble.trees[0]
     collapse(tree, weakest_links(tree, 1))
 

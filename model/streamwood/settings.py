@@ -53,7 +53,7 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     ] = "no_split"
     grace_period: Annotated[
         int, Meta(ge=2, le=1_000_000, description="Records that a leaf sees before it first tries to split.")
-    ] = 12
+    ] = 16
     split_confidence: Annotated[
         float, Meta(gt=0, lt=1, description="The Hoeffding bound's delta: the accepted chance of a wrong split.")
     ] = 0.05
@@ -94,7 +94,7 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     def features_per_leaf(self, available: int) -> int:
         """How many of the available features a leaf considers at once."""
         if self.max_features is None:  # a numeric target has more to gain from a wide choice than a class has
-            count = math.ceil(math.sqrt(available) * (2.5 if self.task == "regression" else 1.25))
+            count = math.ceil(math.sqrt(available) * (2.25 if self.task == "regression" else 1.5))
         elif isinstance(self.max_features, str):
             count = int(math.sqrt(available) if self.max_features == "sqrt" else math.log2(max(available, 1)))
         else:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from streamwood.compiled import kernel, step, unsigned
 from streamwood.members.chain import LOGITS, MEAN, SHARES, SUM, Chain
 from streamwood.trees.layout import LEAF, Tree
-from streamwood.trees.walk import Forks, blend, descend, new_forks
+from streamwood.trees.walk import Forks, blend, deciding_node, new_forks
 
 
 class Ballot(NamedTuple):
@@ -40,10 +40,23 @@ def mean_votes(chains: Sequence[Chain], link: int, matrix: NDArray[np.float64]) 
 
 def combine(votes: NDArray[np.float64], link: int) -> NDArray[np.float64]:
     """From the members' mean vote, without its last number, to predictions or probabilities."""
-    if link in (MEAN, SUM) or not votes.shape[-1]:
-        return votes
-    shares = np.exp(votes - votes.max(axis=-1, keepdims=True)) if link == LOGITS else np.maximum(votes, 0)
-    return shares / np.maximum(shares.sum(axis=-1, keepdims=True), 1e-300)  # type: ignore[no-any-return]
+    combined = np.array(votes, order="C")
+    if link in (SHARES, LOGITS) and combined.size:
+        _normalise(combined.reshape(-1, combined.shape[-1]), link == LOGITS)
+    return combined
+
+
+@kernel
+def _normalise(votes: NDArray[np.float64], logits: bool) -> None:
+    for row in range(len(votes)):
+        largest, total = -np.inf, 1e-300
+        for output in range(votes.shape[1]):
+            largest = max(largest, votes[row, output])
+        for output in range(votes.shape[1]):
+            votes[row, output] = np.exp(votes[row, output] - largest) if logits else max(votes[row, output], 0.0)
+            total += votes[row, output]
+        for output in range(votes.shape[1]):
+            votes[row, output] /= total
 
 
 @kernel
@@ -75,10 +88,9 @@ def cast_vote(
     trees = len(chain.sizes)
     for output in range(outputs):
         ballot.total[output] = 0.0
-    descend(chain.nodes, row, weight, ballot.stops)
     variance = doubt = 0.0  # doubt: how much the values that the row lacks could have changed the total
     for tree in range(trees):
-        stop = unsigned(ballot.stops[tree])
+        ballot.stops[tree] = stop = unsigned(deciding_node(chain.nodes[tree], row, weight))
         if chain.nodes[tree, stop]["feature"] == LEAF:
             variance += chain.nodes[tree, stop]["impurity"]
             for output in range(outputs):

@@ -40,9 +40,9 @@ def rules_for(settings: ModelSettings, member: int) -> Rules:
         bound_factor=round(-2 * math.log(settings.split_confidence), 9),  # rounded: libraries' last digits differ
         tie_threshold=float(settings.tie_threshold),
         against_second_best=settings.split_rule == "second_best",
-        leaf_rate=min(1.0, (3.0 if link == LOGITS else 1.5) / trees),
-        split_rate=min(1.0, (1.0 if link == LOGITS else 1.5) / trees),
-        damping=1.0 if link == SUM else 0.5,
+        leaf_rate=min(1.0, (2.25 if link == LOGITS else 1.5) / trees),
+        split_rate=1 / trees,
+        damping={SUM: 1.0, LOGITS: 0.3}.get(link, 0.5),
         variance_prior=0.5 if settings.task == "classification" else 0.0,
         typical_curvature=0.2 if link == LOGITS else 1.0,
         out_of_bag=settings.drift_signal == "out_of_bag",

@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from streamwood.compiled import step, subroutine, unsigned
 from streamwood.online.arithmetic import mixed
-from streamwood.online.growth import BINS, CUTS, MISSING_BIN, NO_FEATURE, TRACKED, Growth
+from streamwood.online.growth import CUTS, MISSING_BIN, NO_FEATURE, TRACKED, Growth
 from streamwood.trees.layout import LEAF, NO_SLOT
-from streamwood.trees.walk import side_taken
+from streamwood.trees.walk import child_taken
 
 FIRST_PATIENCE = 200
 _WORTH_TRACKING = 0.3  # a class's residual
@@ -51,7 +51,7 @@ def _last_feature(nodes: NDArray[np.void], row: NDArray[np.float64]) -> int:
     index, feature = 0, NO_FEATURE
     while nodes[index]["feature"] != LEAF:
         feature = nodes[index]["feature"]
-        index = nodes[index]["left"] + side_taken(nodes[index], row[feature])
+        index = child_taken(nodes[index], row)
     return feature
 
 
@@ -72,9 +72,7 @@ def draw_candidates(
     head["squared_weights"], head["tracked"] = 0.0, 0
     for lane in range(TRACKED):
         head["squares"][lane], head["outputs"][lane] = 0.0, 0
-    bins = slots.bins[slot].reshape(-1)
-    for index in range(len(bins)):
-        bins[index] = 0.0
+    slots.bins[slot] = 0.0
 
     kept = head["kept"] if 0 <= head["kept"] < len(row) and len(candidates) > 1 else NO_FEATURE
     candidates[0]["feature"] = kept
@@ -111,14 +109,12 @@ def track_class(head: np.void, output: int, residuals: NDArray[np.float32]) -> N
 @step
 def gather(slots: Slots, slot: int, row: NDArray[np.float64], entry: NDArray[np.float32], lanes: int) -> None:
     """Add `entry` (a weight, then weighted residuals) to the bin that the row falls in, for each candidate."""
-    candidates = slots.candidates[slot]
-    bins = slots.bins[slot].reshape(-1)
+    candidates, bins = slots.candidates[unsigned(slot)], slots.bins[unsigned(slot)]
     for index in range(len(candidates)):
         candidate = candidates[index]
         if candidate["feature"] == NO_FEATURE:
             break
         value = row[unsigned(candidate["feature"])]
-        first = index * BINS * lanes
         if np.isnan(value):
             position = MISSING_BIN
         elif candidate["categorical"]:
@@ -128,9 +124,9 @@ def gather(slots: Slots, slot: int, row: NDArray[np.float64], entry: NDArray[np.
             for cut in range(CUTS):
                 position += candidate["cuts"][cut] < value
             if candidate["count"] < CUTS and candidate["cuts"][position] != value:
-                _insert_cut(candidate, position, value, bins[first:], lanes)
+                _insert_cut(candidate, position, value, bins[index], lanes)
         for lane in range(lanes):
-            bins[unsigned(first + position * lanes + lane)] += entry[lane]
+            bins[index, unsigned(position), lane] += entry[lane]
 
 
 @step
@@ -154,8 +150,8 @@ def _insert_cut(candidate: np.void, position: int, value: float, bins: NDArray[n
     for cut in range(candidate["count"], position, -1):
         candidate["cuts"][unsigned(cut)] = candidate["cuts"][unsigned(cut - 1)]
         for lane in range(lanes):
-            bins[unsigned(cut * lanes + lane)] = bins[unsigned((cut - 1) * lanes + lane)]
+            bins[unsigned(cut), lane] = bins[unsigned(cut - 1), lane]
     for lane in range(lanes):
-        bins[unsigned(position * lanes + lane)] = 0.0
+        bins[unsigned(position), lane] = 0.0
     candidate["cuts"][position] = value
     candidate["count"] += 1

@@ -1,7 +1,10 @@
 """The envelope around everything that is stored: a mark, a format version, a checksum, and MessagePack data."""
 
+import io
 import struct
 import zlib
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import msgpack
@@ -14,10 +17,25 @@ _HEADER = struct.Struct("<8sII")  # mark, format, CRC-32 of the format and all t
 
 
 def seal(kind: str, body: dict[str, Any]) -> bytes:
-    packer = msgpack.Packer(autoreset=False)
-    packer.pack([kind, body])
-    payload = packer.getbuffer()
-    return b"".join([_HEADER.pack(MARK, FORMAT, _checksum(FORMAT, payload)), payload])
+    sealed, checksum = io.BytesIO(), _checksum(FORMAT, b"")
+    sealed.seek(_HEADER.size)
+    for piece in _packed([kind, body], levels=3):
+        sealed.write(piece)
+        checksum = zlib.crc32(piece, checksum)
+    sealed.seek(0)
+    sealed.write(_HEADER.pack(MARK, FORMAT, checksum))
+    return sealed.getvalue()
+
+
+def _packed(value: object, levels: int) -> Iterator[bytes]:
+    """In pieces, so that a large model is never held twice, and other threads get their turns meanwhile."""
+    if levels and isinstance(value, list | dict):
+        is_map, packer = isinstance(value, dict), msgpack.Packer(buf_size=16)
+        yield packer.pack_map_header(len(value)) if is_map else packer.pack_array_header(len(value))
+        for item in chain.from_iterable(value.items()) if isinstance(value, dict) else value:
+            yield from _packed(item, levels - 1)
+    else:
+        yield msgpack.packb(value)
 
 
 def unseal(kind: str, data: bytes) -> dict[str, Any]:
@@ -44,5 +62,5 @@ def damaged(kind: str, cause: str) -> ModelFileError:
     return ModelFileError(f"The {kind} is damaged: {cause}. Use another copy of it.")
 
 
-def _checksum(version: int, payload: memoryview) -> int:
+def _checksum(version: int, payload: bytes | memoryview) -> int:
     return zlib.crc32(payload, zlib.crc32(version.to_bytes(4, "little")))

@@ -81,5 +81,5 @@ def _growth(sapling: Sapling) -> Body:
 
 
 def _by_tree(array: NDArray[Any], sizes: NDArray[np.int64]) -> list[memoryview]:
-    """Views: the envelope makes the only copy."""
+    """Views: the envelope does the copying."""
     return [part.reshape(-1).view(np.uint8).data for part in in_use(array, sizes)]

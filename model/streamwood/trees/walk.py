@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from streamwood.compiled import as_int, kernel, step, subroutine, unsigned
 from streamwood.trees.layout import LEAF, MISSING_BOTH, Tree
 
+NO_ROUTE = -1
 _FORKS = 64
 _SMALLEST_FORK = 1 / 64  # a branch with less of the answer follows one child, which bounds the work
 _GOLDEN_RATIO = 0.6180339887498949
@@ -27,45 +28,41 @@ def new_forks(outputs: int) -> Forks:
 
 
 @step
-def side_taken(split: np.void, value: float) -> int:
-    """0 for left, 1 for right, or MISSING_BOTH."""
-    if np.isnan(value):
-        return as_int(split["missing"])
-    # No branch on the outcome: the processor could not predict it.
-    return as_int((value > split["threshold"]) | ((value < split["threshold"]) & (split["categorical"] != 0)))
+def child_taken(split: np.void, row: NDArray[np.float64]) -> int:
+    """The index of the child that the row goes to, or NO_ROUTE."""
+    # Plain branches measure faster than arithmetic here: the processor guesses most of them and runs ahead.
+    value, left = row[unsigned(split["feature"])], as_int(split["left"])
+    if value > split["threshold"]:
+        return left + 1
+    if value < split["threshold"]:
+        return left + as_int(split["categorical"] != 0)
+    if value == split["threshold"]:
+        return left
+    return NO_ROUTE if split["missing"] == MISSING_BOTH else left + as_int(split["missing"])
 
 
 @step
-def descend(nodes: NDArray[np.void], row: NDArray[np.float64], weight: float, stops: NDArray[np.int64]) -> None:
-    """Walk each of a stack of trees down to a leaf, or to a split that has no route for the row.
-
-    `weight` is added to the nodes on the way. The trees go level by level together, so that while one waits for
-    memory the others get on.
-    """
-    for tree in range(len(nodes)):
-        stops[tree] = 0
+def deciding_node(nodes: NDArray[np.void], row: NDArray[np.float64], weight: float) -> int:
+    """Walk down to a leaf, or to a split that has no route for the row, adding `weight` to the nodes on the way."""
+    index = 0
+    while True:
+        node = nodes[unsigned(index)]
         if weight:
-            nodes[tree, 0]["weight"] += weight
-    moving = len(row) > 0
-    while moving:
-        moving = False
-        for tree in range(len(nodes)):
-            node = nodes[tree, unsigned(stops[tree])]
-            side = side_taken(node, row[unsigned(max(node["feature"], 0))])
-            moves = (node["feature"] != LEAF) & (side != MISSING_BOTH)
-            stops[tree] += moves * (node["left"] + side - stops[tree])
-            if weight:
-                nodes[tree, unsigned(stops[tree])]["weight"] += moves * weight
-            moving |= moves
+            node["weight"] += weight
+        if node["feature"] == LEAF:
+            return index
+        child = child_taken(node, row)
+        if child == NO_ROUTE:
+            return index
+        index = child
 
 
 @step
 def right_share(nodes: NDArray[np.void], index: int, row: NDArray[np.float64], share: float, pending: int) -> float:
     """How much of a branch goes right at a split: all, none, or what training sent there."""
-    side = side_taken(nodes[index], row[nodes[index]["feature"]])
-    if side != MISSING_BOTH:
-        return 1.0 * side
-    left = nodes[index]["left"]
+    child, left = child_taken(nodes[index], row), nodes[index]["left"]
+    if child != NO_ROUTE:
+        return float(child - left)
     right: float = nodes[left + 1]["weight"] / (nodes[left]["weight"] + nodes[left + 1]["weight"])
     if share >= _SMALLEST_FORK and pending < _FORKS - 1:
         return right
@@ -118,6 +115,6 @@ def tree_values(tree: Tree, matrix: NDArray[np.float64]) -> NDArray[np.float64]:
 @kernel
 def _fill_values(tree: Tree, matrix: NDArray[np.float64], forks: Forks, values: NDArray[np.float64]) -> None:
     for row in range(len(matrix)):
-        blend(tree, 0, matrix[row], forks)
+        blend(tree, deciding_node(tree.nodes, matrix[row], 0.0), matrix[row], forks)
         for output in range(values.shape[1]):
             values[row, output] = forks.mean[output]
