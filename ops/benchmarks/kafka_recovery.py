@@ -2,8 +2,8 @@
 
     python -m ops.benchmarks.kafka_recovery [--megabytes 64]
 
-Workers are real processes with the default timeouts. A handover or takeover lasts from the signal until the other worker
-has restored the shard; training records keep coming, so a handover includes a last snapshot. The broker is the
+Workers are real processes with the default timeouts. A handover or takeover lasts from the signal until the other
+worker has restored the shard; training records keep coming, so a handover includes a last snapshot. The broker is the
 project's, which forms a new group without Kafka's default wait of 3 s.
 """
 
@@ -27,14 +27,13 @@ from streamwood_worker.snapshots.reader import StateReader
 from streamwood_worker.snapshots.transfer import import_model
 
 MIB = 2**20
-FULL = 0.9
 
 
 def full_forest(settings: ModelSettings) -> Ensemble:
-    forest, draw = Ensemble(settings), np.random.default_rng(1)
-    while forest.size_bytes < FULL * forest.limit_bytes:
-        if forest.records_learned > 5_000_000:
-            raise SystemExit(f"The forest stopped growing at {forest.size_bytes / MIB:.0f} MiB.")
+    """One that its limit has stopped from growing. Part of the limit stays in reserve, so its snapshot is smaller."""
+    forest, draw, size = Ensemble(settings), np.random.default_rng(1), -1
+    while forest.size_bytes > 1.02 * size:
+        size = forest.size_bytes
         inputs = draw.random((8, 20_000))
         columns = {f"x{number}": column for number, column in enumerate(inputs)}
         forest.learn(batch_of_arrays(columns | {settings.target: np.sin(20 * inputs).sum(axis=0) > 0}, settings))

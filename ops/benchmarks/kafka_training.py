@@ -3,8 +3,8 @@
     python -m ops.benchmarks.kafka_training [--repeats 60] [--river-records 20000]
 
 The backlog is elec, repeated so that the worker runs long enough to take snapshots at its default pace. The worker is
-a real `streamwood run --role train`, timed by its own counter, scraped twice a second. The bare loop consumes and decodes
-into a matrix. The kernel scores and learns matrices that are ready. Every forest has 30 trees and its defaults.
+a real `streamwood run --role train`, timed by its own counter, scraped twice a second. The bare loop consumes and
+decodes into a matrix. The kernel scores and learns matrices that are ready. Forests have 30 trees and their defaults.
 """
 
 import argparse

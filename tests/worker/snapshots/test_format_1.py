@@ -1,4 +1,4 @@
-"""Records that release 0.1 wrote to the two compacted topics. Never write the fixture again: add one for a new format."""
+"""Records that release 0.1 wrote to the two compacted topics. A new format gets a fixture of its own."""
 
 from pathlib import Path
 

@@ -102,7 +102,7 @@ class ShardRun:
         lesson = forest.learn(records)
         self._metrics.learned(lesson, forest, time.perf_counter() - started)
         if lesson.drift_rows:
-            log.info("Shard %d: drift; replaced %d of its members", self._shard, len(lesson.drift_rows))
+            log.info("Shard %d: %d of its members found drift", self._shard, len(lesson.drift_rows))
 
         ours = self._rows_to_report(messages)
         rejected = {row: undecodable.get(row, error) for row, error in sorted(lesson.rejected.items()) if row in ours}
