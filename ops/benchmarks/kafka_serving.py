@@ -119,6 +119,8 @@ def main() -> None:
             import_model(model.cluster, (), forest, replace=False, train_from=None)
             return model
 
+        with trained() as model:  # warms the broker up, or whoever came first would pay for that
+            throughput(model, echo, requests, options.requests)
         for name, server in {"echo worker": echo, "Streamwood": ours}.items():
             with trained() as model:
                 rate = throughput(model, server, requests, options.requests)

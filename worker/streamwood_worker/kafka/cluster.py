@@ -58,6 +58,7 @@ class Cluster:
             "queued.max.messages.kbytes": 8192,
             "fetch.max.bytes": 8 << 20,
             "fetch.wait.max.ms": 100,
+            "fetch.error.backoff.ms": 50,
             "topic.metadata.refresh.interval.ms": 30_000,
         }
         ours = {"group.id": group, "isolation.level": "read_committed", "enable.auto.commit": False}

@@ -57,7 +57,11 @@ class Feed:
         self._consumer = cluster.consumer(
             cluster.names.readers, {"auto.offset.reset": "error", "enable.partition.eof": True}
         )
-        self._assign(partitions)
+        try:
+            self._assign(partitions)
+        except KafkaException:
+            self.close()
+            raise
 
     def read(self) -> list[Message]:
         """The next batch, after a short wait; `position` then lies just past it."""
@@ -87,6 +91,7 @@ class Feed:
         self._consumer.close()
 
     def _assign(self, partitions: int) -> None:
+        self._consumer.list_topics(self._topic, self._cluster.timeout)  # or it learns of their leaders much later
         for partition in filter(self._wanted, range(partitions)):
             if partition not in self._lanes:
                 lane = self._lanes[partition] = Lane(self._start.get(partition, 0))
@@ -136,7 +141,6 @@ class Feed:
             partitions = same_training_topic(self._cluster, self._topic_id, timeout=1).partitions
             if partitions > self._partitions:
                 log.info("Topic %s now has %d partitions", self._topic, partitions)
-                self._consumer.list_topics(self._topic, self._cluster.timeout)  # or it learns of them much later
                 self._assign(partitions)
             for partition in sorted(self._stopped):
                 self._recover(partition)

@@ -32,12 +32,11 @@ class Outbox:
             try:
                 return self._producer.produce(topic, value, key, partition, headers=headers)
             except BufferError:
-                self._producer.poll(0.01)
-                self._check()
+                self.check(wait=0.01)
 
     def flush(self) -> None:
         while self._producer.flush(0.2):
-            self._check()
+            self.check()
         if self._failure:
             raise self._failure
 
@@ -46,7 +45,9 @@ class Outbox:
         self._producer.purge()
         self._producer.close()
 
-    def _check(self) -> None:
+    def check(self, wait: float = 0) -> None:
+        """Take in the delivery reports so far, and raise if one is a failure."""
+        self._producer.poll(wait)
         if self._failure:
             raise self._failure
         if self._cancelled():

@@ -17,7 +17,7 @@ from streamwood_worker.roles.role import Context
 from streamwood_worker.roles.served import Served
 
 BATCH_REQUESTS = 2000
-COMMIT_SECONDS = 1.0
+COMMIT_SECONDS = 5.0  # while busy. A commit waits for delivery, and once a second that would set the p99
 FAREWELL_SECONDS = 5.0  # for the last answers to be delivered; failing that, the next predictor gives them again
 LONGEST_KEY_BYTES = 500_000  # that still leaves room for a refusal
 log = logging.getLogger(__name__)
@@ -49,7 +49,7 @@ class Predictor:
                 self._take_newest_model()
                 if requests:
                     self._answer(requests, replies)
-                if self._answered and time.monotonic() > commit_at:
+                if self._answered and (not requests or time.monotonic() > commit_at):
                     self._commit(consumer, wait=False)
                     commit_at = time.monotonic() + COMMIT_SECONDS
             self._revoked(consumer, [])
@@ -96,6 +96,7 @@ class Predictor:
                 statuses[row] = "error"
                 fitting_key = key if len(key or b"") <= LONGEST_KEY_BYTES else None
                 send(topic, replies.refusal(requests[row].value(), self._served), fitting_key)
+        self._outbox.check()
         last = dict(zip(map(Message.partition, requests), requests, strict=True))
         self._answered |= {partition or 0: (request.offset() or 0) + 1 for partition, request in last.items()}
         self._metrics.answered(statuses, time.perf_counter() - started)

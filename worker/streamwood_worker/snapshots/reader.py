@@ -46,6 +46,7 @@ class StateReader:
 
     def _read(self, topic: str, shard: int, start: int, end: int) -> Iterator[Message]:
         if start < end:
+            self._consumer.list_topics(topic, self._cluster.timeout)  # or it may look for the leader a second later
             self._consumer.assign([Place(topic, shard, start)])
         heard_at = time.monotonic()
         while start < end:
