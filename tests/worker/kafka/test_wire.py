@@ -2,6 +2,7 @@ import json
 import math
 import os
 import random
+from types import SimpleNamespace
 
 import msgpack
 import pytest
@@ -10,7 +11,8 @@ from streamwood.ensemble import Ensemble
 from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.kafka.wire import MAX_RECORD_BYTES, decode, decode_all, is_messagepack
 from streamwood_worker.roles.dead_letters import dead_letter
-from streamwood_worker.roles.replies import Replies
+from streamwood_worker.roles.replies import EXPLAIN_HEADER, Replies
+from streamwood_worker.roles.served import Served
 from tests.worker.messages import message
 from tests.worker.mutations import mutated
 
@@ -56,6 +58,7 @@ def test_a_bad_value_spoils_only_itself(value, code):
 def test_fuzzed_values_are_learned_or_set_aside_and_always_answered():
     settings = WorkerSettings.parse({"name": "m", "target": "y", "task": "classification", "trees": 5})
     forest, replies, draw = Ensemble(settings.model_settings()), Replies(settings), random.Random(1)
+    served = Served(forest, SimpleNamespace(shards=1), "version", {}, shards=1, published_at=0)
     exotic = {"id": msgpack.Timestamp(1), b"key": b"\xff", "x": msgpack.ExtType(5, b"x"), "y": 2**64 - 1}
     seeds = [json.dumps(RECORD).encode(), msgpack.packb(RECORD), msgpack.packb(RECORD | exotic)]
     for _ in range(int(os.environ.get("FUZZ_ROUNDS", 20))):
@@ -68,7 +71,7 @@ def test_fuzzed_values_are_learned_or_set_aside_and_always_answered():
         for row, error in lesson.rejected.items():
             assert json.loads(dead_letter(message(row, values[row]), error, True)[1])["offset"] == row
 
-        answers, statuses = replies.to(values, [None] * len(values), None)
+        answers, statuses = replies.to(values, [[(EXPLAIN_HEADER, b"")]] * len(values), served)
         assert list(map(is_messagepack, answers)) == list(map(is_messagepack, values))
         assert [decode(answer)["status"] for answer in answers] == statuses
     assert Ensemble.from_bytes(forest.to_bytes()).records_learned == forest.records_learned > 0
