@@ -41,7 +41,7 @@ class Table:
         matrix, start = np.full((vocabulary.records, len(vocabulary.features)), np.nan), 0
         for part in parts:  # features that came later are missing from the earlier parts
             matrix[start : (start := start + len(part)), : part.shape[1]] = part
-        vocabulary.hide_id_like()
+        vocabulary.review_categories()
         matrix[:, [usage.id_like for usage in vocabulary.usage.values()]] = np.nan
         unlabelled = offset - len(matrix) - len(rejected)
         return cls(contents, matrix, np.concatenate(targets), np.concatenate(weights), rejected, unlabelled)

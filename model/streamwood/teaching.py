@@ -96,7 +96,7 @@ def _learn_stretch(
     assert batch.labels is not None
     vocabulary, regression = contents.vocabulary, contents.settings.task == "regression"
     vocabulary.observe(batch, rows)
-    examples = Examples(vocabulary.encode(batch, rows), targets, batch.labels.weights[rows], vocabulary.categorical)
+    examples = Examples(vocabulary.encode(batch, rows), targets, batch.labels.weights[rows], vocabulary.split_by_equality)
     voters = [
         (member, terms) for member, terms in zip(contents.members, contents.terms(), strict=True) if member.records
     ]
@@ -135,7 +135,7 @@ def _review(contents: Contents) -> None:
         for member, terms in zip(contents.members, contents.terms(), strict=True):
             member.learner(terms)
             member.set_columns(columns)
-    contents.vocabulary.hide_id_like()
+    contents.vocabulary.review_categories()
     before = contents.classes.names
     contents.classes.retire_stale(contents.vocabulary.records)
     if contents.classes.names != before:

@@ -51,7 +51,7 @@ tests:
         exp_alerts:
           - exp_labels: { model: m, severity: info }
             exp_annotations:
-              summary: "m is replacing its trees: what predicts the target has changed."
+              summary: "m has found drift: what predicts the target has changed."
               runbook: docs/runbook.md#streamwooddriftburst
 
   - name: one field shifts

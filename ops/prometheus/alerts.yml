@@ -19,7 +19,7 @@ groups:
           summary: "{{ $labels.model }} does worse than a constant guess ({{ $labels.view }} view)."
           runbook: docs/runbook.md#streamwoodworsethanbaseline
 
-      # Half the forest replaced within 5 minutes, at over 3 times the pace of the hour before.
+      # Half the members found drift within 5 minutes, at over 3 times the pace of the hour before.
       # delta, not increase: a rollback lowers the total, which increase would take for a restart from zero.
       - alert: StreamwoodDriftBurst
         expr: |
@@ -29,7 +29,7 @@ groups:
             <= 3 * sum by (model) (delta(streamwood_drifts_total[1h] offset 5m)) / 12
         labels: { severity: info }
         annotations:
-          summary: "{{ $labels.model }} is replacing its trees: what predicts the target has changed."
+          summary: "{{ $labels.model }} has found drift: what predicts the target has changed."
           runbook: docs/runbook.md#streamwooddriftburst
 
       - alert: StreamwoodInputDrift

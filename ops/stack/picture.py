@@ -40,7 +40,7 @@ def draw(stack: Stack, times: Timeline) -> Figure:
     for _, firing in stack.history(f'ALERTS{{{MODEL}, alertname="StreamwoodDriftBurst"}}', times.start, times.end):
         span = min(firing) - times.start, max(firing) - times.start
         drifts.axvspan(*span, color=ORANGE, alpha=0.1, linewidth=0, label="drift alert firing")
-    drifts.set_title("Members of the forest replaced", loc="left", fontsize=10)
+    drifts.set_title("Drifts found by the forest's members", loc="left", fontsize=10)
     drifts.yaxis.set_major_locator(MaxNLocator(4, integer=True))
 
     requests = f'{MODEL}, source="requests"'

@@ -113,7 +113,7 @@ def cast_vote(
     else:
         factor = 1.0 if link == SHARES else calibration["sharpness"]
         if link == LOGITS and doubt > 0:
-            # The mean of logits overstates the mean of probabilities: MacKay's (1992) correction.
+            # The mean of logits overstates the mean of probabilities: the probit approximation corrects it.
             factor /= np.sqrt(1 + np.pi / 4 * (factor * doubt) ** 2 / max(outputs - 1, 1))
         vote[outputs] = factor
         for output in range(outputs):

@@ -16,6 +16,7 @@ from streamwood.records.limits import MAX_FIELDS
 RECENT_VALUES = 128  # of a categorical feature, kept to tell ids and free text from categories
 NAME_BYTES = 48  # of a category's name, which is kept for display only
 STALE_AFTER = 50_000  # records without a feature or class, after which it may give way to a new one
+_MANY_VALUES = 20  # distinct ones among the recent
 _NAME_COST = NAME_BYTES + 12
 _MAX_NAMES_PER_FEATURE = 1_000
 _MAX_UNUSED = 50
@@ -32,6 +33,7 @@ class Usage:
     values: int = 0
     last_seen: int = 0  # in records learned
     id_like: bool = False  # hidden from the trees, as of the last review
+    many_valued: bool = False  # too many categories to split off one at a time, as of the last review
     recent: bytes = b""  # the last category codes, as little-endian uint32
     names: dict[float, str] = field(default_factory=dict)  # category code -> name
 
@@ -39,9 +41,11 @@ class Usage:
         newest = codes[-RECENT_VALUES:].astype(np.int64).astype("<u4")
         self.recent = (self.recent + newest.tobytes())[-4 * RECENT_VALUES :]
 
+    def recent_variety(self) -> int:
+        return len(np.unique(np.frombuffer(self.recent, "<u4"))) if self.recent else 0
+
     def hardly_repeats(self) -> bool:
-        codes = np.frombuffer(self.recent, "<u4")
-        return len(codes) == RECENT_VALUES and len(np.unique(codes)) >= RECENT_VALUES - 2
+        return self.recent_variety() >= RECENT_VALUES - 2
 
 
 class Vocabulary:
@@ -67,6 +71,15 @@ class Vocabulary:
     @property
     def categorical(self) -> NDArray[np.bool_]:
         return np.array([feature.categorical for feature in self.features], np.bool_)
+
+    @property
+    def split_by_equality(self) -> NDArray[np.bool_]:
+        """Many categories are split by the order of their codes instead, which halves them at each level."""
+        return np.array([f.categorical and not usage.many_valued for f, usage in self.usage.items()], np.bool_)
+
+    def categories_up_to(self, column: int, code: float) -> list[str]:
+        """Those that such a split sends left, as far as their names are kept."""
+        return sorted(name for own, name in self.usage[self.features[column]].names.items() if own <= code)
 
     def category_name(self, column: int, code: float) -> str:
         """A category's name, or its hash if there was no room to keep the name."""
@@ -119,10 +132,10 @@ class Vocabulary:
         for _, feature, code in sorted(unnamed):
             self._name(self.usage[feature], code, batch.category_names[feature][code])
 
-    def hide_id_like(self) -> None:
+    def review_categories(self) -> None:
         """Keep ids and free text from the trees, and show again the features that have begun to repeat."""
         for usage in self.usage.values():
-            usage.id_like = usage.hardly_repeats()
+            usage.id_like, usage.many_valued = usage.hardly_repeats(), usage.recent_variety() > _MANY_VALUES
             if usage.id_like:
                 self._names -= len(usage.names)
                 usage.names.clear()

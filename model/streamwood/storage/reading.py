@@ -24,7 +24,7 @@ from streamwood.records.vocabulary import Usage
 from streamwood.settings import ModelSettings
 from streamwood.storage.checks import check_chain, check_growth, check_watch, require
 from streamwood.storage.envelope import damaged, unseal
-from streamwood.storage.schema import StoredChain, StoredGrowth, StoredMember, StoredModel
+from streamwood.storage.schema import StoredChain, StoredFeature, StoredGrowth, StoredMember, StoredModel
 from streamwood.trees.layout import NODE
 
 
@@ -46,12 +46,7 @@ def read_model(data: bytes) -> tuple[Contents, dict[str, Any]]:
 def _contents(stored: StoredModel) -> Contents:
     contents = Contents.without_members(ModelSettings.parse(stored.settings))
     vocabulary = contents.vocabulary
-    vocabulary.replace_features(
-        {
-            Feature(f.name, f.categorical, f.field): Usage(f.values, f.last_seen, f.id_like, f.recent, dict(f.names))
-            for f in stored.features
-        }
-    )
+    vocabulary.replace_features(dict(map(_feature, stored.features)))
     require(all(len(feature.recent) % 4 == 0 for feature in stored.features), "a feature's sample is cut short")
     vocabulary.records, vocabulary.reviewed_features = stored.records, stored.reviewed_features
     vocabulary.unused = stored.unused
@@ -64,6 +59,11 @@ def _contents(stored: StoredModel) -> Contents:
     while stored.members:  # each member's bytes are freed as its arrays are made
         contents.members.append(_member(stored.members.pop(0), contents))
     return contents
+
+
+def _feature(stored: StoredFeature) -> tuple[Feature, Usage]:
+    usage = Usage(stored.values, stored.last_seen, stored.id_like, stored.many_valued, stored.recent, dict(stored.names))
+    return Feature(stored.name, stored.categorical, stored.field), usage
 
 
 def _member(stored: StoredMember, contents: Contents) -> Member:

@@ -16,6 +16,7 @@ class StoredFeature(Struct):
     values: Count
     last_seen: Count
     id_like: bool
+    many_valued: bool
     recent: bytes
     names: list[tuple[float, str]]
 

@@ -11,6 +11,7 @@ from streamwood.trees.layout import LEAF, MISSING_BOTH, MISSING_LEFT, MISSING_RI
 Side = Literal["left", "right", "both"]
 _SIDES: dict[int, Side] = {MISSING_LEFT: "left", MISSING_RIGHT: "right", MISSING_BOTH: "both"}
 _CLASSES_SHOWN = 2
+_CATEGORIES_SHOWN = 3
 
 
 class Node(TypedDict):
@@ -67,11 +68,15 @@ def _describe(ensemble: Ensemble, record: np.void, values: list[float]) -> Node:
     )
     column, threshold, left = int(record["feature"]), float(record["threshold"]), int(record["left"])
     if column != LEAF:
-        name = ensemble.vocabulary.features[column].name
+        vocabulary = ensemble.vocabulary
+        name = vocabulary.features[column].name
         node.update({"feature": name, "missing": _SIDES[record["missing"]], "left": left, "right": left + 1})
-        if threshold != ONLY_MISSING and record["categorical"]:
+        if threshold != ONLY_MISSING and vocabulary.features[column].categorical:
             del node["threshold"]
-            node["categories"] = [ensemble.vocabulary.category_name(column, threshold)]
+            if record["categorical"]:
+                node["categories"] = [vocabulary.category_name(column, threshold)]
+            else:
+                node["categories"] = vocabulary.categories_up_to(column, threshold)
         elif threshold != ONLY_MISSING:
             node["threshold"] = threshold
     return node
@@ -128,7 +133,9 @@ def number_text(number: float) -> str:
 def _conditions(split: Node) -> tuple[str, str]:
     name = split["feature"]
     if "categories" in split:
-        left, right = (f"{name} {relation} {split['categories'][0]}" for relation in ("is", "is not"))
+        listed = split["categories"]
+        which = " or ".join(listed) if 0 < len(listed) <= _CATEGORIES_SHOWN else f"among {len(listed)} categories"
+        left, right = f"{name} is {which}", f"{name} is not {which}"
     elif split["threshold"] is None:
         return f"{name} is missing", f"{name} is present"
     else:

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+from streamwood.records.values import category_code
+from streamwood.trees.describe import describe_nodes
 from streamwood.trees.layout import LEAF
 from tests.model.streams import arrays, forest, hits, table, threshold_stream
 
@@ -54,6 +56,20 @@ def test_category_codes_are_opaque_and_an_unseen_one_has_a_route():
     answers = model.answers([{"code": code} for code in (-1, 3, "3", 1243, 9999, 2)])
     assert [answer["prediction"] for answer in answers[:4]] == [False, True, True, False]
     assert answers[4]["probabilities"] == answers[5]["probabilities"]
+
+
+def test_hundreds_of_categories_are_told_apart_and_a_split_lists_its_side():
+    random = np.random.default_rng(0)
+    shops, effects = random.integers(200, size=40_000), random.normal(size=200)
+    model = forest("regression", trees=10)
+    model.learn(arrays(model, shop=np.char.add("shop ", shops.astype(str)), y=effects[shops] + random.normal(0, 0.1, 40_000)))
+    requests = [{"shop": f"shop {shop}"} for shop in range(200)]
+    assert np.std(model.predict(requests).values[:, 0] - effects) < 0.2
+
+    nodes = model.trees[0].nodes
+    split = np.flatnonzero((nodes["feature"] != LEAF) & (nodes["categorical"] == 0))[0]
+    left = {request["shop"] for request in requests if category_code(request["shop"]) <= nodes["threshold"][split]}
+    assert set(describe_nodes(model, 0)[split]["categories"]) == left
 
 
 def test_a_value_that_matters_by_being_absent_is_learned():

@@ -70,7 +70,7 @@ WINDOW = _define("gauge", "score_window_records", "view shard", "Records that th
 
 # Training
 RECORDS_LEARNED = _define("counter", "records_learned_total", "shard", "Records that the shard has ever learned.")
-DRIFTS = _define("counter", "drifts_total", "shard", "Members that the shard has ever replaced after a drift.")
+DRIFTS = _define("counter", "drifts_total", "shard", "Drifts that the shard's members have ever found.")
 DRIFT_WARNINGS = _define("counter", "drift_warnings_total", "shard", "Replacements that the shard has ever started.")
 MEMBERS = _define("gauge", "members", "shard", "The shard's share of the forest's voting members.")
 LAG = _define("gauge", "lag_records", "shard", "Training records that the shard has yet to read.")
