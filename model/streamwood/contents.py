@@ -1,5 +1,6 @@
 """Everything that a forest, or one shard of it, is made of; and how shards are put together and taken apart."""
 
+from collections import deque
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
@@ -27,7 +28,7 @@ class Contents:
     vocabulary: Vocabulary
     classes: Classes  # none in regression
     members: list[Member]  # by index
-    _terms: tuple[tuple[int, int], list[Terms]] | None = field(default=None, init=False)
+    _terms: tuple[object, list[Terms]] | None = field(default=None, init=False)
 
     @classmethod
     def without_members(cls, settings: ModelSettings) -> "Contents":
@@ -59,7 +60,7 @@ class Contents:
 
     def terms(self) -> list[Terms]:
         """What each member learns under at present."""
-        shape = self.outputs, self.vocabulary.reviewed_features
+        shape = self.outputs, self.vocabulary.reviewed_features, self.vocabulary.relevant
         if self._terms is None or self._terms[0] != shape:
             self._terms = shape, [self._terms_of(member) for member in self.members]
         return self._terms[1]
@@ -67,9 +68,15 @@ class Contents:
     def _terms_of(self, member: Member) -> Terms:
         wanted = self.settings.features_per_leaf(self.vocabulary.reviewed_features)
         width = self.budget.features_per_leaf(wanted, self.outputs)
-        room, spare_room = (self.budget.room(self.outputs, width, spare) for spare in (False, True))
-        scratch = new_scratch(len(member.chain.sizes), self.outputs)
-        return Terms(rules_for(self.settings, member.index), room, spare_room, scratch)
+        rules, scratch = rules_for(self.settings, member.index), new_scratch(len(member.chain.sizes), self.outputs)
+        # A member has lookup trees for a few features only, so each starts its list at another one.
+        lookups = deque(self.vocabulary.relevant)
+        lookups.rotate(-2 * member.index)
+        room, spare_room = (
+            self.budget.room(self.outputs, width, spare)._replace(lookups=tuple(lookups), max_depth=rules.max_depth)
+            for spare in (False, True)
+        )
+        return Terms(rules, room, spare_room, scratch)
 
 
 def merge(shards: Sequence[Contents]) -> Contents:
@@ -79,7 +86,7 @@ def merge(shards: Sequence[Contents]) -> Contents:
     for shard in sorted(shards, key=lambda shard: -shard.vocabulary.records):
         for feature, known in shard.vocabulary.usage.items():
             if feature not in usage:
-                usage[feature] = replace(known, names=dict(known.names))
+                usage[feature] = replace(known, names=dict(known.names), relevance=deepcopy(known.relevance))
             usage[feature].id_like &= known.id_like  # what any shard's trees use must reach them
         for name, seen in shard.classes.usage.items():
             merged.classes.usage.setdefault(name, replace(seen)).respell(seen.spelling)

@@ -226,8 +226,8 @@ class Ensemble:
 @cache
 def warm_up() -> None:
     """Compile or load every kernel that learning and answering use, so that no record has to wait for one."""
-    ensemble = Ensemble(ModelSettings(target="y", task="regression", trees=1, model_memory_mb=0.1))
-    records = [{"x": float(x), "y": float(x)} for x in range(50)]
+    ensemble = Ensemble(ModelSettings(target="y", task="regression", trees=1, model_memory_mb=1))
+    records = [{"x": float(x), "many": f"c{x % 50}", "y": float(x)} for x in range(70)]
     ensemble.learn(records)
     ensemble.answers(records, explain=True)
     combine(np.zeros((1, 2)), LOGITS)

@@ -94,7 +94,7 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     def features_per_leaf(self, available: int) -> int:
         """How many of the available features a leaf considers at once."""
         if self.max_features is None:  # a numeric target has more to gain from a wide choice than a class has
-            count = math.ceil(math.sqrt(available) * (2.25 if self.task == "regression" else 1.5))
+            count = math.ceil(math.sqrt(available) * (2.5 if self.task == "regression" else 1.5))
         elif isinstance(self.max_features, str):
             count = int(math.sqrt(available) if self.max_features == "sqrt" else math.log2(max(available, 1)))
         else:

@@ -32,7 +32,7 @@ class Table:
             assert batch.labels is not None
             refused = dict(batch.rejected)
             for rows, stretch_targets in stretches(contents, batch, refused):
-                vocabulary.observe(batch, rows)
+                vocabulary.observe(batch, rows, stretch_targets)
                 parts.append(vocabulary.encode(batch, rows))
                 targets.append(stretch_targets)
                 weights.append(batch.labels.weights[rows])

@@ -95,8 +95,10 @@ def _learn_stretch(
 ) -> tuple[Predictions, list[int]]:
     assert batch.labels is not None
     vocabulary, regression = contents.vocabulary, contents.settings.task == "regression"
-    vocabulary.observe(batch, rows)
-    examples = Examples(vocabulary.encode(batch, rows), targets, batch.labels.weights[rows], vocabulary.split_by_equality)
+    vocabulary.observe(batch, rows, targets)
+    examples = Examples(
+        vocabulary.encode(batch, rows), targets, batch.labels.weights[rows], vocabulary.split_by_equality
+    )
     voters = [
         (member, terms) for member, terms in zip(contents.members, contents.terms(), strict=True) if member.records
     ]

@@ -39,9 +39,10 @@ def untidy_stream(rows, task, seed=0):
     for row in range(rows):
         a, b, late, luck = random.random(4).tolist()
         colour = ["red", "green", "blue", "NA", 7][random.integers(5)]
-        score = (a if row < rows // 2 else 1 - a) + 0.5 * (colour == "red") + 0.3 * b * luck
+        score = (a if row < rows // 2 else 1 - a) + 0.5 * (colour == "red") + 0.5 * b * luck
         record = {"a": a, "inner": {"b": b}, "colour": colour, "ticket": f"t{row}", "day": f"2024-03-{row % 28 + 1:02}"}
         record["y"] = score if task == "regression" else min(int(score * 3), 1 + row // 200)
+        record["shop"] = f"shop {int(b * 80)}"
         if row > rows // 3:
             record["late"] = late
         if luck < 0.05:

@@ -25,6 +25,8 @@ class Room(NamedTuple):
     nodes: int
     slots: int
     features_per_leaf: int  # the width of each slot
+    lookups: tuple[int, ...] = ()  # the columns that should have a lookup tree
+    max_depth: int = 0  # of one
 
 
 class Budget:

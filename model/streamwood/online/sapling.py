@@ -20,8 +20,9 @@ from streamwood.members.chain import (
 from streamwood.online.budget import Room, node_bytes, slot_bytes
 from streamwood.online.growth import CURVATURE, NODE_ARRAYS, PACE, SLOT_ARRAYS, Growth, empty_slots, lanes_for
 from streamwood.online.leaves import FIRST_FORGETTING
+from streamwood.online.lookups import lookup_tree, lookups_to_plant
 from streamwood.trees.collapse import collapse_and_trace, weakest_links
-from streamwood.trees.layout import NO_SLOT
+from streamwood.trees.layout import NO_SLOT, Tree
 from streamwood.trees.statistics import summarised
 
 _KEPT_BY_PRUNING = 0.8  # of the room, so that a full tree is not pruned at every split
@@ -58,18 +59,16 @@ class Sapling:
             return
         if self.growth.candidates.shape[2] != room.features_per_leaf or self.growth.slots_used.max() > room.slots:
             self._release_slots(room.features_per_leaf)
+        for index, tree in enumerate(trees_of(self.chain)):
+            if len(tree.nodes) + 2 > room.nodes:
+                kept = min(int(_KEPT_BY_PRUNING * room.nodes), room.nodes - 2)
+                self._collapse(index, weakest_links(summarised(tree), kept))
+        for index, column in lookups_to_plant(trees_of(self.chain), room.lookups) if room.lookups else ():
+            replaced = summarised(trees_of(self.chain)[index])
+            self._replace_tree(index, lookup_tree(column, replaced, room.nodes - 2, room.max_depth))
         largest = max(self.chain.sizes.tolist())
-        if largest + 2 > room.nodes:
-            for index, tree in enumerate(trees_of(self.chain)):
-                if len(tree.nodes) + 2 > room.nodes:
-                    self._collapse(
-                        index, weakest_links(summarised(tree), min(int(_KEPT_BY_PRUNING * room.nodes), room.nodes - 2))
-                    )
-            largest = max(self.chain.sizes.tolist())
         if not largest + 2 <= self.chain.nodes.shape[1] <= room.nodes:
-            capacity = min(max(3 * largest, 64), room.nodes)
-            self.chain = self.chain._replace(**_resized(self.chain, ("nodes", "values"), self.chain.sizes, capacity))
-            self.growth = self.growth._replace(**_resized(self.growth, NODE_ARRAYS, self.chain.sizes, capacity))
+            self._resize_nodes(min(max(3 * largest, 64), room.nodes))
         used, capacity = max(self.growth.slots_used.tolist()), self.growth.slots.shape[1]
         if used == capacity < room.slots or capacity > room.slots:
             capacity = min(max(3 * used, 32), room.slots)
@@ -108,6 +107,16 @@ class Sapling:
                 self._collapse(index, lost)
         self.chain = with_columns(self.chain, columns)
         self._release_slots(self.growth.candidates.shape[2])
+
+    def _resize_nodes(self, capacity: int) -> None:
+        self.growth = self.growth._replace(**_resized(self.growth, NODE_ARRAYS, self.chain.sizes, capacity))
+        self.chain = self.chain._replace(**_resized(self.chain, ("nodes", "values"), self.chain.sizes, capacity))
+
+    def _replace_tree(self, index: int, tree: Tree) -> None:
+        self._resize_nodes(len(tree.nodes))
+        size = self.chain.sizes[index] = len(tree.nodes)
+        self.chain.nodes[index, :size], self.chain.values[index, :size] = tree
+        self.growth.steps[index] = self.growth.unrouted[index] = self.growth.slots_used[index] = 0
 
     def _release_slots(self, features_per_leaf: int) -> None:
         trees, _, outputs = self.chain.values.shape

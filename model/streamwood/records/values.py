@@ -15,6 +15,8 @@ from streamwood.results import Label
 
 RULES_VERSION = 1  # stored with a model, which must go on reading records the way it learned them
 
+CODE_RANGE = 2.0**48  # of `category_code`
+
 _PLAIN_NUMBER = re.compile(r"[+-]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _NOT_FINITE = re.compile(r"[+-]?(nan|inf|infinity)", re.IGNORECASE | re.ASCII)
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.{0,24})?", re.ASCII)

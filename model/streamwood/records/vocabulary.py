@@ -12,12 +12,14 @@ from numpy.typing import NDArray
 
 from streamwood.records.batch import Batch, Feature
 from streamwood.records.limits import MAX_FIELDS
+from streamwood.records.relevance import CELLS, Relevance
 
 RECENT_VALUES = 128  # of a categorical feature, kept to tell ids and free text from categories
 NAME_BYTES = 48  # of a category's name, which is kept for display only
 STALE_AFTER = 50_000  # records without a feature or class, after which it may give way to a new one
-_MANY_VALUES = 20  # distinct ones among the recent
+_MANY_VALUES = 32  # distinct ones among the recent
 _NAME_COST = NAME_BYTES + 12
+_RELEVANCE_COST = 4 * CELLS + 32
 _MAX_NAMES_PER_FEATURE = 1_000
 _MAX_UNUSED = 50
 _UNUSED_NAME_LENGTH = 64
@@ -34,15 +36,22 @@ class Usage:
     last_seen: int = 0  # in records learned
     id_like: bool = False  # hidden from the trees, as of the last review
     many_valued: bool = False  # too many categories to split off one at a time, as of the last review
+    relevant: bool = False  # many-valued and related to the target, as of the last review
     recent: bytes = b""  # the last category codes, as little-endian uint32
     names: dict[float, str] = field(default_factory=dict)  # category code -> name
+    relevance: Relevance | None = None  # while it is many-valued
+
+    @property
+    def detail_bytes(self) -> int:
+        return len(self.names) * _NAME_COST + (self.relevance is not None) * _RELEVANCE_COST
 
     def remember(self, codes: NDArray[np.float64]) -> None:
         newest = codes[-RECENT_VALUES:].astype(np.int64).astype("<u4")
         self.recent = (self.recent + newest.tobytes())[-4 * RECENT_VALUES :]
 
     def recent_variety(self) -> int:
-        return len(np.unique(np.frombuffer(self.recent, "<u4"))) if self.recent else 0
+        """How many of the recent values differ; 0 until there are enough to tell."""
+        return len(np.unique(np.frombuffer(self.recent, "<u4"))) if len(self.recent) == 4 * RECENT_VALUES else 0
 
     def hardly_repeats(self) -> bool:
         return self.recent_variety() >= RECENT_VALUES - 2
@@ -50,7 +59,7 @@ class Usage:
 
 class Vocabulary:
     def __init__(self, limit_bytes: int) -> None:
-        self.limit_bytes = limit_bytes  # two thirds for features, a third for category names
+        self.limit_bytes = limit_bytes  # two thirds for features, a third for details of their categories
         self.records = 0
         self.reviewed_features = 0  # usable ones at the last review; sets how many a leaf considers
         self.unused: dict[str, Unused] = {}  # by field
@@ -62,11 +71,11 @@ class Vocabulary:
         self.columns = {feature: column for column, feature in enumerate(usage)}
         self._fields = {feature.field for feature in usage}
         self._feature_bytes = sum(map(_cost, usage))
-        self._names = sum(len(known.names) for known in usage.values())
+        self._detail_bytes = sum(known.detail_bytes for known in usage.values())
 
     @property
     def size_bytes(self) -> int:
-        return self._feature_bytes + self._names * _NAME_COST
+        return self._feature_bytes + self._detail_bytes
 
     @property
     def categorical(self) -> NDArray[np.bool_]:
@@ -76,6 +85,11 @@ class Vocabulary:
     def split_by_equality(self) -> NDArray[np.bool_]:
         """Many categories are split by the order of their codes instead, which halves them at each level."""
         return np.array([f.categorical and not usage.many_valued for f, usage in self.usage.items()], np.bool_)
+
+    @property
+    def relevant(self) -> tuple[int, ...]:
+        """The columns of the many-valued features that are related to the target."""
+        return tuple(column for column, usage in enumerate(self.usage.values()) if usage.relevant)
 
     def categories_up_to(self, column: int, code: float) -> list[str]:
         """Those that such a split sends left, as far as their names are kept."""
@@ -98,7 +112,7 @@ class Vocabulary:
         matrix[:, columns] = given[:, shown]
         return matrix
 
-    def observe(self, batch: Batch, rows: NDArray[np.intp]) -> None:
+    def observe(self, batch: Batch, rows: NDArray[np.intp], targets: NDArray[np.float64]) -> None:
         """Take in rows that are about to be learned."""
         given = batch.matrix[rows]
         present = ~np.isnan(given)
@@ -122,6 +136,8 @@ class Vocabulary:
             if (usage := self.usage.get(feature)) is not None:
                 usage.values += counts[position]
                 usage.last_seen = self.records - after_lasts[position]
+                if usage.relevance:
+                    usage.relevance.add(given[:, position], targets)
                 if feature.categorical:
                     usage.remember(given[present[:, position], position])
                     if (
@@ -135,10 +151,16 @@ class Vocabulary:
     def review_categories(self) -> None:
         """Keep ids and free text from the trees, and show again the features that have begun to repeat."""
         for usage in self.usage.values():
+            self._detail_bytes -= usage.detail_bytes
             usage.id_like, usage.many_valued = usage.hardly_repeats(), usage.recent_variety() > _MANY_VALUES
             if usage.id_like:
-                self._names -= len(usage.names)
                 usage.names.clear()
+            if usage.id_like or not usage.many_valued:
+                usage.relevance = None
+            elif self._detail_bytes + usage.detail_bytes + _RELEVANCE_COST <= self.limit_bytes // 3:
+                usage.relevance = usage.relevance or Relevance()
+            usage.relevant = usage.relevance is not None and usage.relevance.review()
+            self._detail_bytes += usage.detail_bytes
         self.reviewed_features = sum(not usage.id_like for usage in self.usage.values())
 
     def retire_stale(self) -> NDArray[np.intp] | None:
@@ -168,13 +190,13 @@ class Vocabulary:
         return True
 
     def _has_room_for_name(self, usage: Usage) -> bool:
-        in_budget = (self._names + 1) * _NAME_COST <= self.limit_bytes // 3
+        in_budget = self._detail_bytes + _NAME_COST <= self.limit_bytes // 3
         return in_budget and not usage.id_like and len(usage.names) < _MAX_NAMES_PER_FEATURE
 
     def _name(self, usage: Usage, code: float, name: str) -> None:
         if code not in usage.names and self._has_room_for_name(usage):
             usage.names[code] = name[:NAME_BYTES].encode()[:NAME_BYTES].decode(errors="ignore")
-            self._names += 1
+            self._detail_bytes += _NAME_COST
 
     def _note_unused(self, sightings: list[Sighting]) -> None:
         for _, name, reason in sorted(sightings):

@@ -19,6 +19,7 @@ from streamwood.online.sapling import Sapling
 from streamwood.online.watch import TOLERANCE, Watch
 from streamwood.records.batch import Feature
 from streamwood.records.classes import ClassUsage
+from streamwood.records.relevance import CELLS, Relevance
 from streamwood.records.values import RULES_VERSION
 from streamwood.records.vocabulary import Usage
 from streamwood.settings import ModelSettings
@@ -62,7 +63,11 @@ def _contents(stored: StoredModel) -> Contents:
 
 
 def _feature(stored: StoredFeature) -> tuple[Feature, Usage]:
-    usage = Usage(stored.values, stored.last_seen, stored.id_like, stored.many_valued, stored.recent, dict(stored.names))
+    usage = Usage(stored.values, stored.last_seen, stored.id_like, stored.many_valued, stored.relevant, stored.recent)
+    usage.names = dict(stored.names)
+    if stored.relevance is not None:
+        targets, closer, further = stored.relevance
+        usage.relevance = Relevance(_array(targets, "<f4", CELLS + 1), closer, further)
     return Feature(stored.name, stored.categorical, stored.field), usage
 
 

@@ -17,8 +17,10 @@ class StoredFeature(Struct):
     last_seen: Count
     id_like: bool
     many_valued: bool
+    relevant: bool
     recent: bytes
     names: list[tuple[float, str]]
+    relevance: tuple[bytes, Count, Count] | None
 
 
 class StoredChain(Struct):

@@ -1,6 +1,7 @@
 """A model becomes bytes. Equal models give equal bytes."""
 
 from dataclasses import asdict
+from itertools import starmap
 from typing import Any
 
 import msgspec
@@ -13,7 +14,9 @@ from streamwood.members.member import Member
 from streamwood.online.growth import NODE_ARRAYS, SLOT_ARRAYS
 from streamwood.online.learner import Learner
 from streamwood.online.sapling import Sapling
+from streamwood.records.batch import Feature
 from streamwood.records.values import RULES_VERSION
+from streamwood.records.vocabulary import Usage
 from streamwood.storage.envelope import seal
 
 Body = dict[str, Any]  # in the shape that `schema` gives
@@ -21,23 +24,25 @@ Body = dict[str, Any]  # in the shape that `schema` gives
 
 def write_model(contents: Contents, published: bool, extra: Body) -> bytes:
     vocabulary = contents.vocabulary
-    features = [
-        feature._asdict() | vars(usage) | {"names": list(usage.names.items())}
-        for feature, usage in vocabulary.usage.items()
-    ]
     settings = msgspec.to_builtins(contents.settings, order="deterministic")
     body = {
         "record_rules": RULES_VERSION,
         "settings": msgspec.to_builtins(msgspec.convert(settings, type(contents.settings))),  # 64 is stored as 64.0
         "records": vocabulary.records,
         "reviewed_features": vocabulary.reviewed_features,
-        "features": features,
+        "features": list(starmap(_feature, vocabulary.usage.items())),
         "unused": vocabulary.unused,
         "classes": [(name, usage.spelling, usage.last_seen) for name, usage in contents.classes.usage.items()],
         "members": [_member(member, published) for member in contents.members],
         "extra": extra,
     }
     return seal("model", body)
+
+
+def _feature(feature: Feature, usage: Usage) -> Body:
+    test = usage.relevance
+    relevance = None if test is None else (test.targets.tobytes(), test.closer, test.further)
+    return feature._asdict() | vars(usage) | {"names": list(usage.names.items()), "relevance": relevance}
 
 
 def _member(member: Member, published: bool) -> Body:

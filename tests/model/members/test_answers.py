@@ -43,7 +43,9 @@ def test_contributions_add_up_and_carry_the_original_field_names(task, ensemble)
             explained, abs=1e-12
         )
     named = {name for answer in answers for name in answer["explanation"]["contributions"]}
-    assert {"a", "colour"} <= named <= {"a", "inner.b", "colour", "day", "late", *(f"rare{n}" for n in range(7))}
+    assert (
+        {"a", "colour"} <= named <= {"a", "inner.b", "colour", "day", "late", "shop", *(f"rare{n}" for n in range(7))}
+    )
 
 
 def test_contributions_recover_an_additive_truth():

@@ -62,7 +62,9 @@ def test_hundreds_of_categories_are_told_apart_and_a_split_lists_its_side():
     random = np.random.default_rng(0)
     shops, effects = random.integers(200, size=40_000), random.normal(size=200)
     model = forest("regression", trees=10)
-    model.learn(arrays(model, shop=np.char.add("shop ", shops.astype(str)), y=effects[shops] + random.normal(0, 0.1, 40_000)))
+    model.learn(
+        arrays(model, shop=np.char.add("shop ", shops.astype(str)), y=effects[shops] + random.normal(0, 0.1, 40_000))
+    )
     requests = [{"shop": f"shop {shop}"} for shop in range(200)]
     assert np.std(model.predict(requests).values[:, 0] - effects) < 0.2
 
@@ -70,6 +72,19 @@ def test_hundreds_of_categories_are_told_apart_and_a_split_lists_its_side():
     split = np.flatnonzero((nodes["feature"] != LEAF) & (nodes["categorical"] == 0))[0]
     left = {request["shop"] for request in requests if category_code(request["shop"]) <= nodes["threshold"][split]}
     assert set(describe_nodes(model, 0)[split]["categories"]) == left
+
+
+def test_only_a_category_that_matters_gets_lookup_trees_and_a_restore_changes_nothing():
+    random = np.random.default_rng(0)
+    shop, junk = random.integers(300, size=(2, 12_000))
+    records = table(shop=shop, junk=junk, a=random.random(12_000), y=random.permutation(300)[shop] < 150)
+    model, restored = forest(categorical=["shop", "junk"]), forest(categorical=["shop", "junk"])
+    assert hits(model.learn(records))[-2_000:].mean() > 0.95
+    assert [model.vocabulary.features[column].name for column in model.vocabulary.relevant] == ["shop"]
+    for start in range(0, 12_000, 1_024):
+        restored.learn(records[start : start + 1_024])
+        restored = type(model).from_bytes(restored.to_bytes())
+    assert restored.to_bytes() == model.to_bytes()
 
 
 def test_a_value_that_matters_by_being_absent_is_learned():
