@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from dataclasses import replace
 from functools import cache
@@ -57,8 +56,7 @@ class Ensemble:
     def learn(self, records: Records) -> Lesson:
         """Score, then learn, each record in turn. One that cannot be used changes nothing, and raises nothing."""
         self._summarised = None
-        run = map if self.threads == 1 else _pool(self.threads, os.getpid()).map
-        return teach(self.contents, batches_of(records, self.settings), run)
+        return teach(self.contents, batches_of(records, self.settings), self.threads)
 
     def predict(self, records: Records) -> Predictions:
         """Raises the error of the first record that cannot be used."""
@@ -233,9 +231,3 @@ def warm_up() -> None:
     combine(np.zeros((1, 2)), LOGITS)
     tree = ensemble.trees[0]
     collapse(tree, weakest_links(tree, 1))
-
-
-@cache
-def _pool(threads: int, process: int) -> ThreadPoolExecutor:
-    """One per process, since threads do not survive a fork."""
-    return ThreadPoolExecutor(threads, thread_name_prefix="streamwood-learn")

@@ -4,8 +4,8 @@ The batch is cut into stretches, at every new class and at fixed record counts. 
 model happens between stretches, so it happens at the same record however the stream was batched.
 """
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,26 +13,25 @@ from numpy.typing import NDArray
 from streamwood.contents import Contents
 from streamwood.errors import RecordError
 from streamwood.members.intervals import running_half_widths
-from streamwood.members.member import Member
 from streamwood.members.voting import combine
 from streamwood.online.learning import Examples
 from streamwood.records.batch import MAX_CELLS, Batch
 from streamwood.records.classes import positions_in
 from streamwood.records.labels import Labels
 from streamwood.results import Lesson, Outcomes, Predictions, joined_outcomes
+from streamwood.threads import run_all
 
-Map = Callable[..., Iterable[Any]]  # the built-in `map`, or a thread pool's
-
+_WORTH_THREADS = 32  # rows
 _REVIEW_EVERY = 8_192  # records; before the first such count, at each power of four
 
 
-def teach(contents: Contents, batches: Iterable[Batch], run: Map) -> Lesson:
+def teach(contents: Contents, batches: Iterable[Batch], threads: int) -> Lesson:
     warnings = sum(member.timeline.warnings for member in contents.members)
     parts, rejected, drift_rows, offset = [], {}, [], 0
     for batch in batches:
         refused = dict(batch.rejected)
         for rows, targets in stretches(contents, batch, refused):
-            predictions, drifts = _learn_stretch(contents, batch, rows, targets, run)
+            predictions, drifts = _learn_stretch(contents, batch, rows, targets, threads)
             parts.append(Outcomes(rows + offset, predictions, targets))
             drift_rows += (rows[sorted(drifts)] + offset).tolist()
             if _until_review(contents.vocabulary.records - 1) == 1:
@@ -91,7 +90,7 @@ def _set_classes(contents: Contents, before: tuple[str, ...]) -> None:
 
 
 def _learn_stretch(
-    contents: Contents, batch: Batch, rows: NDArray[np.intp], targets: NDArray[np.float64], run: Map
+    contents: Contents, batch: Batch, rows: NDArray[np.intp], targets: NDArray[np.float64], threads: int
 ) -> tuple[Predictions, list[int]]:
     assert batch.labels is not None
     vocabulary, regression = contents.vocabulary, contents.settings.task == "regression"
@@ -99,20 +98,21 @@ def _learn_stretch(
     examples = Examples(
         vocabulary.encode(batch, rows), targets, batch.labels.weights[rows], vocabulary.split_by_equality
     )
-    voters = [
-        (member, terms) for member, terms in zip(contents.members, contents.terms(), strict=True) if member.records
+    members = [member for member in contents.members if member.records]
+    jobs = [
+        partial(member.learn, examples, terms)
+        for member, terms in zip(contents.members, contents.terms(), strict=True)
+        if member.records
     ]
     for member in contents.members:
         if not member.records:
             member.start(targets[0], contents.link)
-    if not voters:
+    if not members:
         return Predictions.unready(contents.classes.names, len(rows), contents.settings.task), []
 
-    members, terms = zip(*voters, strict=True)
+    results = run_all(jobs, threads if len(rows) >= _WORTH_THREADS else 1)
     total, drift_rows, histories = np.zeros((len(rows), contents.outputs + 1)), [], []
-    for member, (votes, drifts) in zip(
-        members, run(Member.learn, members, [examples] * len(members), terms), strict=True
-    ):
+    for member, (votes, drifts) in zip(members, results, strict=True):
         total += votes
         drift_rows += drifts
         if regression:

@@ -19,7 +19,7 @@ from pathlib import Path
 import duckdb
 
 from ops.benchmarks.streams import DATA, read_stream
-from ops.rig.bench import print_table
+from ops.benchmarks.table import print_table
 from streamwood.ensemble import Ensemble
 from streamwood.scoring.scorer import Scorer
 from streamwood_worker.files.batches import labelled_batches

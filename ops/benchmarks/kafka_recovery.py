@@ -16,7 +16,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ops.rig.bench import bare_consumer, broker_and_folder, print_table
+from ops.benchmarks.table import print_table
+from ops.rig.bench import bare_consumer, broker_and_folder
 from ops.rig.deployment import Deployment
 from ops.rig.process import WorkerProcess
 from ops.rig.traffic import Traffic

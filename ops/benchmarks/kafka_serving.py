@@ -19,7 +19,9 @@ import msgspec
 import numpy as np
 from confluent_kafka import Producer
 
-from ops.rig.bench import bare_consumer, broker_and_folder, elec, print_table
+from ops.benchmarks.streams import read_stream
+from ops.benchmarks.table import print_table
+from ops.rig.bench import bare_consumer, broker_and_folder
 from ops.rig.deployment import Deployment
 from ops.rig.process import ROOT, wait_for
 from streamwood.ensemble import Ensemble
@@ -104,7 +106,8 @@ def main() -> None:
     parser.add_argument("--requests", type=int, default=500_000)
     parser.add_argument("--seconds", type=int, default=30)
     options = parser.parse_args()
-    rows, target = elec()
+    elec = read_stream("elec")
+    rows, target = elec.records, elec.target
     records = list(map(msgspec.json.encode, rows))
     unlabelled = ({name: row[name] for name in row if name != target} for row in rows)
     requests = [msgspec.json.encode({"id": number, **row}) for number, row in enumerate(unlabelled)]

@@ -17,7 +17,9 @@ import msgspec
 import numpy as np
 from river.forest import ARFClassifier
 
-from ops.rig.bench import bare_consumer, broker_and_folder, elec, print_table
+from ops.benchmarks.streams import read_stream
+from ops.benchmarks.table import print_table
+from ops.rig.bench import bare_consumer, broker_and_folder
 from ops.rig.deployment import Deployment
 from ops.rig.process import WorkerProcess
 from streamwood.ensemble import Ensemble
@@ -79,7 +81,8 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=60)
     parser.add_argument("--river-records", type=int, default=20_000)
     options = parser.parse_args()
-    records, target = elec()
+    elec = read_stream("elec")
+    records, target = elec.records, elec.target
     total = len(records) * options.repeats
     with (
         broker_and_folder() as (brokers, folder),

@@ -1,5 +1,7 @@
 """Results are printed as Markdown tables, a row at a time, ready for the docs."""
 
+from collections.abc import Iterable, Sequence
+
 
 def header(*names: str) -> None:
     row(*names)
@@ -8,3 +10,9 @@ def header(*names: str) -> None:
 
 def row(*cells: object) -> None:
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def print_table(names: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    header(*names)
+    for cells in rows:
+        row(*cells)

@@ -1,17 +1,13 @@
 """What the Kafka benchmarks share."""
 
-import csv
-import gzip
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
 from ops.broker.java import JavaBroker
-from ops.rig.process import ROOT
 from streamwood.ensemble import warm_up
 
 
@@ -23,21 +19,9 @@ def broker_and_folder() -> Iterator[tuple[str, Path]]:
         yield broker.address, Path(folder)
 
 
-def elec() -> tuple[list[dict[str, Any]], str]:
-    """The electricity market's records, and their target."""
-    with gzip.open(ROOT.parent / "shared" / "data" / "elec.csv.gz", "rt") as file:
-        (*fields, target), *rows = csv.reader(file)
-    return [dict(zip(fields, map(float, row), strict=False)) | {target: row[-1]} for row in rows], target
-
-
 def bare_consumer(brokers: str, topic: str, partitions: int = 1, offset: int = OFFSET_BEGINNING) -> Consumer:
     """Tuned as ours is, so that a comparison is not with librdkafka's slow defaults."""
     options = {"fetch.queue.backoff.ms": 10, "socket.nagle.disable": True, "enable.auto.commit": False}
     consumer = Consumer({"bootstrap.servers": brokers, "group.id": "bare", "log_level": 0, **options})
     consumer.assign([TopicPartition(topic, partition, offset) for partition in range(partitions)])
     return consumer
-
-
-def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    for row in (header, ["---"] * len(header), *rows):
-        print("|", " | ".join(row), "|")

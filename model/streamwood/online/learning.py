@@ -19,6 +19,7 @@ from streamwood.online.rules import Rules
 from streamwood.online.slots import claim_slot, draw_candidates, gather, slots_of, track_class
 from streamwood.online.splitting import try_split
 from streamwood.online.watch import Watch, watch_class, watch_number
+from streamwood.threads import apart
 from streamwood.trees.layout import LEAF, NO_SLOT
 
 UNWATCHED = 99
@@ -58,9 +59,10 @@ class Scratch(NamedTuple):
 
 
 def new_scratch(trees: int, outputs: int) -> Scratch:
-    probabilities, residuals, slopes, curvatures = np.empty((4, outputs), np.float32)
-    entry, sums = np.empty(1 + TRACKED, np.float32), np.empty((3, 1 + TRACKED))
-    return Scratch(new_ballot(trees, outputs), probabilities, residuals, slopes, curvatures, entry, sums)
+    probabilities, residuals, slopes, curvatures = apart(np.empty((4, outputs), np.float32))
+    entry, sums = apart(np.empty(1 + TRACKED, np.float32)), apart(np.empty((3, 1 + TRACKED)))
+    stops, total, forks = new_ballot(trees, outputs)
+    return Scratch(Ballot(apart(stops), apart(total), forks), probabilities, residuals, slopes, curvatures, entry, sums)
 
 
 @kernel

@@ -21,6 +21,7 @@ from streamwood.online.budget import Room, node_bytes, slot_bytes
 from streamwood.online.growth import CURVATURE, NODE_ARRAYS, PACE, SLOT_ARRAYS, Growth, empty_slots, lanes_for
 from streamwood.online.leaves import FIRST_FORGETTING
 from streamwood.online.lookups import lookup_tree, lookups_to_plant
+from streamwood.threads import apart
 from streamwood.trees.collapse import collapse_and_trace, weakest_links
 from streamwood.trees.layout import NO_SLOT, Tree
 from streamwood.trees.statistics import summarised
@@ -73,7 +74,9 @@ class Sapling:
         if used == capacity < room.slots or capacity > room.slots:
             capacity = min(max(3 * used, 32), room.slots)
             self.growth = self.growth._replace(**_resized(self.growth, SLOT_ARRAYS, self.growth.slots_used, capacity))
-        self.fitted = room
+        chain = self.chain
+        self.chain = chain._replace(class_counts=apart(chain.class_counts), calibration=apart(chain.calibration))
+        self.growth, self.fitted = self.growth._replace(pace=apart(self.growth.pace)), room
 
     def fade(self) -> None:
         """Halve all weights, so that the parts of a tree that records no longer reach come to count for nothing."""

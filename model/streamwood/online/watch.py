@@ -9,6 +9,7 @@ from streamwood.compiled import step
 from streamwood.members.chain import Chain
 from streamwood.online.adwin import DRIFT, IMPROVED, STEADY, WINDOW, clear, observe
 from streamwood.online.rules import Rules
+from streamwood.threads import apart
 
 _BLOCK, _RARE_BLOCK = 32, 4
 _RARE = 0.2  # of an even share
@@ -24,7 +25,7 @@ class Watch(NamedTuple):
 
 
 def new_watch(outputs: int) -> Watch:
-    return Watch(np.zeros(1, WINDOW), np.zeros(outputs, WINDOW), np.zeros(1, TOLERANCE))
+    return Watch(apart(np.zeros(1, WINDOW)), np.zeros(outputs, WINDOW), np.zeros(1, TOLERANCE))
 
 
 @step

@@ -35,6 +35,11 @@ class Batch:
     ids: Values | None
     labels: Labels | None  # read for labelled records only
 
+    def take(self, rows: NDArray[np.intp]) -> NDArray[np.float64]:
+        """Ascending rows of the matrix; a view, if there is no gap between them."""
+        gapless = len(rows) and rows[-1] - rows[0] == len(rows) - 1
+        return self.matrix[rows[0] : rows[-1] + 1] if gapless else self.matrix[rows]
+
     def labelled_rows(self) -> NDArray[np.intp]:
         """The records that there is something to learn from."""
         assert self.labels is not None, "the batch was read as requests"

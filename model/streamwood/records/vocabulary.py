@@ -99,9 +99,9 @@ class Vocabulary:
         """A category's name, or its hash if there was no room to keep the name."""
         return self.usage[self.features[column]].names.get(code, f"#{int(code):012x}")
 
-    def encode(self, batch: Batch, rows: NDArray[np.intp] | slice) -> NDArray[np.float64]:
+    def encode(self, batch: Batch, rows: NDArray[np.intp]) -> NDArray[np.float64]:
         """Rows of a batch in this vocabulary's columns. Features that it does not know are left out."""
-        given = batch.matrix[rows]
+        given = batch.take(rows)
         shown = [
             n for n, feature in enumerate(batch.features) if feature in self.usage and not self.usage[feature].id_like
         ]
@@ -114,14 +114,15 @@ class Vocabulary:
 
     def observe(self, batch: Batch, rows: NDArray[np.intp], targets: NDArray[np.float64]) -> None:
         """Take in rows that are about to be learned."""
-        given = batch.matrix[rows]
+        given = batch.take(rows)
         present = ~np.isnan(given)
         if present.all():
             width = len(batch.features)
             counts, firsts, after_lasts = [len(rows)] * width, [0] * width, [0] * width
         else:
-            counts, firsts = present.sum(0).tolist(), present.argmax(0).tolist()
-            after_lasts = present[::-1].argmax(0).tolist()
+            by_feature = present.T.copy()  # numpy reduces along rows many times faster
+            counts, firsts = np.count_nonzero(by_feature, axis=1).tolist(), by_feature.argmax(axis=1).tolist()
+            after_lasts = by_feature[:, ::-1].argmax(axis=1).tolist()
         held = {feature: position for position, feature in enumerate(batch.features) if counts[position]}
 
         unused = _valueless(batch, rows, present, self._fields) if len(self.unused) < _MAX_UNUSED else []
