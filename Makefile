@@ -1,7 +1,11 @@
 # Each command makes its own virtual environment. Only Python 3.11 or later is assumed.
 PYTHON ?= python3
 PORT ?= 19092
+# The integration tests mostly wait, so several files run at once, each process with a broker of its own.
+BROKERS ?= 3
 PIP = -m pip --quiet --disable-pip-version-check
+PYTEST = .venv/bin/python -m pytest --dist loadfile
+WARM_UP = .venv/bin/python -c "from streamwood.ensemble import warm_up; warm_up()"
 
 .PHONY: demo test lint broker chaos bench
 
@@ -9,9 +13,11 @@ demo: .venv-demo/ready  ## make demo [FILE=data.csv TARGET=column] [ARGS="--seco
 	@.venv-demo/bin/streamwood demo $(if $(FILE),"$(FILE)") $(if $(TARGET),--target "$(TARGET)") $(ARGS)
 
 test: .venv/ready  ## unit tests, the model's again with bounds checks in the kernels, then real Kafka
-	.venv/bin/python -m pytest tests --ignore tests/integration
-	NUMBA_BOUNDSCHECK=1 .venv/bin/python -m pytest tests/model -m "not long"
-	.venv/bin/python -m pytest tests/integration
+	@echo "Compiling the kernels, unless they are cached"
+	@NUMBA_BOUNDSCHECK=1 $(WARM_UP) & $(WARM_UP) && wait $$!
+	$(PYTEST) -n 2 tests --ignore tests/integration
+	NUMBA_BOUNDSCHECK=1 $(PYTEST) -n 2 tests/model -m "not long"
+	$(PYTEST) -n $(BROKERS) tests/integration
 
 lint: .venv/ready
 	.venv/bin/python -m ruff check .

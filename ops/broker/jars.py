@@ -1,5 +1,6 @@
 """Kafka's jars, fetched by Maven once for each version of pom.xml."""
 
+import fcntl
 import hashlib
 import os
 import re
@@ -25,8 +26,11 @@ def kafka_jars() -> Path:
     if _java_version() < OLDEST_JAVA:
         raise MissingToolError(f"Apache Kafka needs Java, and there is none on PATH that is new enough. {REMEDY}")
     jars = CACHE / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
-    if not jars.exists():
-        _fetch(jars)
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with (CACHE / "lock").open("w") as lock:  # Maven's local repository is not safe for several fetches at once
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not jars.exists():
+            _fetch(jars)
     return jars
 
 
@@ -42,10 +46,8 @@ def _fetch(jars: Path) -> None:
     if not shutil.which("mvn"):
         raise MissingToolError(f"Apache Kafka's jars are fetched by Maven, and there is no mvn on PATH. {REMEDY}")
     print(f"Fetching Apache Kafka's jars into {jars}", file=sys.stderr)
-    CACHE.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
         fetched = Path(scratch) / "jars"  # renamed once whole, so an interrupted fetch leaves nothing behind
         goal = ["dependency:copy-dependencies", "-DincludeScope=runtime", f"-DoutputDirectory={fetched}"]
         subprocess.run(["mvn", "--quiet", "--batch-mode", "--file", str(POM), *goal], check=True)
-        if not jars.exists():
-            fetched.rename(jars)
+        fetched.rename(jars)

@@ -6,9 +6,10 @@ from ops.chaos import run_chaos
 from ops.rig.process import wait_for
 from ops.rig.traffic import Traffic, check_never_backwards
 from streamwood.ensemble import warm_up
-from tests.integration.worker.support import RECORDS, REQUEST, assert_learned_exactly, tripwire
+from tests.integration.worker.support import RECORDS, REQUEST, assert_learned_exactly, await_published, tripwire
 
 SEVERAL_CHUNKS = {"trees": 150, "model_memory_mb": 32, "drift_signal": "off"}
+COMMIT_MARKER_BYTES = 78
 
 
 def test_kill_while_learning_and_the_served_model_does_not_go_backwards(deploy):
@@ -105,6 +106,31 @@ def test_broker_restart_under_load(deploy, private_broker):
     model.answers(traffic.request_ids)
     check_never_backwards(model)
     assert worker.stop() == 0
+
+
+def test_a_transaction_whose_marker_the_broker_lost_does_not_block_the_shard(deploy, private_broker):
+    broker = private_broker()
+    model = deploy(broker.address)
+    records = RECORDS[:2_000]
+    worker = model.start("train").ready()
+    model.send("train", records[:1_000])
+    model.caught_up()
+    assert worker.stop() == 0
+    broker.stop()
+    for topic in (model.names.snapshots, model.names.models):
+        folder = broker.storage / f"{topic}-0"
+        for derived in (*folder.glob("*.snapshot"), *folder.glob("*index")):
+            derived.unlink()
+        segment = max(folder.glob("*.log"))
+        segment.write_bytes(segment.read_bytes()[:-COMMIT_MARKER_BYTES])
+    broker.start()
+
+    worker = model.start().ready()
+    model.send("train", records[1_000:])
+    assert_learned_exactly(model, records)
+    await_published(model)
+    assert worker.stop() == 0
+    assert worker.log.read_text().count("was never ended") == 2
 
 
 def test_a_short_chaos_run(brokers, tmp_path):

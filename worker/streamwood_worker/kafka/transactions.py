@@ -47,6 +47,21 @@ class FencedProducer:
             self._producer.list_topics(self._group_offset.topic, CALL_SECONDS)
         self._repeat(lambda: self._producer.init_transactions(CALL_SECONDS), unwanted)
 
+    def end_leftover(self, topic: str) -> None:
+        """Abort a transaction that is still open on the shard's partition after the takeover.
+
+        A broker that is shutting down can record a transaction as ended and never write its marker. No reader gets
+        past it until the same transactional id ends another one there. Nobody has seen its records, so none is missed.
+        """
+        log.warning("%s has a transaction of %s that was never ended. Aborting it", topic, self._id)
+        try:
+            self._producer.begin_transaction()
+            self._produce(Record(topic, self._group_offset.partition, b"aborted", None))
+            self._producer.flush(STUCK_SECONDS)
+            self._repeat(lambda: self._producer.abort_transaction(CALL_SECONDS))
+        except KafkaException as error:
+            self._abort(error)
+
     def commit(self, records: Iterable[Record], membership: object) -> bool:
         """False if the transaction was aborted, as by a rebalance; a later one may succeed."""
         if membership is None:  # the shard was lost as soon as it was assigned

@@ -40,6 +40,8 @@ class ShardRun:
             stack.callback(self._metrics.close)
             producer = stack.enter_context(closing(FencedProducer(cluster, self._shard, lease.lost.is_set)))
             producer.take_over(lease.ending.is_set)
+            for topic in filter(self._has_open_transaction, (cluster.names.snapshots, cluster.names.models)):
+                producer.end_leftover(topic)
             forest, snapshot, published = self._restore(started)
             on_restored()
 
@@ -61,6 +63,10 @@ class ShardRun:
                 if feed.lag is not None:
                     self._metrics.lag(feed.lag)
             checkpoints.write_last(forest, feed.position)
+
+    def _has_open_transaction(self, topic: str) -> bool:
+        end = partial(self._cluster.offsets, topic, "latest", [self._shard])
+        return end(uncommitted=True)[self._shard] > end()[self._shard]
 
     def _restore(self, started: float) -> tuple[Ensemble, Manifest | None, Manifest | None]:
         """The forest, the snapshot that it comes from, and what was last published."""
