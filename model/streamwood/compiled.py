@@ -12,6 +12,8 @@ import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_KERNEL_PACKAGES = ("exact", "members", "online", "trees")  # their constants and layouts are compiled in too
+
 # Conversions for use inside kernels, typed as what they stand for there.
 as_int = cast(Callable[[Any], int], np.int64)
 unsigned = cast(Callable[[Any], int], np.uint32)  # for an index: it spares numba's test for a negative one
@@ -26,7 +28,11 @@ def cache_directory() -> Path:
     digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
     for path in sorted(Path(__file__).parent.rglob("*.py")):
         source = path.read_bytes()
-        if b"streamwood.compiled import" in source or path.name in ("compiled.py", "layout.py"):
+        if (
+            b"streamwood.compiled import" in source
+            or path.parent.name in _KERNEL_PACKAGES
+            or path.name == "compiled.py"
+        ):
             digest.update(source)
     root = numba.config.CACHE_DIR or os.environ.get("XDG_CACHE_HOME") or Path("~/.cache").expanduser()
     return Path(root, "streamwood", digest.hexdigest()[:16])

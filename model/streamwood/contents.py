@@ -13,8 +13,8 @@ from streamwood.members.chain import chain_of, link_of
 from streamwood.members.member import Member
 from streamwood.online.budget import Budget
 from streamwood.online.learner import Learner, Terms
-from streamwood.online.learning import new_scratch
 from streamwood.online.rules import rules_for
+from streamwood.online.workspace import new_scratch
 from streamwood.records.classes import Classes
 from streamwood.records.vocabulary import Vocabulary
 from streamwood.settings import ModelSettings

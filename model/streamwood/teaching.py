@@ -14,7 +14,7 @@ from streamwood.contents import Contents
 from streamwood.errors import RecordError
 from streamwood.members.intervals import running_half_widths
 from streamwood.members.voting import combine
-from streamwood.online.learning import Examples
+from streamwood.online.workspace import Examples
 from streamwood.records.batch import MAX_CELLS, Batch
 from streamwood.records.classes import positions_in
 from streamwood.records.labels import Labels

@@ -9,7 +9,7 @@ from streamwood.members.chain import Chain, chain_of, trees_of, with_classes, wi
 from streamwood.members.intervals import RecentErrors
 from streamwood.online.budget import Budget
 from streamwood.online.learner import Learner, Terms, Timeline, seedling
-from streamwood.online.learning import Examples
+from streamwood.online.workspace import Examples
 from streamwood.trees.layout import NO_SLOT, NODE
 from streamwood.trees.statistics import summarised
 

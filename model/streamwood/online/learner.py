@@ -9,15 +9,19 @@ from numpy.typing import NDArray
 from streamwood.members.chain import MEAN, SHARES, SUM, Chain, chain_of
 from streamwood.online.adwin import DRIFT, WARNING, WINDOW
 from streamwood.online.budget import Room
-from streamwood.online.learning import UNWATCHED, Examples, Scratch, Span, learn_rows
+from streamwood.online.learning import UNWATCHED, Span, learn_rows
 from streamwood.online.rules import Rules
 from streamwood.online.sapling import Sapling
 from streamwood.online.watch import Watch, new_watch
+from streamwood.online.workspace import Examples, Scratch
 from streamwood.trees.layout import empty_tree
 
 TRIAL = 2_000  # records that a replacement has in which to prove itself
 _CHECK_EVERY = 250
 _REST = 10_000  # records after a failed trial in which none starts: a trial doubles the member's work
+# Between two rare events, a replacement that knows nothing is slightly ahead. That must not cost the old trees.
+_CLEAR_LEAD_IN_CLASSES = 0.03  # of squared error: more than one mistake in the last hundred records
+_CLEAR_LEAD_IN_NUMBERS = 0.1  # of the usual squared error
 _ONE_INCIDENT = 1_000  # drift signals closer together than this count once
 
 
@@ -117,11 +121,13 @@ class Learner:
         return drifted
 
     def _judge(self, spare: Sapling, now: int, timeline: Timeline, link: int) -> None:
-        """A drift swaps the replacement in, once it does better: leaves often adapt faster than new trees grow."""
-        ahead = spare.growth.pace["recent_loss"][0] < self.main.growth.pace["recent_loss"][0]
-        if ahead and timeline.swapped_in_this_trial:
+        """A drift swaps the replacement in, once it is clearly ahead: leaves often adapt faster than new trees grow."""
+        pace = self.main.growth.pace[0]
+        lead = pace["recent_loss"] - spare.growth.pace[0]["recent_loss"]
+        clear_lead = _CLEAR_LEAD_IN_NUMBERS * pace["usual_loss"] if link in (MEAN, SUM) else _CLEAR_LEAD_IN_CLASSES
+        if lead > 0 and timeline.swapped_in_this_trial:
             self.main, self.spare = spare, None
-        elif ahead and timeline.last_drift >= timeline.trial_start:
+        elif lead > clear_lead and timeline.last_drift >= timeline.trial_start:
             # What the old trees said is wrong now, but their splits may still be right: they get a second chance.
             self.main.forget_values(link)
             self.main, self.spare, self.watch = spare, self.main, new_watch(len(self.watch.by_class))

@@ -9,33 +9,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamwood.compiled import as_int, kernel, step, unsigned
-from streamwood.members.chain import LOGITS, MEAN, SHARES, SUM, Chain
-from streamwood.members.voting import Ballot, cast_vote, new_ballot
+from streamwood.members.chain import LOGITS, MEAN, SUM, Chain
+from streamwood.members.voting import cast_vote
 from streamwood.online.adwin import STEADY
-from streamwood.online.arithmetic import mixed, poisson, softmax
+from streamwood.online.arithmetic import mixed, poisson
 from streamwood.online.growth import TRACKED, TREND, Growth
-from streamwood.online.leaves import tune_forgetting, tune_sharpness, update_leaf
+from streamwood.online.leaves import tune_forgetting, update_leaf
+from streamwood.online.residuals import class_residuals, number_residual, relative_weight
 from streamwood.online.rules import Rules
 from streamwood.online.slots import claim_slot, draw_candidates, gather, slots_of, track_class
 from streamwood.online.splitting import try_split
 from streamwood.online.watch import Watch, watch_class, watch_number
-from streamwood.threads import apart
+from streamwood.online.workspace import Examples, Scratch
 from streamwood.trees.layout import LEAF, NO_SLOT
 
 UNWATCHED = 99
-_OUTLIER = 30  # times the usual error; a residual beyond it is cut down to it
-_HEAVIEST = 2_000  # times the mean weight
 _ROUTE_AFTER = 10  # records that lack a split's value, if they are also 2% of its traffic
-
-
-class Examples(NamedTuple):
-    matrix: NDArray[np.float64]  # [rows, features]
-    targets: NDArray[np.float64]  # [rows]; the number, or the class's index
-    weights: NDArray[np.float64]  # [rows]
-    categorical: NDArray[np.bool_]  # [features]
-
-    def between(self, start: int, stop: int) -> "Examples":
-        return Examples(self.matrix[start:stop], self.targets[start:stop], self.weights[start:stop], self.categorical)
 
 
 class Span(NamedTuple):
@@ -46,23 +35,6 @@ class Span(NamedTuple):
     first_record: int  # the member's record count at row 0; random draws are a function of it
     slot_limit: int
     least_signal: int  # from the watch; or UNWATCHED
-
-
-class Scratch(NamedTuple):
-    ballot: Ballot
-    probabilities: NDArray[np.float32]  # [outputs]
-    residuals: NDArray[np.float32]  # [outputs]
-    slopes: NDArray[np.float32]  # [outputs]; residuals times weight
-    curvatures: NDArray[np.float32]  # [outputs]
-    entry: NDArray[np.float32]  # [lanes]
-    sums: NDArray[np.float64]  # [3, lanes]
-
-
-def new_scratch(trees: int, outputs: int) -> Scratch:
-    probabilities, residuals, slopes, curvatures = apart(np.empty((4, outputs), np.float32))
-    entry, sums = apart(np.empty(1 + TRACKED, np.float32)), apart(np.empty((3, 1 + TRACKED)))
-    stops, total, forks = new_ballot(trees, outputs)
-    return Scratch(Ballot(apart(stops), apart(total), forks), probabilities, residuals, slopes, curvatures, entry, sums)
 
 
 @kernel
@@ -109,18 +81,19 @@ def _learn_row(
     row, target, pace = examples.matrix[index], examples.targets[index], growth.pace[0]
     key = mixed(rules.seed, span.first_record + index)
     pace["records"] += 1
-    weight = _relative_weight(pace, examples.weights[index])
+    weight = relative_weight(pace, examples.weights[index])
 
+    # Score the record, and tell the watch how that went.
     cast_vote(chain, rules.link, row, weight, scratch.ballot, vote, outputs)
     watched = span.least_signal != UNWATCHED and not (rules.out_of_bag and poisson(mixed(key, 0)))
     signal, rival = STEADY, 0
     if rules.link in (MEAN, SUM):
-        loss = _number_residual(chain, pace, target, scratch)
+        loss = number_residual(chain, pace, target, scratch)
         if watched:
             signal = watch_number(watch, abs(target - vote[0]), rules)
     else:
         label = int(target)
-        loss, rival, all_counts = _class_residuals(chain, pace, label, weight, rules, vote, scratch, outputs)
+        loss, rival, all_counts = class_residuals(chain, pace, label, weight, rules, vote, scratch, outputs)
         if watched:
             signal = watch_class(watch, chain, label, vote[rival] > vote[label], all_counts, rules)
     pace["usual_loss"] += (loss - pace["usual_loss"]) / min(pace["records"], 1_000)
@@ -132,6 +105,8 @@ def _learn_row(
     for output in range(outputs):
         scratch.slopes[output] = value_weight * scratch.residuals[output]
         scratch.curvatures[output] *= value_weight
+
+    # Each tree moves the value of the record's leaf.
     for tree in range(trees):
         leaf = scratch.ballot.stops[tree]
         node = chain.nodes[tree, unsigned(leaf)]
@@ -140,12 +115,10 @@ def _learn_row(
             continue
         node["impurity"] += (loss - node["impurity"]) * max(weight / node["weight"], 0.05)
         if value_weight:
-            trend = growth.steps[tree, unsigned(leaf), TREND]
-            if outputs <= 2:
-                agreement += outputs * np.float64(scratch.slopes[0]) * trend[0]
-            else:  # the two outputs that carry nearly all of the residual
-                agreement += scratch.slopes[int(target)] * trend[int(target)] + scratch.slopes[rival] * trend[rival]
+            agreement += _agreement(growth.steps[tree, unsigned(leaf), TREND], scratch.slopes, target, rival, outputs)
             update_leaf(chain, growth, tree, leaf, scratch.slopes, scratch.curvatures, rules, outputs)
+
+        # Then, if the record is in this tree's bootstrap sample, the leaf looks for a split.
         bits = mixed(key, tree)
         count = poisson(bits)
         if count and node["depth"] < rules.max_depth:
@@ -162,57 +135,14 @@ def _learn_row(
 
 
 @step
-def _relative_weight(pace: np.void, weight: float) -> float:
-    """Against the recent mean, so that the scale does not matter; and capped, so that one wild weight does not."""
-    if pace["records"] > 1:
-        weight = min(weight, _HEAVIEST * pace["mean_weight"])
-    pace["mean_weight"] += (weight - pace["mean_weight"]) / min(pace["records"], _HEAVIEST)
-    relative: float = weight / pace["mean_weight"]
-    return max(relative, 1e-6)
-
-
-@step
-def _number_residual(chain: Chain, pace: np.void, target: float, scratch: Scratch) -> float:
-    calibration = chain.calibration[0]
-    calibration["low"], calibration["high"] = min(calibration["low"], target), max(calibration["high"], target)
-    residual = target - scratch.ballot.total[0]
-    if pace["usual_loss"] > 0 and residual**2 > _OUTLIER**2 * pace["usual_loss"]:
-        residual = np.copysign(_OUTLIER * np.sqrt(pace["usual_loss"]), residual)
-    scratch.residuals[0], scratch.curvatures[0] = residual, 1.0
-    return residual**2  # type: ignore[no-any-return]
-
-
-@step
-def _class_residuals(
-    chain: Chain,
-    pace: np.void,
-    label: int,
-    weight: float,
-    rules: Rules,
-    vote: NDArray[np.float64],
-    scratch: Scratch,
-    outputs: int,
-) -> tuple[float, int, float]:
-    """Returns the squared error, the likeliest wrong class, and the sum of the class counts."""
-    total, probabilities = scratch.ballot.total, scratch.probabilities
-    if rules.link == LOGITS:
-        if vote[outputs] == chain.calibration[0]["sharpness"]:  # not so when missing values had a say
-            softmax(total, vote[outputs], outputs, probabilities)
-            tune_sharpness(chain, pace, total, probabilities, label, weight, outputs)
-        softmax(total, 1.0, outputs, probabilities)
-    for output in range(outputs):
-        probability = np.float32(total[output]) if rules.link == SHARES else probabilities[output]
-        scratch.residuals[output] = -probability
-        scratch.curvatures[output] = np.float32(1) if rules.link == SHARES else probability - probability * probability
-    scratch.residuals[label] += 1
-    chain.class_counts[label] += 1
-    loss, rival, lowest, all_counts = 0.0, label, np.inf, 0.0
-    for output in range(outputs):
-        loss += scratch.residuals[output] ** 2
-        all_counts += chain.class_counts[output]
-        if output != label and scratch.residuals[output] < lowest:
-            rival, lowest = output, scratch.residuals[output]
-    return loss, rival, all_counts
+def _agreement(
+    trend: NDArray[np.float32], slopes: NDArray[np.float32], target: float, rival: int, outputs: int
+) -> float:
+    """How far this record pulls the way that the leaf's last ones did."""
+    if outputs <= 2:
+        return float(outputs * np.float64(slopes[0]) * trend[0])
+    # The true class and its rival carry nearly all of the residual.
+    return float(slopes[int(target)] * trend[int(target)] + slopes[rival] * trend[rival])
 
 
 @step

@@ -130,7 +130,7 @@ def test_a_transaction_whose_marker_the_broker_lost_does_not_block_the_shard(dep
     assert_learned_exactly(model, records)
     await_published(model)
     assert worker.stop() == 0
-    assert worker.log.read_text().count("was never ended") == 2
+    assert worker.log.count("was never ended") == 2
 
 
 def test_a_short_chaos_run(brokers, tmp_path):

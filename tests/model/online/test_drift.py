@@ -72,6 +72,18 @@ def test_losing_a_rare_class_is_detected(seed):
     assert lesson.drift_rows and min(lesson.drift_rows) > 80_000
 
 
+@pytest.mark.long
+def test_a_new_pattern_in_a_rare_class_does_not_cost_the_old_one():
+    random, rows = np.random.default_rng(0), 120_000
+    old = random.random(rows) < 0.002
+    unforeseeable = (random.random(rows) < 0.004) & (np.arange(rows) > 80_000)
+    model = forest()
+    a, b = random.random(rows) + 2 * old, random.random(rows)
+    lesson = model.learn(arrays(model, a=a, b=b, y=old | unforeseeable))
+    assert model.drifts and not model.replacements
+    assert hits(lesson)[80_000:][old[80_000:]].mean() > 0.95
+
+
 @pytest.mark.parametrize(("task", "ensemble"), KINDS)
 def test_importances_follow_the_concept(task, ensemble):
     a, b, c = np.random.default_rng(3).random((3, 12_000))
