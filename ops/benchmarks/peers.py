@@ -22,10 +22,16 @@ def river_pass(stream: Stream, seconds: float = math.inf) -> RiverPass:
 
     classifying = stream.task == "classification"
     kind = forest.ARFClassifier if classifying else forest.ARFRegressor
-    model = kind(n_models=TREES, seed=1, nominal_attributes=sorted(_categories(stream)))
+    categories = _categories(stream)
+    model = kind(n_models=TREES, seed=1, nominal_attributes=sorted(categories))
+    codes: dict[str, int] = {}  # the linear models in its regression leaves take no text
     pairs = [
         (
-            {name: value for name, value in record.items() if name != stream.target and value is not None},
+            {
+                name: codes.setdefault(value, len(codes)) if name in categories and not classifying else value
+                for name, value in record.items()
+                if name != stream.target and value is not None
+            },
             record[stream.target],
         )
         for record in stream.records
