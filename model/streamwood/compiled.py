@@ -21,11 +21,11 @@ unsigned = cast(Callable[[Any], int], np.uint32)  # for an index: it spares numb
 
 @cache
 def cache_directory() -> Path:
-    """A folder named after all the kernels' sources.
+    """A folder named after this installation and all the kernels' sources.
 
     numba checks only a kernel's own file, so it would go on running old code after a helper elsewhere changed.
     """
-    digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
+    digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK} {__file__}".encode())
     for path in sorted(Path(__file__).parent.rglob("*.py")):
         source = path.read_bytes()
         if (
