@@ -19,7 +19,7 @@ def mean_scores(name: str, seeds: int, given: dict[str, str]) -> dict[str, float
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--river-log-loss", action="store_true", help="run River too; adult takes it minutes")
+    parser.add_argument("--river-log-loss", action="store_true", help="run River too; adult takes it over 15 minutes")
     parser.add_argument("settings", nargs="*")
     options, peers = parser.parse_args(), best_peers()
     given = dict(setting.split("=") for setting in options.settings)
