@@ -9,6 +9,7 @@ from ops.rig.process import wait_for
 from ops.rig.traffic import Traffic, check_never_backwards
 from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.kafka.cluster import Cluster
+from streamwood_worker.roles.trainer import Trainer
 from streamwood_worker.runtime import Worker
 from streamwood_worker.snapshots.generations import Assembler
 from tests.integration.worker.support import RECORDS, assert_learned_exactly
@@ -57,6 +58,15 @@ def stored_model_with_a_backlog(deploy, **settings):
         model.caught_up()
     model.send("train", RECORDS[3000:6000])
     return model
+
+
+def test_a_trainer_is_ready_only_when_every_assigned_shard_is_restored(deploy, monkeypatch):
+    model = stored_model_with_a_backlog(deploy, shards=2)
+    start = Trainer._start
+    monkeypatch.setattr(Trainer, "_start", lambda trainer, lease: time.sleep(1) or start(trainer, lease))
+
+    with model.embedded("train") as worker:
+        assert len(worker.metrics.values("streamwood_restore_duration_seconds")) == 2
 
 
 def test_four_workers_join_a_second_apart_during_a_restore(deploy, monkeypatch):

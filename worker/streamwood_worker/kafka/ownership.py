@@ -61,11 +61,11 @@ class Ownership:
             return
         consumer.incremental_assign([Place(self._topic, place.partition, OFFSET_END) for place in places])
         consumer.pause(places)  # the partitions are only tokens here
-        self.joined = True
         for place in places:
             lease = self.leases[place.partition] = Lease(place.partition)
             self._renew([lease])
             self._start(lease)
+        self.joined = True  # last: /readyz reads it from another thread, and must find the shards already restoring
 
     def _revoked(self, consumer: Consumer, places: list[Place]) -> None:
         self._release([place.partition for place in places])
