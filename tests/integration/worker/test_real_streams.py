@@ -34,6 +34,8 @@ def learn_then_answer(model, train, requests, count):
     wait_for(
         lambda: [model.manifests("models", shard)[-1].records_learned for shard in (0, 1)] == learned, "publishing"
     )
+    for worker in workers:
+        worker.until(lambda worker=worker: worker.metric("streamwood_shards_served") == [2], "it served both shards")
     assert run_cli("produce", requests, "--to", "requests", "--config", config).code == 0
     printed = run_cli("tail", "--from-beginning", "--count", count, "--config", config).out
     answers = [json.loads(line) for line in printed.splitlines()]
@@ -54,7 +56,10 @@ def test_adult_is_learned_answered_and_restored(deploy, tmp_path, sharding):
     print(f"accuracy {right:.4f}")
     assert right >= 0.84
     assert sorted(total for worker in workers for total in worker.metric("streamwood_records_learned_total")) == learned
-    assert sum(sum(worker.metric("streamwood_predictions_total", status="ok")) for worker in workers) == 8842
+    wait_for(
+        lambda: sum(sum(worker.metric("streamwood_predictions_total", status="ok")) for worker in workers) == 8842,
+        "each answer to be counted once",
+    )
     assert all(worker.metric("streamwood_accuracy", view="shard")[0] > 0.8 for worker in workers)
 
     before = model.export().to_bytes()

@@ -114,7 +114,7 @@ def test_an_unreadable_snapshot_never_becomes_an_empty_model(deploy, harm, messa
     before = len(model.messages("snapshots")), len(model.messages("models"))
 
     with pytest.raises(StreamwoodError, match=message), model.embedded("train"):
-        wait_for(lambda: False, "the refusal", seconds=5)
+        pytest.fail("the worker was ready")
     assert (len(model.messages("snapshots")), len(model.messages("models"))) == before
 
 
@@ -124,4 +124,4 @@ def test_a_topic_of_foreign_records_is_not_taken_for_a_new_model(deploy):
     model.send("snapshots", [b"{}"], key=b"someone else's")
 
     with pytest.raises(StreamwoodError, match="records but no manifest"), model.embedded("train"):
-        wait_for(lambda: False, "the refusal", seconds=5)
+        pytest.fail("the worker was ready")

@@ -26,6 +26,7 @@ class Lease:
     membership: object = None  # the group's metadata, as last seen while the shard was ours
     ending: threading.Event = field(default_factory=threading.Event)  # stop, after a last snapshot
     lost: threading.Event = field(default_factory=threading.Event)  # stop, and write nothing more
+    restoring: bool = True  # until the shard has its state and learns; a restore that fails leaves it set
     doubted: bool = False  # set by a shard that was fenced; cleared once the broker confirms our membership
     finished: threading.Event = field(default_factory=threading.Event)
 
@@ -65,7 +66,7 @@ class Ownership:
             lease = self.leases[place.partition] = Lease(place.partition)
             self._renew([lease])
             self._start(lease)
-        self.joined = True  # last: /readyz reads it from another thread, and must find the shards already restoring
+        self.joined = True  # last: /readyz reads it from another thread, and must find every lease in place
 
     def _revoked(self, consumer: Consumer, places: list[Place]) -> None:
         self._release([place.partition for place in places])

@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import partial
 
@@ -33,7 +32,7 @@ class ShardRun:
         self._cluster, self._shard = context.cluster, lease.shard
         self._metrics = context.metrics.shard(lease.shard)
 
-    def run(self, origin: Position, on_restored: Callable[[], None]) -> None:
+    def run(self, origin: Position) -> None:
         """`origin` is where the shard starts if it is new."""
         cluster, lease, started = self._cluster, self._lease, time.monotonic()
         with ExitStack() as stack:
@@ -43,7 +42,7 @@ class ShardRun:
             for topic in filter(self._has_open_transaction, (cluster.names.snapshots, cluster.names.models)):
                 producer.end_leftover(topic)
             forest, snapshot, published = self._restore(started)
-            on_restored()
+            lease.restoring = False
 
             wanted = partial(self._identity.learns_from, self._shard)
             position = snapshot.position if snapshot else origin

@@ -35,7 +35,6 @@ class Trainer:
         same_training_topic(cluster, self._identity.train_topic_id)
         self._origin = cluster.offsets(cluster.names.train, settings.train_from)
         self._ownership: Ownership | None = None
-        self._restoring: set[int] = set()
         self._turns: defaultdict[int, threading.Lock] = defaultdict(threading.Lock)
 
     def run(self) -> None:
@@ -47,14 +46,15 @@ class Trainer:
     def unready(self) -> list[str]:
         if self._ownership is None or not self._ownership.joined:
             return ["joining the trainers' group"]
-        return [f"restoring shard {shard}" for shard in sorted(self._restoring)]
+        leases = self._ownership.leases.copy()  # the polling thread changes them
+        return [f"restoring shard {shard}" for shard in sorted(leases) if leases[shard].restoring]
 
     def _start(self, lease: Lease) -> None:
         if lease.shard >= self._identity.shards:  # Kafka cannot remove the partitions of shards that were merged
+            lease.restoring = False
             lease.finished.set()
             return
         log.info("Shard %d: assigned to this worker", lease.shard)
-        self._restoring.add(lease.shard)
         self._context.supervisor.spawn(f"shard {lease.shard}", partial(self._hold, lease, self._turns[lease.shard]))
 
     def _hold(self, lease: Lease, turn: threading.Lock) -> None:
@@ -63,16 +63,14 @@ class Trainer:
                 while not lease.ending.is_set():
                     self._run_from_snapshot(lease)
             finally:
-                self._restoring.discard(lease.shard)
                 log.info("Shard %d: %s", lease.shard, "lost" if lease.lost.is_set() else "released")
                 lease.finished.set()
 
     def _run_from_snapshot(self, lease: Lease) -> None:
         """Whatever goes wrong, memory is dropped: the snapshot is the only authority."""
-        self._restoring.add(lease.shard)
+        lease.restoring = True
         try:
-            run = ShardRun(self._context, self._identity, lease)
-            run.run(self._origin, on_restored=partial(self._restoring.discard, lease.shard))
+            ShardRun(self._context, self._identity, lease).run(self._origin)
         except Fenced as cause:
             log.warning("Shard %d: fenced (%s). It is restored if it is still ours", lease.shard, cause)
             lease.doubted = True  # taking over again unasked would fence the rightful owner
