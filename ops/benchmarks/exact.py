@@ -19,6 +19,7 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.metrics import accuracy_score, root_mean_squared_error
 
 from ops.benchmarks.streams import DATA
+from ops.benchmarks.table import header, row
 from streamwood import Forest
 
 TASKS = {"letter": "classification", "adult": "classification", "fried": "regression", "california": "regression"}
@@ -63,20 +64,16 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
 
-    print("| data | threads | score | ours | scikit-learn | ours / theirs | our fit (s) | theirs (s) | times as fast |")
-    print("|---|--:|---|--:|--:|--:|--:|--:|--:|")
+    header("stream", "threads", "ours", "scikit-learn", "ours / theirs", "our fit (s)", "theirs (s)", "times as fast")
     for name, task in TASKS.items():
         frame = pd.read_csv(DATA / f"{name}.csv.gz")
         compare(frame[:200], task, 2, 1, 0)  # compiles, and warms both sides
         for threads in options.threads:
             runs = [compare(frame, task, options.trees, threads, seed) for seed in range(options.repeats)]
             ours, theirs, our_time, their_time = map(statistics.mean, zip(*runs, strict=True))
-            print(
-                f"| {name} | {threads} | {'accuracy' if task == 'classification' else 'RMSE'} | {ours:.5g} "
-                f"| {theirs:.5g} | {ours / theirs:.4f} | {our_time:.2f} | {their_time:.2f} "
-                f"| {their_time / our_time:.1f} |",
-                flush=True,
-            )
+            scores = f"{ours:.5g}", f"{theirs:.5g}", f"{ours / theirs:.4f}"
+            times = f"{our_time:.2f}", f"{their_time:.2f}", f"{their_time / our_time:.1f}"
+            row(f"{name}, {'accuracy' if task == 'classification' else 'RMSE'}", threads, *scores, *times)
 
 
 if __name__ == "__main__":

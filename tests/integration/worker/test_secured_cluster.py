@@ -13,11 +13,13 @@ from confluent_kafka.admin import (
 )
 
 from ops.rig.process import wait_for
+from streamwood_worker.kafka.plan import Acl
 from tests.integration.worker.support import RECORDS, await_published
 from tests.tools import require
 from tests.worker.cli.running import run_cli
 
 ROLES = ("train", "predict", "monitor")
+USERS = (*ROLES, "sender", "reader")
 OPERATIONS = {operation.name.replace("_", "").lower(): operation for operation in AclOperation}
 
 
@@ -42,13 +44,20 @@ def secured_broker(private_broker, folder):
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "super.users": "User:ANONYMOUS",  # the plain listener, through which this test is the administrator
     }
-    users = [f"--add-scram=SCRAM-SHA-512=[name={user},password={password(user)}]" for user in ROLES]
+    users = [f"--add-scram=SCRAM-SHA-512=[name={user},password={password(user)}]" for user in USERS]
     return private_broker(properties, listeners={"SECURE": "SASL_SSL"}, format_arguments=users), certificate
 
 
 def administer(model):
-    """Do exactly what `streamwood topics` prints."""
+    """Do exactly what `streamwood topics` prints, and what docs/operations.md asks for `produce` and `tail`."""
     plan, admin = run_cli("topics", "--json", "--config", model.config()).json, model.cluster.admin
+    plan["acls"] |= {
+        "sender": [Acl("topic", model.names.requests, ["Write"])._asdict()],
+        "reader": [
+            Acl("topic", model.names.predictions, ["Read"])._asdict(),
+            Acl("group", model.names.readers, ["Describe"])._asdict(),
+        ],
+    }
     topics = [NewTopic(topic["name"], topic["partitions"], config=topic["configs"]) for topic in plan["topics"]]
     bindings = [
         AclBinding(
@@ -68,7 +77,7 @@ def administer(model):
         change.result()
 
 
-def test_each_role_works_with_its_least_acls_and_no_secret_leaks(deploy, private_broker, tmp_path):
+def test_each_role_and_command_works_with_its_least_acls_and_no_secret_leaks(deploy, private_broker, tmp_path):
     broker, certificate = secured_broker(private_broker, tmp_path)
     model = deploy(broker.address, shards=2, create_topics=False)
     administer(model)
@@ -91,6 +100,21 @@ def test_each_role_works_with_its_least_acls_and_no_secret_leaks(deploy, private
     shown = [worker.get("/metrics")[1] for worker in workers]
     assert [worker.stop() for worker in workers] == [0, 0, 0]
     assert not [line for worker in workers for line in worker.log.splitlines() if "uthoriz" in line]
+
+    def command(user, *arguments):
+        login = kafka | {"sasl.username": user, "sasl.password": password(user)}
+        ended = run_cli(*arguments, "--config", model.config(brokers=broker.addresses["SECURE"], kafka=login))
+        assert ended.code == 0, ended.err
+        return ended.out + ended.err
+
+    (tmp_path / "requests.csv").write_text("amount,country\n12.5,DE\n")
+    shown += [
+        command("train", "status"),
+        command("train", "export", tmp_path / "backup"),
+        command("train", "import", tmp_path / "backup", "--replace"),
+        command("sender", "produce", tmp_path / "requests.csv", "--to", "requests"),
+        command("reader", "tail", "--from-beginning", "--count", 1),
+    ]
 
     wrong_password, wrong_user = start("train", "train", "sesame-wrong"), start("train", "predict", password("predict"))
     assert (wrong_password.ended(), wrong_user.ended()) == (2, 2)

@@ -4,7 +4,8 @@ import logging
 from contextlib import closing
 
 import pytest
-from confluent_kafka.admin import NewTopic
+from confluent_kafka import OFFSET_END, TopicPartition
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic
 
 from ops.rig.process import wait_for
 from streamwood.errors import StreamwoodError
@@ -49,6 +50,13 @@ def flip_a_byte(model, generations_back=0):
     damaged[len(damaged) // 2] ^= 1
     model.send("snapshots", [bytes(damaged)], key=chunk.key())
     model.send("snapshots", [manifest.value()], key=manifest.key(), headers=manifest.headers())
+
+
+def set_cleanup_policy(model, policy):
+    entry = ConfigEntry("cleanup.policy", policy, incremental_operation=AlterConfigOpType.SET)
+    admin, topic = model.cluster.admin, ConfigResource("topic", model.names.snapshots, incremental_configs=[entry])
+    admin.incremental_alter_configs([topic])[topic].result()
+    wait_for(lambda: admin.describe_configs([topic])[topic].result()["cleanup.policy"].value == policy, policy)
 
 
 def test_the_cleaner_keeps_the_topic_bounded_and_restore_still_works(deploy):
@@ -125,3 +133,18 @@ def test_a_topic_of_foreign_records_is_not_taken_for_a_new_model(deploy):
 
     with pytest.raises(StreamwoodError, match="records but no manifest"), model.embedded("train"):
         pytest.fail("the worker was ready")
+
+
+def test_a_shard_whose_snapshot_is_gone_does_not_start_again_empty(deploy):
+    model = deploy(shards=2)
+    with model.embedded("train"):
+        model.send("train", RECORDS[:300])
+        model.caught_up()
+    set_cleanup_policy(model, "compact,delete")  # or the broker refuses the deletion
+    gone = TopicPartition(model.names.snapshots, 1, OFFSET_END)
+    model.cluster.patiently(lambda: model.cluster.admin.delete_records([gone])[gone].result())
+    set_cleanup_policy(model, "compact")
+
+    with pytest.raises(StreamwoodError, match="Shard 1 has published a model"), model.embedded("train"):
+        pytest.fail("the worker was ready")
+    assert model.messages("snapshots", 1) == []

@@ -93,6 +93,25 @@ def test_a_re_created_topic_stops_the_worker_and_is_refused_afterwards(deploy):
         pass
 
 
+def test_a_log_that_lost_its_end_is_refused(deploy, private_broker):
+    broker = private_broker()
+    model = deploy(broker.address)
+    folder = broker.storage / f"{model.names.train}-0"
+    with model.embedded("train"):
+        model.send("train", RECORDS[:100])
+        (segment,) = folder.glob("*.log")
+        kept = segment.read_bytes()
+        model.send("train", RECORDS[100:300])
+        model.caught_up()
+    broker.kill()
+    segment.write_bytes(kept)  # as when a power cut takes what was not yet on disk
+    broker.start()
+
+    worker = model.start("train")
+    assert worker.ended() == 2
+    assert "ends at offset 100, but was read up to 300" in worker.log
+
+
 def test_aborted_records_of_a_transactional_producer_are_never_learned(deploy):
     model = deploy()
     upstream = Producer({"bootstrap.servers": model.settings.brokers, "transactional.id": model.settings.name})

@@ -1,10 +1,12 @@
 from contextlib import closing
 from http.client import HTTPConnection
+from types import SimpleNamespace
 
 import pytest
 
 from streamwood.errors import SettingsError
 from streamwood.settings import ModelSettings
+from streamwood_worker.cli.run import _status_server
 from streamwood_worker.observability.metrics import Metrics
 from streamwood_worker.observability.server import StatusServer
 
@@ -44,3 +46,14 @@ def test_another_path_lists_the_right_ones():
 def test_a_taken_port_is_refused_with_the_remedy():
     with start() as server, pytest.raises(SettingsError, match=rf"{server.port}.*in use.*--metrics-port"):
         start(port=server.port)
+
+
+def test_a_second_worker_takes_a_free_port_unless_the_taken_one_was_asked_for():
+    with start() as first:
+        worker = SimpleNamespace(metrics=first, unhealthy=list, unready=list)
+        settings = SimpleNamespace(metrics_host="127.0.0.1", metrics_port=first.port)
+        with closing(_status_server(worker, settings, port_is_given=False)) as second:
+            assert second.port != first.port
+            assert get(second, "/readyz") == (200, "ok\n")
+        with pytest.raises(SettingsError, match="in use"):
+            _status_server(worker, settings, port_is_given=True)
