@@ -133,10 +133,10 @@ def test_a_row_of_totals_is_pointed_out(read, capsys):
         ("a,b\n1," + "x" * MAX_LINE_LENGTH, "line 2 is longer"),
         ("a,b,y\n", "no rows"),
         ("", "no rows"),
-        (gzip.compress(("a,b,y\n" + ROWS).encode())[:-30], "cut short"),
+        (gzip.compress(("a,b,y\n" + ROWS).encode(), mtime=0)[:-30], "cut short"),
         (b"PK\x03\x04...", "spreadsheet"),
     ],
-    ids=lambda value: value[:12],
+    ids=lambda value: value[:12],  # they must not vary with the clock: parallel runs compare them
 )
 def test_no_row_is_dropped_silently(read, content, message):
     with pytest.raises(FileError, match=message):
