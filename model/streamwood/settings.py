@@ -53,7 +53,7 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     ] = "no_split"
     grace_period: Annotated[
         int, Meta(ge=2, le=1_000_000, description="Records that a leaf sees before it first tries to split.")
-    ] = 16
+    ] = 8
     split_confidence: Annotated[
         float, Meta(gt=0, lt=1, description="The Hoeffding bound's delta: the accepted chance of a wrong split.")
     ] = 0.05

@@ -1,6 +1,6 @@
 """Requests that lack 30% of their values: answered as they are, against filled in with medians (modes, for text).
 
-The forest learns the first four fifths of a stream, and is asked about the rest.
+The forest learns the first four fifths of a stream, and is asked about the rest. The mean of five seeds.
 """
 
 import random
@@ -14,6 +14,7 @@ from streamwood.scoring.scorer import Scorer
 
 STREAMS = ("adult", "letter", "fried")
 REMOVED = 0.3
+SEEDS = range(1, 6)
 
 
 def typical_values(records: list[dict[str, Any]]) -> dict[str, Any]:
@@ -26,8 +27,12 @@ def typical_values(records: list[dict[str, Any]]) -> dict[str, Any]:
 
 def compare(stream: Stream) -> tuple[float, ...]:
     """Accuracy or RMSE with all the values, with gaps, and with the gaps filled."""
-    cut, chance = len(stream.records) * 4 // 5, random.Random(1)
-    model, whole = Ensemble(stream.settings()), stream.records[cut:]
+    return tuple(map(statistics.mean, zip(*(_scores(stream, seed) for seed in SEEDS), strict=True)))
+
+
+def _scores(stream: Stream, seed: int) -> tuple[float, ...]:
+    cut, chance = len(stream.records) * 4 // 5, random.Random(seed)
+    model, whole = Ensemble(stream.settings(seed=seed)), stream.records[cut:]
     model.learn(stream.records[:cut])
     gapped = [
         {name: value for name, value in r.items() if name == stream.target or chance.random() >= REMOVED} for r in whole

@@ -16,6 +16,8 @@ class Rules(NamedTuple):
     max_depth: int
     grace_period: int
     bound_factor: float  # the Hoeffding bound on a correlation is sqrt(bound_factor / records)
+    run_allowance: float  # extra evidence asked for, over the records that a leaf remembers
+    eager_trees: int  # a bit for each tree of the chain that splits on less evidence while it is small
     tie_threshold: float
     against_second_best: bool
     leaf_rate: float  # the share of a Newton step that each tree takes
@@ -29,7 +31,9 @@ class Rules(NamedTuple):
 
 
 def rules_for(settings: ModelSettings, member: int) -> Rules:
-    link, trees = link_of(settings), settings.trees_of_member(member)
+    link, trees, classes = link_of(settings), settings.trees_of_member(member), settings.task == "classification"
+    # A label says little, so two trees in five start early. The others keep their top splits for what really matters.
+    eager = [tree for tree in range(trees) if classes and (member + tree) % 5 >= 3]
     # Members grow less jumpy in turn, so that they are not all replaced at once.
     drift_level = math.inf if settings.drift_signal == "off" else 11.5 + 1.25 * (member % 6)
     return Rules(
@@ -38,12 +42,14 @@ def rules_for(settings: ModelSettings, member: int) -> Rules:
         max_depth=min(settings.max_depth or DEFAULT_DEPTH, MAX_DEPTH),
         grace_period=settings.grace_period,
         bound_factor=round(-2 * math.log(settings.split_confidence), 9),  # rounded: libraries' last digits differ
+        run_allowance=4.0 if classes else 2.0,
+        eager_trees=sum(1 << tree for tree in eager),
         tie_threshold=float(settings.tie_threshold),
         against_second_best=settings.split_rule == "second_best",
-        leaf_rate=min(1.0, (2.25 if link == LOGITS else 1.5) / trees),
-        split_rate=1 / trees,
-        damping={SUM: 1.0, LOGITS: 0.3}.get(link, 0.5),
-        variance_prior=0.5 if settings.task == "classification" else 0.0,
+        leaf_rate=min(1.0, 1.75 / trees),
+        split_rate=min(1.0, 1.4 / trees),
+        damping={SUM: 0.4, LOGITS: 0.2}.get(link, 0.5),
+        variance_prior=0.5 if classes else 0.0,
         typical_curvature=0.2 if link == LOGITS else 1.0,
         out_of_bag=settings.drift_signal == "out_of_bag",
         warning_level=drift_level - 5.0,

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from streamwood.members.chain import (
     LOGITS,
+    SUM,
     Chain,
     chain_of,
     in_use,
@@ -93,6 +94,9 @@ class Sapling:
         if link == LOGITS:
             self.chain.values[:] = 0
             self.chain.calibration["sharpness"] = 1
+        elif link == SUM:  # what one tree kept, the others would only cancel, and importances would count both
+            for tree in trees_of(self.chain):
+                tree.values[:] = summarised(tree).values[0]
 
     def set_classes(self, sources: NDArray[np.intp], link: int) -> None:
         """Change to another list of classes; see `take_outputs`."""

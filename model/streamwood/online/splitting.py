@@ -15,6 +15,7 @@ from streamwood.trees.layout import LEAF, MISSING_BOTH, MISSING_LEFT, MISSING_RI
 _LIGHTEST_SIDE = 2.5  # records
 _ENOUGH_MISSING = 5  # records without the value, to give such records a route of their own
 _INHERITED = 0.25  # of its side's curvature, which a new leaf starts with
+_GROWN = 160  # nodes, at which an eager tree has become as careful as the others
 _MAX_PATIENCE = 1 << 20  # far below where float32 sums stop growing
 TOTAL, LEFT, BEST = 0, 1, 2  # rows of `sums`
 
@@ -38,7 +39,7 @@ def try_split(chain: Chain, growth: Growth, tree: int, leaf: int, rules: Rules, 
     else:
         split = _best_split(slots, slot, sums, as_int(1 + TRACKED))
     feature = slots.candidates[slot, split.candidate]["feature"]
-    if split.gain > 0 and _is_settled(split, head, sums[TOTAL], rules):
+    if split.gain > 0 and _is_settled(split, head, sums[TOTAL], rules, _caution(chain, growth, tree, rules)):
         node = chain.nodes[tree, leaf]
         node["feature"], node["categorical"] = feature, slots.candidates[slot, split.candidate]["categorical"]
         node["threshold"], node["missing"] = split.threshold, split.missing
@@ -56,7 +57,17 @@ def try_split(chain: Chain, growth: Growth, tree: int, leaf: int, rules: Rules, 
 
 
 @step
-def _is_settled(split: Split, head: np.void, total: NDArray[np.float64], rules: Rules) -> bool:
+def _caution(chain: Chain, growth: Growth, tree: int, rules: Rules) -> float:
+    """How many times the records that the plain Hoeffding bound asks for."""
+    # Leaves that forget fast follow a moving target, so their residuals come in runs, which pass for evidence.
+    caution: float = 1 + rules.run_allowance * np.sqrt(growth.pace[0]["forgetting"])
+    if rules.eager_trees >> tree & 1:
+        caution *= np.sqrt(np.sqrt(min(chain.sizes[tree] / _GROWN, 1.0)))
+    return caution
+
+
+@step
+def _is_settled(split: Split, head: np.void, total: NDArray[np.float64], rules: Rules, caution: float) -> bool:
     """A split's merit is its correlation with the residuals, less what chance alone would give."""
     records = total[0] ** 2 / head["squared_weights"]  # uneven weights count as fewer records
     variation = rules.variance_prior
@@ -64,10 +75,11 @@ def _is_settled(split: Split, head: np.void, total: NDArray[np.float64], rules: 
         variation += head["squares"][lane] - total[1 + lane] ** 2 / total[0]
     if not variation > 1e-5 * head["squares"][0]:  # nothing but rounding
         return False
-    merit = np.sqrt(max(split.gain / variation - 1 / records, 0.0) * head["tracked"])
+    freedom = max(head["tracked"] - 1, 1)  # the classes' residuals add up to nothing
+    merit = np.sqrt(max(split.gain / variation - 1 / records, 0.0) * freedom)
     if rules.against_second_best:
-        merit -= np.sqrt(max(split.runner_up / variation - 1 / records, 0.0) * head["tracked"])
-    bound = np.sqrt(rules.bound_factor / records)
+        merit -= np.sqrt(max(split.runner_up / variation - 1 / records, 0.0) * freedom)
+    bound = np.sqrt(caution * rules.bound_factor / records)
     return merit > bound or bound < rules.tie_threshold  # type: ignore[no-any-return]
 
 
@@ -83,6 +95,8 @@ def _best_split(slots: Slots, slot: int, sums: NDArray[np.float64], lanes: int) 
     best = Split(0.0, 0.0, 0, 0.0, MISSING_BOTH)
     for index in range(slots.candidates.shape[1]):
         candidate, bins = slots.candidates[slot, index], slots.bins[slot, index]
+        if candidate["categorical"] and not candidate["repeated"]:
+            continue  # an id: hiding it from the trees must not look like an absence that matters
         own_best = 0.0
         # First with the missing values on the right, then, if there are enough of them, on the left.
         routed = bins[MISSING_BIN, 0] >= _ENOUGH_MISSING * one_record

@@ -118,3 +118,15 @@ def test_weights_move_the_model(ensemble):
 
     assert share_of_true() == pytest.approx(0.05, abs=0.03)
     assert share_of_true(weight_field="w") == share_of_true(class_weight={"true": 100}) > 0.5
+
+
+def test_a_forest_of_classes_has_something_to_say_after_a_hundred_noisy_records():
+    accuracies = []
+    for seed in range(20):
+        a, b, c, luck = np.random.default_rng(seed).random((4, 1_100))
+        truth = (a > 0.5) & (b > 0.3) | (c > 0.8)
+        model = forest(seed=seed)
+        model.learn(table(a=a, b=b, c=c, y=truth ^ (luck < 0.15))[:100])
+        answers = model.answers(table(a=a, b=b, c=c)[100:])
+        accuracies.append(np.mean([answer["prediction"] for answer in answers] == truth[100:]))
+    assert np.mean(accuracies) > 0.75
