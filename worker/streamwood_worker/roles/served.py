@@ -38,10 +38,11 @@ class Served:
     @classmethod
     def of(cls, parts: Mapping[int, Part]) -> "Served":
         manifests = [parts[shard].manifest for shard in sorted(parts)]
+        contents = " ".join(f"{manifest.records_learned}:{manifest.crc32}" for manifest in manifests)
         return cls(
             forest=Ensemble.merge([parts[shard].forest for shard in sorted(parts)]),
             identity=manifests[0].identity,
-            version=hashlib.sha256(b"".join(manifest.sha256 for manifest in manifests)).hexdigest()[:16],
+            version=hashlib.sha256(contents.encode()).hexdigest()[:16],
             positions={manifest.shard: manifest.position for manifest in manifests},
             shards=sum(part.forest.ready for part in parts.values()),
             published_at=min(manifest.written_at for manifest in manifests),

@@ -1,10 +1,10 @@
 """A generation is a shard's bytes as Kafka records: chunks under fixed keys, then a manifest. See docs/snapshots.md."""
 
-import hashlib
 import io
 import math
 import re
 import time
+import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -47,7 +47,7 @@ def next_manifest(previous: Manifest | None, identity: Identity, shard: int, fro
         sequence=previous.sequence + 1 if previous else 0,
         keys=max(math.ceil(len(frozen.data) / CHUNK_BYTES), previous.keys if previous else 0),
         size=len(frozen.data),
-        sha256=hashlib.sha256(frozen.data).digest(),
+        crc32=zlib.crc32(frozen.data),
     )
 
 
@@ -101,6 +101,6 @@ class Assembler:
         data, self._chunks[slot], self.slot = self._chunks[slot].getvalue(), io.BytesIO(), slot
         if isinstance(manifest, Damage):
             return manifest
-        if len(data) != manifest.size or hashlib.sha256(data).digest() != manifest.sha256:
+        if len(data) != manifest.size or zlib.crc32(data) != manifest.crc32:
             return Damage("its chunks do not match its checksum", message.offset())
         return Generation(manifest, data, message.offset())

@@ -49,14 +49,14 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     sequence: Count  # counts the partition's generations; even and odd ones take different keys
     keys: Count  # chunks and tombstones just before this record: the most chunks that any generation has had
     size: Count
-    sha256: bytes
+    crc32: Count
 
     def to_bytes(self) -> bytes:
-        return seal("manifest", msgspec.to_builtins(self, str_keys=True, builtin_types=[bytes]))
+        return seal("manifest", msgspec.to_builtins(self, str_keys=True))
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         try:
-            return msgspec.convert(unseal("manifest", data), cls, str_keys=True, builtin_types=[bytes])
+            return msgspec.convert(unseal("manifest", data), cls, str_keys=True)
         except msgspec.ValidationError as error:  # its checksum held, so this is what was written
             raise LaterFormatError(f"its manifest is not understood ({error})") from None
