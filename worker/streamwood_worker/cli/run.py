@@ -80,7 +80,6 @@ def _favour_latency() -> None:
     """Keep the roles from holding one another up on the GIL."""
     sys.setswitchinterval(0.0005)  # a request takes the GIL several times, and would wait 5 ms for each
     gc.freeze()  # a full collection would walk everything that numba has loaded
-    gc.set_threshold(50_000)  # decoded records are many, short-lived and free of cycles
 
 
 def _status_server(worker: "Worker", settings: WorkerSettings, port_is_given: bool) -> "StatusServer":
