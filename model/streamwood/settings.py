@@ -55,8 +55,9 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
         int, Meta(ge=2, le=1_000_000, description="Records that a leaf sees before it first tries to split.")
     ] = 8
     split_confidence: Annotated[
-        float, Meta(gt=0, lt=1, description="The Hoeffding bound's delta: the accepted chance of a wrong split.")
-    ] = 0.05
+        Annotated[float, Meta(gt=0, lt=1)] | None,
+        Meta(description="The Hoeffding bound's delta: the accepted chance of a wrong split."),
+    ] = None
     tie_threshold: Annotated[
         float, Meta(ge=0, le=1, description="Split on the best candidate once the bound is below this.")
     ] = 0.05

@@ -25,9 +25,13 @@ def against_peers(streams: list[Stream], river_seconds: float) -> None:
     for stream in streams:
         ours = len(stream.records) / median(prequential(stream).seconds for _ in range(PASSES))
         river, moa = river_pass(stream, river_seconds).rows_per_second, moa_rows_per_second(stream)
-        ratios.append(ours / max(river, moa or 0))
-        row(stream.name, f"{ours:,.0f}", f"{river:,.0f}", f"{moa:,.0f}" if moa else "crashes", f"{ratios[-1]:.1f}")
-    row("geometric mean", "", "", "", f"{geometric_mean(ratios):.1f}")
+        compared = ["crashes", "left out"]  # River alone would flatter us
+        if moa:
+            ratios.append(ours / max(river, moa))
+            compared = [f"{moa:,.0f}", f"{ratios[-1]:.1f}"]
+        row(stream.name, f"{ours:,.0f}", f"{river:,.0f}", *compared)
+    if ratios:
+        row("geometric mean", "", "", "", f"{geometric_mean(ratios):.1f}")
 
 
 def second_thread(streams: list[Stream]) -> None:

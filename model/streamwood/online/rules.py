@@ -16,7 +16,6 @@ class Rules(NamedTuple):
     max_depth: int
     grace_period: int
     bound_factor: float  # the Hoeffding bound on a correlation is sqrt(bound_factor / records)
-    run_allowance: float  # extra evidence asked for, over the records that a leaf remembers
     eager_trees: int  # a bit for each tree of the chain that splits on less evidence while it is small
     tie_threshold: float
     against_second_best: bool
@@ -36,13 +35,13 @@ def rules_for(settings: ModelSettings, member: int) -> Rules:
     eager = [tree for tree in range(trees) if classes and (member + tree) % 5 >= 3]
     # Members grow less jumpy in turn, so that they are not all replaced at once.
     drift_level = math.inf if settings.drift_signal == "off" else 11.5 + 1.25 * (member % 6)
+    delta = settings.split_confidence or (0.03 if classes else 0.05)
     return Rules(
         link=link,
         seed=(settings.seed * 1_000_003 + member) % 2**63,
         max_depth=min(settings.max_depth or DEFAULT_DEPTH, MAX_DEPTH),
         grace_period=settings.grace_period,
-        bound_factor=round(-2 * math.log(settings.split_confidence), 9),  # rounded: libraries' last digits differ
-        run_allowance=4.0 if classes else 2.0,
+        bound_factor=round(-2 * math.log(delta), 9),  # rounded: libraries' last digits differ
         eager_trees=sum(1 << tree for tree in eager),
         tie_threshold=float(settings.tie_threshold),
         against_second_best=settings.split_rule == "second_best",

@@ -39,7 +39,9 @@ def try_split(chain: Chain, growth: Growth, tree: int, leaf: int, rules: Rules, 
     else:
         split = _best_split(slots, slot, sums, as_int(1 + TRACKED))
     feature = slots.candidates[slot, split.candidate]["feature"]
-    if split.gain > 0 and _is_settled(split, head, sums[TOTAL], rules, _caution(chain, growth, tree, rules)):
+    # The share of the records that the Hoeffding bound asks for.
+    caution = np.sqrt(np.sqrt(min(chain.sizes[tree] / _GROWN, 1.0))) if rules.eager_trees >> tree & 1 else 1.0
+    if split.gain > 0 and _is_settled(split, head, sums[TOTAL], rules, caution):
         node = chain.nodes[tree, leaf]
         node["feature"], node["categorical"] = feature, slots.candidates[slot, split.candidate]["categorical"]
         node["threshold"], node["missing"] = split.threshold, split.missing
@@ -54,16 +56,6 @@ def try_split(chain: Chain, growth: Growth, tree: int, leaf: int, rules: Rules, 
         head["records"], head["patience"] = 0, min(3 * head["records"] + head["patience"], _MAX_PATIENCE)
     else:
         head["next_attempt"] = head["records"] + max(rules.grace_period // 2, head["records"] // 3)
-
-
-@step
-def _caution(chain: Chain, growth: Growth, tree: int, rules: Rules) -> float:
-    """How many times the records that the plain Hoeffding bound asks for."""
-    # Leaves that forget fast follow a moving target, so their residuals come in runs, which pass for evidence.
-    caution: float = 1 + rules.run_allowance * np.sqrt(growth.pace[0]["forgetting"])
-    if rules.eager_trees >> tree & 1:
-        caution *= np.sqrt(np.sqrt(min(chain.sizes[tree] / _GROWN, 1.0)))
-    return caution
 
 
 @step
