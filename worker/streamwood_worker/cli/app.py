@@ -70,7 +70,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command. Always ends in `SystemExit`; typer keeps Ctrl-C and a closed pipe quiet."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # answers are JSON, whatever the locale
-    gc.set_threshold(50_000)  # imports and records make many objects and no garbage: collecting is a fifth of a start
+    gc.set_threshold(50_000)  # imports and records make many objects, and hardly any cycles to collect
     try:
         build_app()(args=arguments, prog_name="streamwood")
     except StreamwoodError as error:
