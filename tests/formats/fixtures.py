@@ -1,0 +1,42 @@
+"""What `write.py` left, by format."""
+
+import json
+import lzma
+import platform
+from pathlib import Path
+
+import msgpack
+import pytest
+
+from streamwood.storage.envelope import FORMAT
+
+FORMATS = range(1, FORMAT + 1)
+# Where the fixtures were written. Another system's exp() may round differently.
+TO_THE_LAST_BIT = (platform.system(), platform.machine()) == ("Linux", "x86_64")
+
+
+def stored(version, name):
+    return lzma.decompress((Path(__file__).parent / f"format-{version}" / f"{name}.xz").read_bytes())
+
+
+def expected(version, name):
+    return json.loads(stored(version, "answers.json"))[name]
+
+
+def generations(version, kind):
+    """For each shard, its last generation's records as (key, value, headers)."""
+    shards = msgpack.unpackb(stored(version, "topics.msgpack"))[kind]
+    return [[(key, value, list(map(tuple, headers or []))) for key, value, headers in shard] for shard in shards]
+
+
+def assert_same(found, wanted):
+    found, wanted = dict(_leaves(found)), dict(_leaves(wanted))
+    assert found == (wanted if TO_THE_LAST_BIT else pytest.approx(wanted, rel=1e-9, abs=1e-12))
+
+
+def _leaves(value, path=""):
+    if isinstance(value, dict | list):
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _leaves(inner, f"{path}/{key}")
+    else:
+        yield path, value

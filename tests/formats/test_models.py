@@ -1,0 +1,70 @@
+"""Model files and pickles of every format open, answer as they did, and go on learning as they would have."""
+
+import pickle
+
+import pytest
+from sklearn.base import clone
+
+from streamwood import Forest
+from streamwood.ensemble import Ensemble
+from streamwood.records.values import CODE_RANGE
+from streamwood.storage.envelope import FORMAT
+from tests.formats import write
+from tests.formats.fixtures import FORMATS, assert_same, expected, stored
+
+MODELS = {
+    **{name: (task, classes) for name, (task, classes, _) in write.STREAMED.items()},
+    "classification-exact": ("classification", 3),
+    "regression-exact": ("regression", None),
+    "export": ("classification", 3),
+}
+every_format = pytest.mark.parametrize("version", FORMATS)
+
+
+@every_format
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_a_model_file(version, name, saved_again, tmp_path):
+    path = tmp_path / "model"
+    path.write_bytes(stored(version, f"{name}.model"))
+    if saved_again:
+        Forest.load(path).save(path)
+    assert_same(write.answers_before_and_after(Forest.load(path), *MODELS[name]), expected(version, f"{name}.model"))
+
+
+@every_format
+@pytest.mark.parametrize(
+    ("name", "answers_of"),
+    [
+        ("forest", write.refitted_answers),
+        ("stream-estimator", write.stream_estimator_answers),
+        ("exact-estimator", write.exact_estimator_answers),
+    ],
+)
+def test_a_pickle(version, name, answers_of):
+    assert_same(answers_of(pickle.loads(stored(version, f"{name}.pickle"))), expected(version, f"{name}.pickle"))
+
+
+@every_format
+@pytest.mark.parametrize("name", ["stream-estimator", "exact-estimator"])
+def test_a_pickled_estimator_has_every_parameter(version, name):
+    estimator = pickle.loads(stored(version, f"{name}.pickle"))
+    assert clone(estimator).get_params() == estimator.get_params()
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if name != "export"])
+def test_the_current_formats_fixtures_are_up_to_date(name):
+    data = stored(FORMAT, f"{name}.model")
+    assert Ensemble.from_bytes(data).to_bytes() == data
+
+
+@every_format
+@pytest.mark.parametrize("name", ["classification", "regression"])
+def test_the_fixtures_are_mature_enough_to_catch_a_break(version, name):
+    model = Ensemble.from_bytes(stored(version, f"{name}.model"))
+    room, members = model.contents.terms()[0].room, model.contents.members
+    assert model.replacements
+    assert any(member.state.spare for member in members)
+    assert any(tree.nodes["threshold"][0] == CODE_RANGE / 2 for tree in model.trees)  # a lookup tree
+    assert max(len(tree.nodes) for tree in model.trees) > 0.75 * room.nodes  # pruning leaves 80% of the room
+    assert max(member.state.main.growth.slots_used.max() for member in members) == room.slots

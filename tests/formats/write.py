@@ -1,0 +1,169 @@
+"""Write one format's fixtures: mature models, pickles, a cluster's two compacted topics, and their answers.
+
+    python -m tests.formats.write                     this checkout's format
+    python -m tests.formats.write --commit 43e21f9    a released one, with that commit's own code
+
+Only the public API and the command line are used, so that any release can run this. It starts a real broker.
+"""
+
+import argparse
+import json
+import lzma
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import msgpack
+from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic
+
+from ops.broker.java import JavaBroker
+from ops.rig.process import ROOT, STREAMWOOD, WorkerProcess, wait_for
+from streamwood import Forest
+from streamwood.sklearn import ExactForestRegressor, StreamForestClassifier
+from tests.formats.streams import FURTHER, LEARNED, matrix, records, requests
+
+SMALL = {"trees": 10, "model_memory_mb": 0.3}  # so that the trees fill it, and the files stay small
+STREAMED = {  # name: (task, classes, settings)
+    "classification": ("classification", 3, SMALL | {"class_weight": {"0": 2}}),
+    "regression": ("regression", None, SMALL | {"weight_field": "w", "ignore": ["due"]}),
+    "classification-bagged": ("classification", 12, {"trees": 3, "model_memory_mb": 0.15, "ensemble": "bagging"}),
+    "regression-bagged": ("regression", None, {"trees": 3, "model_memory_mb": 0.1, "ensemble": "bagging"}),
+}
+CLUSTER = {"name": "old", "target": "y", "task": "classification", "shards": 2, "sharding": "records"} | SMALL
+FIT_ROWS = 1_500
+
+
+def further(task, classes=3):
+    return records(task, classes)[LEARNED:]
+
+
+def answers_before_and_after(forest, task, classes=3):
+    """It learns FURTHER records in between."""
+    before = forest.explain(requests(task))
+    assert forest.learn(further(task, classes)) == FURTHER
+    return {"before": before, "after": forest.explain(requests(task))}
+
+
+def refitted_answers(forest):
+    forest.fit(further("regression")[:200])
+    return {"trees": repr(forest), "answers": forest.explain(requests("regression"))}
+
+
+def stream_estimator_answers(estimator):
+    rows, targets = matrix("classification")
+    before = estimator.predict_proba(rows[-10:]).tolist()
+    estimator.partial_fit(rows[3000:4000], targets[3000:4000])
+    return {"before": before, "after": estimator.predict_proba(rows[-10:]).tolist()}
+
+
+def exact_estimator_answers(estimator):
+    return {"answers": estimator.predict(matrix("regression")[0][-10:]).tolist(), "report": vars(estimator.report_)}
+
+
+def model_files(scratch):
+    """Each as (file name, bytes, what is expected of it)."""
+
+    def saved(name, forest, task, classes=3):
+        forest.save(scratch / "model")
+        return f"{name}.model", (scratch / "model").read_bytes(), answers_before_and_after(forest, task, classes)
+
+    for name, (task, classes, settings) in STREAMED.items():
+        forest = Forest("y", task, **settings)
+        forest.learn(records(task, classes)[:LEARNED])
+        yield saved(name, forest, task, classes)
+    for task in ("classification", "regression"):
+        forest = Forest("y", task, trees=3, model_memory_mb=0.3)
+        forest.fit(records(task)[LEARNED - FIT_ROWS : LEARNED], min_samples_leaf=5)
+        yield saved(f"{task}-exact", forest, task)
+
+
+def pickles():
+    forest = Forest("y", "regression", trees=4, max_depth=4)
+    forest.fit(records("regression")[:300], single_tree=True)  # its settings are now not those that it was given
+    yield "forest.pickle", pickle.dumps(forest), refitted_answers(forest)
+
+    rows, targets = matrix("classification")
+    stream = StreamForestClassifier(5, model_memory_mb=0.1).fit(rows[:3000], targets[:3000])
+    yield "stream-estimator.pickle", pickle.dumps(stream), stream_estimator_answers(stream)
+
+    rows, targets = matrix("regression")
+    exact = ExactForestRegressor(3, min_samples_leaf=5).fit(rows[:500], targets[:500])
+    yield "exact-estimator.pickle", pickle.dumps(exact), exact_estimator_answers(exact)
+
+
+def cluster_files(scratch):
+    """Two shards learn a partition each. Their topics are kept from each shard's last generation on."""
+    with JavaBroker(scratch / "broker") as broker:
+        config = scratch / "settings.toml"
+        config.write_text(
+            "".join(f"{k} = {json.dumps(v)}\n" for k, v in (CLUSTER | {"brokers": broker.address}).items())
+        )
+        client = {"bootstrap.servers": broker.address, "log_level": 0}
+        admin, producer = AdminClient(client), Producer(client | {"enable.idempotence": True})
+        admin.create_topics([NewTopic("old.train", 2)])["old.train"].result()
+        for row, record in enumerate(records("classification")[:LEARNED]):
+            producer.produce("old.train", json.dumps(record).encode(), partition=int(row % 3 == 0))
+        assert producer.flush(60) == 0
+
+        worker = WorkerProcess([f"--config={config}", "--role=train"], scratch / "log", {})
+        try:
+            worker.until(lambda: sum(worker.metric("streamwood_records_learned_total")) == LEARNED, "it learned")
+        finally:
+            worker.stop()
+        export = scratch / "export"
+        subprocess.run([sys.executable, *STREAMWOOD, "export", str(export), f"--config={config}"], check=True)
+        topics = {
+            kind: [last_generation(client, f"old.{kind}", shard) for shard in range(2)]
+            for kind in ("snapshots", "models")
+        }
+    expected = answers_before_and_after(Forest.load(export), "classification")
+    yield "export.model", export.read_bytes(), expected
+    yield "topics.msgpack", msgpack.packb(topics), expected
+
+
+def last_generation(client, topic, shard):
+    """Its records, each as [key, value, headers]."""
+    with closing(Consumer(client | {"group.id": "fixtures", "enable.partition.eof": True})) as consumer:
+        consumer.assign([TopicPartition(topic, shard, OFFSET_BEGINNING)])
+        found = []
+        while not (message := wait_for(lambda: consumer.consume(1, 1), topic)[0]).error():
+            found.append([message.key(), message.value(), message.headers()])
+    manifests = [index for index, (key, _, _) in enumerate(found) if key.endswith(b"manifest")]
+    return found[manifests[-2] + 1 :]
+
+
+def write():
+    with tempfile.TemporaryDirectory() as scratch:
+        files = [*model_files(Path(scratch)), *pickles(), *cluster_files(Path(scratch))]
+    version = int.from_bytes(files[0][1][8:12], "little")
+    folder = Path(__file__).parent / f"format-{version}"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    for name, data, _ in files:
+        (folder / f"{name}.xz").write_bytes(lzma.compress(data))
+    expected = json.dumps({name: answers for name, _, answers in files})
+    (folder / "answers.json.xz").write_bytes(lzma.compress(expected.encode()))
+    print(f"Wrote {folder} with {sys.modules['streamwood'].__file__}")
+
+
+def write_with(commit):
+    with tempfile.TemporaryDirectory() as folder:
+        archive = subprocess.run(["git", "archive", commit, "model", "worker"], capture_output=True, check=True).stdout
+        subprocess.run(["tar", "x", "-C", folder], input=archive, check=True)
+        release = {"PYTHONPATH": f"{folder}/model{os.pathsep}{folder}/worker"}
+        subprocess.run([sys.executable, "-m", "tests.formats.write"], cwd=ROOT, env=os.environ | release, check=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--commit")
+    if commit := parser.parse_args().commit:
+        write_with(commit)
+    else:
+        write()
