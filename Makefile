@@ -32,6 +32,7 @@ lint: .venv/ready
 	.venv/bin/python -m ruff check .
 	.venv/bin/python -m ruff format --check .
 	.venv/bin/python -m mypy
+	.venv/bin/lint-imports --no-cache --no-logo
 
 broker: .venv/ready  ## real Apache Kafka in the foreground, on 127.0.0.1 and fresh storage
 	@.venv/bin/python -m ops.broker --port $(PORT)

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -12,7 +13,8 @@ import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_KERNEL_PACKAGES = ("exact", "members", "online", "trees")  # their constants and layouts are compiled in too
+_PACKAGE = Path(__file__).parent
+_OWN_IMPORT = re.compile(rb"^from streamwood\.([\w.]+) import", re.MULTILINE)
 
 # Conversions for use inside kernels, typed as what they stand for there.
 as_int = cast(Callable[[Any], int], np.int64)
@@ -26,16 +28,22 @@ def cache_directory() -> Path:
     numba checks only a kernel's own file, so it would go on running old code after a helper elsewhere changed.
     """
     digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK} {__file__}".encode())
-    for path in sorted(Path(__file__).parent.rglob("*.py")):
-        source = path.read_bytes()
-        if (
-            b"streamwood.compiled import" in source
-            or path.parent.name in _KERNEL_PACKAGES
-            or path.name == "compiled.py"
-        ):
-            digest.update(source)
+    for path in kernel_sources(_PACKAGE):
+        digest.update(path.read_bytes())
     root = numba.config.CACHE_DIR or os.environ.get("XDG_CACHE_HOME") or Path("~/.cache").expanduser()
     return Path(root, "streamwood", digest.hexdigest()[:16])
+
+
+def kernel_sources(package: Path) -> list[Path]:
+    """The modules that define kernels, and all that they import, since constants and layouts are compiled in too."""
+    imports = {path: _OWN_IMPORT.findall(path.read_bytes()) for path in package.rglob("*.py")}
+    found = [path for path, names in imports.items() if b"compiled" in names]
+    for path in found:  # it grows meanwhile
+        for name in imports[path]:
+            module = package.joinpath(*name.decode().split("."))
+            named = module.glob("*.py") if module.is_dir() else [module.with_suffix(".py")]
+            found += [each for each in named if each not in found]
+    return sorted(found)
 
 
 def _compiler(**options: Any) -> Callable[[Function], Function]:

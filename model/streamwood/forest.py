@@ -9,18 +9,18 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood import inputs
 from streamwood.ensemble import Ensemble
+from streamwood.ensemble.describe import Node, describe_nodes, tree_at
+from streamwood.ensemble.table import Table
 from streamwood.errors import RecordError, SettingsError, StreamwoodError
 from streamwood.exact.fitting import FitReport, exact_settings, fit_exact
 from streamwood.exact.options import FitOptions
-from streamwood.inputs import Data, Targets
+from streamwood.records import inputs
 from streamwood.records.batch import batches_of
+from streamwood.records.inputs import Data, Targets
 from streamwood.results import Label, Predictions
 from streamwood.river_hooks import RiverHooks
 from streamwood.settings import ModelSettings, Task
-from streamwood.table import Table
-from streamwood.trees.describe import Node, describe_nodes, tree_at
 from streamwood.trees.layout import Tree
 from streamwood.trees.pruning import PruningStep, WeakestLinks, choose_alpha, prune, squared_error
 

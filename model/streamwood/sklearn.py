@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 from streamwood.errors import StreamwoodError
 from streamwood.exact.options import FitOptions
 from streamwood.forest import Forest
-from streamwood.inputs import columns_of
+from streamwood.records.inputs import columns_of
 
 __all__ = ["ExactForestClassifier", "ExactForestRegressor", "StreamForestClassifier", "StreamForestRegressor"]
 

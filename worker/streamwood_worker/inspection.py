@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from streamwood.ensemble import Ensemble
-from streamwood.trees.describe import Line, as_text, count_leaves, describe_nodes, tree_at
+from streamwood.ensemble.describe import Line, as_text, count_leaves, describe_nodes, tree_at
 from streamwood.trees.pruning import WeakestLinks
 from streamwood_worker.terminal import listing
 

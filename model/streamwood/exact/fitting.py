@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamwood.ensemble import Ensemble
+from streamwood.ensemble.table import Table
 from streamwood.errors import SettingsError, StreamwoodError
 from streamwood.exact.bagging import FOLDS, Grower, Grown, held_out_predictions
 from streamwood.exact.cart import Sample
@@ -20,7 +21,6 @@ from streamwood.exact.ranks import rank_columns
 from streamwood.exact.splits import Rules
 from streamwood.online.rules import MAX_DEPTH
 from streamwood.settings import ModelSettings
-from streamwood.table import Table
 from streamwood.trees.layout import Tree
 from streamwood.trees.pruning import choose_alpha, prune, squared_error
 

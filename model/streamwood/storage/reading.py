@@ -7,14 +7,14 @@ import msgspec
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from streamwood.contents import Contents
 from streamwood.errors import ModelFileError
 from streamwood.members.chain import CALIBRATION, Chain, stacked
 from streamwood.members.intervals import REMEMBERED, RecentErrors
-from streamwood.members.member import Member
 from streamwood.online.adwin import WINDOW
+from streamwood.online.contents import Contents
 from streamwood.online.growth import BINS, CANDIDATE, PACE, SLOT, Growth, lanes_for
 from streamwood.online.learner import Learner, Timeline
+from streamwood.online.member import Member
 from streamwood.online.sapling import Sapling
 from streamwood.online.watch import TOLERANCE, Watch
 from streamwood.records.batch import Feature

@@ -8,11 +8,11 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.contents import Contents
 from streamwood.members.chain import Chain, in_use
-from streamwood.members.member import Member
+from streamwood.online.contents import Contents
 from streamwood.online.growth import NODE_ARRAYS, SLOT_ARRAYS
 from streamwood.online.learner import Learner
+from streamwood.online.member import Member
 from streamwood.online.sapling import Sapling
 from streamwood.records.batch import Feature
 from streamwood.records.values import RULES_VERSION

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from streamwood.ensemble.describe import describe_nodes
 from streamwood.records.values import category_code
-from streamwood.trees.describe import describe_nodes
 from streamwood.trees.layout import LEAF
 from tests.model.streams import arrays, forest, hits, table, threshold_stream
 

@@ -18,8 +18,8 @@ from streamwood_worker.terminal import tell, warn
 
 if TYPE_CHECKING:
     from streamwood.ensemble import Ensemble
+    from streamwood.ensemble.table import Table
     from streamwood.exact.fitting import FitReport
-    from streamwood.table import Table
 
 
 def _flag(name: str, metavar: str, default: str | None = None) -> Any:
@@ -48,9 +48,9 @@ def fit(
     as_json: JsonFlag = False,
 ) -> None:
     """Fit a random forest of exact trees, or one tree, on a whole file. Needs no Kafka."""
+    from streamwood.ensemble.describe import count_leaves
+    from streamwood.ensemble.table import Table
     from streamwood.exact.fitting import exact_settings
-    from streamwood.table import Table
-    from streamwood.trees.describe import count_leaves
     from streamwood_worker.files.batches import labelled_batches
     from streamwood_worker.files.source import Source
     from streamwood_worker.files.survey import settings_for
@@ -121,7 +121,7 @@ def _fit_with_progress(table: "Table", options: FitOptions, threads: int | None)
 
 
 def _lines(summary: dict[str, Any], options: FitOptions, path: Path) -> list[str]:
-    from streamwood.trees.describe import number_text
+    from streamwood.ensemble.describe import number_text
 
     trees = "one tree" if summary["trees"] == 1 else f"{summary['trees']:,} trees"
     lines = [f"Fitted {trees} with {summary['leaves']:,} leaves on {summary['rows']:,} rows."]

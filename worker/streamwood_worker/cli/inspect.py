@@ -21,7 +21,7 @@ def inspect(
 ) -> None:
     """Show a saved model's size, fields and importances, and one of its trees."""
     from streamwood.ensemble import Ensemble
-    from streamwood.trees.describe import outline
+    from streamwood.ensemble.describe import outline
     from streamwood_worker.inspection import meaning_of_values, report_lines, report_object
 
     check_outputs([plot], [model])
@@ -30,7 +30,7 @@ def inspect(
     report = report_object(Ensemble.load(model), tree, pruning_path)
     lines = outline(report["tree"], depth)
     if plot:
-        from streamwood.trees.picture import draw_tree
+        from streamwood.ensemble.picture import draw_tree
 
         title = f"Tree {tree} of {model.name}" if report["trees"] > 1 else model.name
         caption = f"{meaning_of_values(report)} Thicker branches carry more rows."

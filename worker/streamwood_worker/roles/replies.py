@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from streamwood.answers import error_answer
 from streamwood.ensemble import Ensemble
+from streamwood.ensemble.answers import error_answer
 from streamwood.errors import RecordError
 from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.kafka.wire import decode_all, encode_json, encode_messagepack, is_messagepack

@@ -10,9 +10,9 @@ import numpy as np
 
 from streamwood.errors import SettingsError, StreamwoodError
 from streamwood.members.chain import chain_of, link_of
-from streamwood.members.member import Member
 from streamwood.online.budget import Budget
 from streamwood.online.learner import Learner, Terms
+from streamwood.online.member import Member
 from streamwood.online.rules import rules_for
 from streamwood.online.workspace import new_scratch
 from streamwood.records.classes import Classes

@@ -10,10 +10,10 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.contents import Contents
 from streamwood.errors import RecordError
 from streamwood.members.intervals import running_half_widths
 from streamwood.members.voting import combine
+from streamwood.online.contents import Contents
 from streamwood.online.workspace import Examples
 from streamwood.records.batch import MAX_CELLS, Batch
 from streamwood.records.classes import positions_in

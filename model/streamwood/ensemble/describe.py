@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 
-from streamwood.ensemble import Ensemble
+from streamwood.ensemble.ensemble import Ensemble
 from streamwood.errors import StreamwoodError
 from streamwood.trees.layout import LEAF, MISSING_BOTH, MISSING_LEFT, MISSING_RIGHT, ONLY_MISSING, Tree
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.contents import Contents
 from streamwood.members.intervals import half_widths
 from streamwood.members.voting import combine, mean_votes
+from streamwood.online.contents import Contents
 from streamwood.records.batch import MAX_CELLS, Batch
 from streamwood.records.classes import positions_in
 from streamwood.results import Outcomes, Predictions, joined_predictions

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.contents import Contents
+from streamwood.ensemble.teaching import stretches
 from streamwood.errors import RecordError
+from streamwood.online.contents import Contents
 from streamwood.records.batch import Batch
 from streamwood.records.vocabulary import Vocabulary
 from streamwood.settings import ModelSettings
-from streamwood.teaching import stretches
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.contents import Contents
+from streamwood.ensemble.predicting import matrices, predict_matrix, predict_rows
 from streamwood.errors import RecordError
 from streamwood.members.chain import Chain
 from streamwood.members.explaining import contributions
-from streamwood.predicting import matrices, predict_matrix, predict_rows
+from streamwood.online.contents import Contents
 from streamwood.records.batch import Batch
 from streamwood.results import Predictions
 

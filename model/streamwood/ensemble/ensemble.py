@@ -11,13 +11,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.answers import Answer, answer_batch, by_field, explanations
-from streamwood.contents import Contents, merge, split
+from streamwood.ensemble.answers import Answer, answer_batch, by_field, explanations
+from streamwood.ensemble.predicting import predict_rows, score_batch
+from streamwood.ensemble.table import Table
+from streamwood.ensemble.teaching import teach
 from streamwood.members.chain import LOGITS, Chain, chain_of, trees_of
 from streamwood.members.intervals import WINDOW, RecentErrors
-from streamwood.members.member import Member
 from streamwood.members.voting import combine
-from streamwood.predicting import predict_rows, score_batch
+from streamwood.online.contents import Contents, merge, split
+from streamwood.online.member import Member
 from streamwood.records.batch import Batch, Records, batches_of
 from streamwood.records.report import FieldReport, report_fields
 from streamwood.records.vocabulary import Vocabulary
@@ -26,8 +28,6 @@ from streamwood.settings import ModelSettings
 from streamwood.storage.files import read_model_file, write_atomically
 from streamwood.storage.reading import read_model
 from streamwood.storage.writing import write_model
-from streamwood.table import Table
-from streamwood.teaching import teach
 from streamwood.trees.collapse import collapse, weakest_links
 from streamwood.trees.layout import LEAF, Tree
 from streamwood.trees.statistics import split_gains

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import FancyBboxPatch, PathPatch
 from matplotlib.path import Path as Curve
 
+from streamwood.ensemble.describe import Line, size_text, value_text
 from streamwood.errors import StreamwoodError
-from streamwood.trees.describe import Line, size_text, value_text
 
 MOST_LEAVES = 128
 # In inches, which are also the units of the axes.
