@@ -16,7 +16,6 @@ from streamwood.errors import RecordError, SettingsError, StreamwoodError
 from streamwood.exact.fitting import FitReport, exact_settings, fit_exact
 from streamwood.exact.options import FitOptions
 from streamwood.records import inputs
-from streamwood.records.batch import batches_of
 from streamwood.records.inputs import Data, Targets
 from streamwood.results import Label, Predictions
 from streamwood.river_hooks import RiverHooks
@@ -62,7 +61,7 @@ class Forest(RiverHooks):
         """Replace the model with exact trees grown from all the rows. `learn` can go on from them."""
         chosen = FitOptions.parse(_plain(options))
         settings = exact_settings(self._settings, chosen)
-        table = Table.read(batches_of(inputs.labelled(data, y, settings), settings), settings)
+        table = Table.read([inputs.labelled(data, y, settings)], settings)
         _warn_of(table.rejected.values())
         ensemble, report = fit_exact(table, chosen, self._threads)
         self._adopt(ensemble, self._threads)
@@ -105,7 +104,7 @@ class Forest(RiverHooks):
 
     def explain(self, data: Data) -> list[dict[str, Any]]:
         """Each row's answer as a worker would send it, with each field's contribution."""
-        return self._ensemble.answers(inputs.requests(data, self._settings), explain=True)
+        return self._ensemble.answers(inputs.requests(data), explain=True)
 
     def predict_one(self, x: Mapping[str, Any]) -> Label | None:
         """None until something has been learned."""
@@ -177,7 +176,7 @@ class Forest(RiverHooks):
 
     def _predictions(self, data: Data) -> Predictions:
         self._require_ready()
-        return self._ensemble.predict(inputs.requests(data, self._settings))
+        return self._ensemble.predict(inputs.requests(data))
 
     def _sorted_class_names(self) -> list[str]:
         labels = {name: self._ensemble.label(name) for name in self._ensemble.classes}

@@ -15,6 +15,7 @@ NAMES = (
     "exact",
     "files",
     "kafka_training",
+    "kafka_nested",
     "kafka_serving",
     "kafka_recovery",
     "kafka_outage",

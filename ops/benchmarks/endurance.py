@@ -9,7 +9,7 @@ import numpy as np
 
 from ops.benchmarks.table import header, row
 from streamwood.ensemble import Ensemble, warm_up
-from streamwood.records.batch import batch_of_arrays
+from streamwood.records.columnar import ColumnarRecords
 from streamwood.settings import ModelSettings
 
 CONCEPTS, CONCEPT_LENGTH, BATCH = 20, 500_000, 10_000
@@ -22,7 +22,7 @@ def learn_concept(model: Ensemble, random: np.random.Generator) -> tuple[np.ndar
     for _ in range(CONCEPT_LENGTH // BATCH):
         x = random.random((10, BATCH)) - 0.5
         y = (signs @ x[chosen] > 0) ^ (random.random(BATCH) < 0.05)
-        batch = batch_of_arrays({f"x{n}": column for n, column in enumerate(x)} | {"y": y}, model.settings)
+        batch = next(model.decoder.batches(ColumnarRecords({f"x{n}": column for n, column in enumerate(x)} | {"y": y})))
         began = time.perf_counter()
         outcomes = model.learn(batch).outcomes
         seconds += time.perf_counter() - began

@@ -21,8 +21,8 @@ import duckdb
 from ops.benchmarks.streams import DATA, read_stream
 from ops.benchmarks.table import print_table
 from streamwood.ensemble import Ensemble
+from streamwood.records.batch import Batch
 from streamwood.scoring.scorer import Scorer
-from streamwood_worker.files.batches import labelled_batches
 from streamwood_worker.files.dialect import Dialect
 from streamwood_worker.files.source import Source
 
@@ -54,11 +54,12 @@ def costs(name: str) -> list[str]:
         with gzip.open(path, "rt", newline="") as text:
             yield from csv.reader(text)
 
-    def batches() -> Iterable[object]:
-        return labelled_batches(Source(path, Dialect()), settings)
+    def batches() -> Iterable[Batch]:
+        for records in Source(path, Dialect()).batches():
+            yield from forest.decoder.batches(records)
 
     forest = Ensemble(settings)
-    outcomes = [forest.learn(batch).outcomes for batch in labelled_batches(Source(path, Dialect()), settings)]
+    outcomes = [forest.learn(batch).outcomes for batch in batches()]
     bare, ours, scoring = map(cpu_seconds, (cells, batches, partial(map, Scorer(settings).add, outcomes)))
     per_row = (f"{seconds / len(stream.records) * 1e6:.2f}" for seconds in (ours, scoring))
     return [name, f"{ours / bare:.1f}", *per_row]

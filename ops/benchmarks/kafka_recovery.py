@@ -19,7 +19,7 @@ from ops.rig.bench import bare_consumer, broker_and_folder
 from ops.rig.deployment import Deployment
 from ops.rig.traffic import Traffic
 from streamwood.ensemble import Ensemble
-from streamwood.records.batch import batch_of_arrays
+from streamwood.records.columnar import ColumnarRecords
 from streamwood.settings import ModelSettings
 from streamwood_worker.snapshots.reader import StateReader
 from streamwood_worker.snapshots.transfer import import_model
@@ -34,7 +34,7 @@ def full_forest(settings: ModelSettings) -> Ensemble:
         size = forest.size_bytes
         inputs = draw.random((8, 20_000))
         columns = {f"x{number}": column for number, column in enumerate(inputs)}
-        forest.learn(batch_of_arrays(columns | {settings.target: np.sin(20 * inputs).sum(axis=0) > 0}, settings))
+        forest.learn(ColumnarRecords(columns | {settings.target: np.sin(20 * inputs).sum(axis=0) > 0}))
     return forest
 
 

@@ -23,7 +23,6 @@ from ops.rig.bench import bare_consumer, broker_and_folder
 from ops.rig.deployment import Deployment
 from ops.rig.process import WorkerProcess
 from streamwood.ensemble import Ensemble
-from streamwood.records.batch import read_batch
 from streamwood_worker.kafka.feed import BATCH_RECORDS
 
 NEVER = 86_400
@@ -42,8 +41,7 @@ def bare_rate(model: Deployment, fields: list[str], total: int) -> float:
 
 def kernel_rate(model: Deployment, records: list[dict[str, Any]], repeats: int) -> tuple[float, Ensemble]:
     forest = Ensemble(model.settings.model_settings())
-    starts = range(0, len(records), BATCH_RECORDS)
-    batches = [read_batch(records[start : start + BATCH_RECORDS], forest.settings) for start in starts]
+    batches = list(forest.decoder.batches(records))
     started = time.perf_counter()
     for batch in batches * repeats:
         forest.learn(batch)

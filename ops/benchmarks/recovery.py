@@ -10,7 +10,7 @@ import numpy as np
 
 from ops.benchmarks.table import header, row
 from streamwood.ensemble import Ensemble
-from streamwood.records.batch import batch_of_arrays
+from streamwood.records.columnar import ColumnarRecords
 from streamwood.settings import ModelSettings
 
 CHANGES = {
@@ -28,7 +28,7 @@ def gap(change: str, before: int, noise: float, seed: int) -> float:
     truth = CHANGES[change](x, np.arange(rows) >= before)
     model = Ensemble(ModelSettings(target="y", task="classification", seed=seed))
     columns = dict(zip("abcdef", x, strict=True), y=truth ^ (random.random(rows) < noise))
-    predictions = model.learn(batch_of_arrays(columns, model.settings)).outcomes.predictions
+    predictions = model.learn(ColumnarRecords(columns)).outcomes.predictions
     right = (predictions.values.argmax(axis=1) == predictions.classes.index("true")) == truth
     return 100 * (1 - 2 * noise) * (right[-1_000:].mean() - right[before - 2_000 : before].mean())
 

@@ -11,10 +11,9 @@ import time
 from statistics import geometric_mean, median
 
 from ops.benchmarks.peers import moa_rows_per_second, river_pass
-from ops.benchmarks.streams import BATCH, CLASSIFICATION, REGRESSION, Stream, prequential, read_stream
+from ops.benchmarks.streams import CLASSIFICATION, REGRESSION, Stream, prequential, read_stream
 from ops.benchmarks.table import header, row
 from streamwood.ensemble import Ensemble, warm_up
-from streamwood.records.batch import read_batch
 
 PASSES = 5
 
@@ -49,9 +48,7 @@ def second_thread(streams: list[Stream]) -> None:
 def _seconds_learning(stream: Stream, threads: int) -> float:
     model = Ensemble(stream.settings())
     model.threads = threads
-    batches = [
-        read_batch(stream.records[row : row + BATCH], model.settings) for row in range(0, len(stream.records), BATCH)
-    ]
+    batches = list(model.decoder.batches(stream.records))
     began = time.perf_counter()
     for batch in batches:
         model.learn(batch)

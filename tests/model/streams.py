@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamwood.ensemble import Ensemble
-from streamwood.records.batch import batch_of_arrays
+from streamwood.records.columnar import ColumnarRecords
 from streamwood.settings import ModelSettings
 
 TASKS = ("classification", "regression")
@@ -65,4 +65,4 @@ def learn_in_batches(model, records, size):
 
 def arrays(model, **columns):
     """A batch straight from columns, for streams too long to build as dicts."""
-    return batch_of_arrays(columns, model.settings)
+    return next(model.decoder.batches(ColumnarRecords(columns)))

@@ -20,7 +20,8 @@ from streamwood.members.intervals import WINDOW, RecentErrors
 from streamwood.members.voting import combine
 from streamwood.online.contents import Contents, merge, split
 from streamwood.online.member import Member
-from streamwood.records.batch import Batch, Records, batches_of
+from streamwood.records.batch import Batch
+from streamwood.records.decoder import Decoder, Records
 from streamwood.records.report import FieldReport, report_fields
 from streamwood.records.vocabulary import Vocabulary
 from streamwood.results import Label, Lesson, Outcomes, Predictions, joined_outcomes, joined_predictions
@@ -56,12 +57,12 @@ class Ensemble:
     def learn(self, records: Records) -> Lesson:
         """Score, then learn, each record in turn. One that cannot be used changes nothing, and raises nothing."""
         self._summarised = None
-        return teach(self.contents, batches_of(records, self.settings), self.threads)
+        return teach(self.contents, self.decoder.batches(records), self.threads)
 
     def predict(self, records: Records) -> Predictions:
         """Raises the error of the first record that cannot be used."""
         parts = []
-        for batch in batches_of(records, self.settings, labelled=False):
+        for batch in self.decoder.batches(records, labelled=False):
             if batch.rejected:
                 raise batch.rejected[min(batch.rejected)]
             parts.append(predict_rows(self.contents, batch, np.arange(batch.size)))
@@ -88,7 +89,7 @@ class Ensemble:
 
     def _batches(self, records: Records, labelled: bool) -> Iterator[tuple[int, Batch]]:
         offset = 0
-        for batch in batches_of(records, self.settings, labelled):
+        for batch in self.decoder.batches(records, labelled):
             yield offset, batch
             offset += batch.size
 
@@ -97,6 +98,10 @@ class Ensemble:
     @property
     def settings(self) -> ModelSettings:
         return self.contents.settings
+
+    @property
+    def decoder(self) -> Decoder:
+        return self.contents.decoder
 
     @property
     def vocabulary(self) -> Vocabulary:

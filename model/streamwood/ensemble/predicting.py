@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 from streamwood.members.intervals import half_widths
 from streamwood.members.voting import combine, mean_votes
 from streamwood.online.contents import Contents
-from streamwood.records.batch import MAX_CELLS, Batch
+from streamwood.records.batch import Batch
 from streamwood.records.classes import positions_in
+from streamwood.records.limits import MAX_CELLS
 from streamwood.results import Outcomes, Predictions, joined_predictions
 
 

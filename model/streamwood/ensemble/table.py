@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +10,8 @@ from numpy.typing import NDArray
 from streamwood.ensemble.teaching import stretches
 from streamwood.errors import RecordError
 from streamwood.online.contents import Contents
-from streamwood.records.batch import Batch
+from streamwood.records.decoder import Records
+from streamwood.records.rules import newest_rules
 from streamwood.records.vocabulary import Vocabulary
 from streamwood.settings import ModelSettings
 
@@ -24,11 +26,11 @@ class Table:
     unlabelled: int
 
     @classmethod
-    def read(cls, batches: Iterable[Batch], settings: ModelSettings) -> "Table":
-        contents = Contents.without_members(settings)
+    def read(cls, stream: Iterable[Records], settings: ModelSettings) -> "Table":
+        contents = Contents.without_members(settings, newest_rules())
         vocabulary, offset = contents.vocabulary, 0
         parts, targets, weights, rejected = [], [np.empty(0)], [np.empty(0)], {}
-        for batch in batches:
+        for batch in chain.from_iterable(map(contents.decoder.batches, stream)):
             assert batch.labels is not None
             refused = dict(batch.rejected)
             for rows, stretch_targets in stretches(contents, batch, refused):

@@ -15,9 +15,10 @@ from streamwood.members.intervals import running_half_widths
 from streamwood.members.voting import combine
 from streamwood.online.contents import Contents
 from streamwood.online.workspace import Examples
-from streamwood.records.batch import MAX_CELLS, Batch
+from streamwood.records.batch import Batch
 from streamwood.records.classes import positions_in
 from streamwood.records.labels import Labels
+from streamwood.records.limits import MAX_CELLS
 from streamwood.results import Lesson, Outcomes, Predictions, joined_outcomes
 from streamwood.threads import run_all
 

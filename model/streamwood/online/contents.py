@@ -16,6 +16,8 @@ from streamwood.online.member import Member
 from streamwood.online.rules import rules_for
 from streamwood.online.workspace import new_scratch
 from streamwood.records.classes import Classes
+from streamwood.records.decoder import Decoder
+from streamwood.records.rules import newest_rules
 from streamwood.records.vocabulary import Vocabulary
 from streamwood.settings import ModelSettings
 from streamwood.trees.layout import empty_tree
@@ -24,6 +26,7 @@ from streamwood.trees.layout import empty_tree
 @dataclass
 class Contents:
     settings: ModelSettings
+    record_rules: int  # their version
     budget: Budget
     vocabulary: Vocabulary
     classes: Classes  # none in regression
@@ -31,18 +34,22 @@ class Contents:
     _terms: tuple[object, list[Terms]] | None = field(default=None, init=False)
 
     @classmethod
-    def without_members(cls, settings: ModelSettings) -> "Contents":
+    def without_members(cls, settings: ModelSettings, record_rules: int) -> "Contents":
         budget = Budget(settings)
         classes = Classes(budget.max_classes, budget.classes)
-        return cls(settings.model_settings(), budget, Vocabulary(budget.vocabulary), classes, [])
+        return cls(settings.model_settings(), record_rules, budget, Vocabulary(budget.vocabulary), classes, [])
 
     @classmethod
     def empty(cls, settings: ModelSettings, shard: int, shards: int) -> "Contents":
-        contents = cls.without_members(settings)
+        contents = cls.without_members(settings, newest_rules())
         for index in _dealt(settings, shard, shards):
             bare = [empty_tree(contents.outputs)] * settings.trees_of_member(index)
             contents.members.append(Member(index, chain_of(bare)))
         return contents
+
+    @property
+    def decoder(self) -> Decoder:
+        return Decoder(self.settings, self.record_rules)
 
     @cached_property
     def link(self) -> int:
@@ -81,7 +88,9 @@ class Contents:
 
 def merge(shards: Sequence[Contents]) -> Contents:
     """One forest from some or all of its shards, which are left as they are."""
-    merged = Contents.without_members(shards[0].settings)
+    if len({shard.record_rules for shard in shards}) > 1:
+        raise StreamwoodError("These shards read records by different rules. Merge only shards of one forest.")
+    merged = Contents.without_members(shards[0].settings, shards[0].record_rules)
     usage = {}
     for shard in sorted(shards, key=lambda shard: -shard.vocabulary.records):
         for feature, known in shard.vocabulary.usage.items():
@@ -116,7 +125,7 @@ def split(whole: Contents, shards: int) -> list[Contents]:
     parts = []
     for shard in range(shards):
         members = [_own_copy(whole.members[index]) for index in _dealt(whole.settings, shard, shards)]
-        part = Contents(whole.settings, whole.budget, deepcopy(whole.vocabulary), deepcopy(whole.classes), members)
+        part = replace(whole, vocabulary=deepcopy(whole.vocabulary), classes=deepcopy(whole.classes), members=members)
         part.vocabulary.records = max(member.records for member in members)
         for member, terms in zip(members, part.terms(), strict=True):
             if member.records:

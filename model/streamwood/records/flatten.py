@@ -1,4 +1,4 @@
-"""Nested objects become flat ones with dotted names, within the limits."""
+"""A nested record becomes a flat one with dotted names, or is refused. `by_column` does the same for many at once."""
 
 from collections.abc import Mapping, Sequence
 from itertools import chain
@@ -31,8 +31,7 @@ def flatten_all(records: Sequence[object]) -> tuple[Sequence[Flat], dict[int, Re
 
 def flatten(record: object) -> Flat:
     if type(record) is not dict and not isinstance(record, Mapping):
-        kind = _KIND_NAMES.get(type(record), f"a value of type {type(record).__name__}")
-        raise RecordError("not_an_object", f'The record is {kind}. Send an object, such as {{"amount": 12.5}}.')
+        raise not_an_object(record)
     flat: Flat = {}
     objects = [("", record, 1)]
     fields = 0
@@ -54,6 +53,11 @@ def flatten(record: object) -> Flat:
             else:
                 flat[name] = value
     return flat
+
+
+def not_an_object(record: object) -> RecordError:
+    kind = _KIND_NAMES.get(type(record), f"a value of type {type(record).__name__}")
+    return RecordError("not_an_object", f'The record is {kind}. Send an object, such as {{"amount": 12.5}}.')
 
 
 def _already_flat(records: Sequence[Any]) -> bool:

@@ -1,13 +1,13 @@
 """What Python callers pass as data: dicts, arrays or data frames. No data frame library is imported to read them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamwood.errors import StreamwoodError
-from streamwood.records.batch import Records, batch_of_arrays
+from streamwood.records.columnar import ColumnarRecords
 from streamwood.settings import ModelSettings
 
 
@@ -24,7 +24,7 @@ Data = Iterable[Mapping[str, Any]] | NDArray[Any] | Frame
 Targets = Iterable[Any]
 
 
-def labelled(data: Data, y: Targets | None, settings: ModelSettings) -> Records:
+def labelled(data: Data, y: Targets | None, settings: ModelSettings) -> Sequence[object]:
     """The rows with their targets: `y` if given, else each row's own target field."""
     rows, target = _rows_or_columns(data), settings.target
     if isinstance(rows, list):
@@ -36,16 +36,12 @@ def labelled(data: Data, y: Targets | None, settings: ModelSettings) -> Records:
         rows[target] = _targets(y, len(next(iter(rows.values()))))
     if target not in rows:
         raise StreamwoodError(f"The data has no column {target!r}. Add it, or pass the targets as y.")
-    return batch_of_arrays(rows, settings)
+    return ColumnarRecords(rows)
 
 
-def requests(data: Data, settings: ModelSettings) -> Records:
+def requests(data: Data) -> Sequence[object]:
     rows = _rows_or_columns(data)
-    if isinstance(rows, list):
-        return rows
-    # Blanked, not dropped: a frame keeps its length, and a target that could not be learned does not stop a prediction.
-    unread = rows.keys() & {settings.target, settings.weight_field}
-    return batch_of_arrays(rows | {name: np.full(len(rows[name]), np.nan) for name in unread}, settings)
+    return rows if isinstance(rows, list) else ColumnarRecords(rows)
 
 
 def columns_of(data: Frame | NDArray[Any]) -> dict[str, NDArray[Any]]:

@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamwood.errors import RecordError
-from streamwood.records.columns import Values, as_numbers, distinct, read_scalar
+from streamwood.records.columns import Values
+from streamwood.records.features import Reading, as_numbers, distinct, read_scalar
 from streamwood.records.limits import MAX_NAME_LENGTH, MAX_TARGET, MAX_WEIGHT
-from streamwood.records.values import Unusable, canonical, forced_number
+from streamwood.records.values import Unusable
 from streamwood.results import Label
 from streamwood.settings import ModelSettings
 
@@ -21,31 +22,34 @@ class Labels:
 
 
 def read_labels(
-    targets: Values, weights: Values | None, settings: ModelSettings, rejected: dict[int, RecordError]
+    targets: Values, weights: Values | None, settings: ModelSettings, reading: Reading, rejected: dict[int, RecordError]
 ) -> Labels:
     """Records whose target or weight cannot be used are added to `rejected`."""
     if settings.task == "classification":
-        labels = _read_classes(targets, settings, rejected)
+        labels = _read_classes(targets, settings, reading, rejected)
     else:
-        numbers, bad = _read_numbers(targets, settings)
+        numbers, bad = _read_numbers(targets, reading)
         message = f"The target {settings.target!r} must be a number within ±{MAX_TARGET:g}. Correct or rescale it."
         _reject(bad | (np.abs(numbers) > MAX_TARGET), RecordError("bad_target", message), rejected)
         labels = Labels(numbers, np.ones(len(numbers)), [])
     if weights is not None:
-        numbers, bad = _read_numbers(weights, settings)
+        numbers, bad = _read_numbers(weights, reading)
         message = f"The weight {settings.weight_field!r} must be a number from 0 to {MAX_WEIGHT:g}. Correct it."
         _reject(bad | (numbers < 0) | (numbers > MAX_WEIGHT), RecordError("bad_weight", message), rejected)
         labels.weights[:] *= np.clip(np.nan_to_num(numbers, nan=1.0), 0, MAX_WEIGHT)
     return labels
 
 
-def _read_classes(values: Values, settings: ModelSettings, rejected: dict[int, RecordError]) -> Labels:
+def _read_classes(
+    values: Values, settings: ModelSettings, reading: Reading, rejected: dict[int, RecordError]
+) -> Labels:
     uniques, index = distinct(values)
+    canonical = reading.rules.canonical
     class_weight = {canonical(name.strip())[0]: weight for name, weight in settings.class_weight.items()}
     targets, weights, bad = np.full(len(uniques), np.nan), np.ones(len(uniques)), np.zeros(len(uniques), np.bool_)
     positions: dict[tuple[str, Label], int] = {}
     for position, value in enumerate(uniques):
-        scalar = read_scalar(value, settings.missing)
+        scalar = read_scalar(value, reading)
         if isinstance(scalar, Unusable):
             bad[position] = scalar is Unusable.ARRAY
             continue
@@ -63,12 +67,12 @@ def _read_classes(values: Values, settings: ModelSettings, rejected: dict[int, R
     return Labels(targets[index], weights[index], list(positions))
 
 
-def _read_numbers(values: Values, settings: ModelSettings) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+def _read_numbers(values: Values, reading: Reading) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
     """Each value as a number, NaN where missing; and which are there, but are no numbers."""
-    if (numbers := as_numbers(values, settings.missing)) is not None:
+    if (numbers := as_numbers(values, reading)) is not None:
         return numbers, np.zeros(len(numbers), np.bool_)
     uniques, index = distinct(values)
-    scalars = [read_scalar(value, settings.missing) for value in uniques]
+    scalars, forced_number = [read_scalar(value, reading) for value in uniques], reading.rules.forced_number
     numbers = np.array([None if isinstance(s, Unusable) else forced_number(s) for s in scalars], np.float64) + 0.0
     bad = np.isnan(numbers) & np.array([scalar is not Unusable.MISSING for scalar in scalars])
     numbers[np.isinf(numbers)] = np.nan

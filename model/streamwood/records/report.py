@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from streamwood.records.batch import Feature
+from streamwood.records.features import Feature
 from streamwood.records.vocabulary import Vocabulary
 
 FieldKind = Literal["numeric", "categorical", "date", "mixed", "array", "empty", "skipped"]

@@ -1,5 +1,6 @@
 """Which fields the settings let in as features, and as what."""
 
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Literal, NamedTuple
@@ -20,6 +21,15 @@ class Selection(NamedTuple):
     def of(cls, settings: ModelSettings) -> "Selection":
         reserved = (settings.target, settings.id_field, settings.weight_field)
         return cls(reserved, settings.features, settings.ignore, settings.numeric, settings.categorical)
+
+
+AS_SENT = Selection((), (), (), (), ("*",))  # no field is taken for a number, so every value is kept as it came
+
+
+@lru_cache(maxsize=8)
+def treatments(names: tuple[str, ...], selection: Selection) -> Mapping[str, Kind]:
+    """Of the fields that are let in. One batch usually has the same names as the last."""
+    return {name: kind for name in names if (kind := treatment(name, selection))}
 
 
 @lru_cache(maxsize=8192)

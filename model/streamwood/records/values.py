@@ -1,4 +1,4 @@
-"""The record rules for one value: is it missing, a number, a date or a category?"""
+"""Version 1 of the record rules: is a value missing, a number, a date or a category? Stored models depend on it."""
 
 import math
 import re
@@ -12,8 +12,6 @@ from numbers import Real
 import numpy as np
 
 from streamwood.results import Label
-
-RULES_VERSION = 1  # stored with a model, which must go on reading records the way it learned them
 
 CODE_RANGE = 2.0**48  # of `category_code`
 

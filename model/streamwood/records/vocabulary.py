@@ -10,7 +10,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.records.batch import Batch, Feature
+from streamwood.records.batch import Batch
+from streamwood.records.features import Feature
 from streamwood.records.limits import MAX_FIELDS
 from streamwood.records.relevance import CELLS, Relevance
 

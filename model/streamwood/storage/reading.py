@@ -17,10 +17,10 @@ from streamwood.online.learner import Learner, Timeline
 from streamwood.online.member import Member
 from streamwood.online.sapling import Sapling
 from streamwood.online.watch import TOLERANCE, Watch
-from streamwood.records.batch import Feature
 from streamwood.records.classes import ClassUsage
+from streamwood.records.features import Feature
 from streamwood.records.relevance import CELLS, Relevance
-from streamwood.records.values import RULES_VERSION
+from streamwood.records.rules import newest_rules
 from streamwood.records.vocabulary import Usage
 from streamwood.settings import ModelSettings
 from streamwood.storage.checks import check_chain, check_growth, check_watch, require
@@ -35,7 +35,7 @@ def read_model(data: bytes) -> tuple[Contents, dict[str, Any]]:
     try:
         stored = msgspec.convert(body, StoredModel)
         del body
-        if stored.record_rules > RULES_VERSION:
+        if stored.record_rules > newest_rules():
             raise ModelFileError("The model reads records by the rules of a later release. Upgrade Streamwood.")
         return _contents(stored), stored.extra
     except ModelFileError:
@@ -45,7 +45,7 @@ def read_model(data: bytes) -> tuple[Contents, dict[str, Any]]:
 
 
 def _contents(stored: StoredModel) -> Contents:
-    contents = Contents.without_members(ModelSettings.parse(stored.settings))
+    contents = Contents.without_members(ModelSettings.parse(stored.settings), stored.record_rules)
     vocabulary = contents.vocabulary
     vocabulary.replace_features(dict(map(_feature, stored.features)))
     require(all(len(feature.recent) % 4 == 0 for feature in stored.features), "a feature's sample is cut short")

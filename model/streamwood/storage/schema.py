@@ -56,7 +56,7 @@ class StoredMember(Struct):
 
 
 class StoredModel(Struct):
-    record_rules: int
+    record_rules: Annotated[int, Meta(ge=1)]
     settings: dict[str, Any]
     records: Count
     reviewed_features: Count

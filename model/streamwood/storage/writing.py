@@ -14,8 +14,7 @@ from streamwood.online.growth import NODE_ARRAYS, SLOT_ARRAYS
 from streamwood.online.learner import Learner
 from streamwood.online.member import Member
 from streamwood.online.sapling import Sapling
-from streamwood.records.batch import Feature
-from streamwood.records.values import RULES_VERSION
+from streamwood.records.features import Feature
 from streamwood.records.vocabulary import Usage
 from streamwood.storage.envelope import seal
 
@@ -26,7 +25,7 @@ def write_model(contents: Contents, published: bool, extra: Body) -> bytes:
     vocabulary = contents.vocabulary
     settings = msgspec.to_builtins(contents.settings, order="deterministic")
     body = {
-        "record_rules": RULES_VERSION,
+        "record_rules": contents.record_rules,
         "settings": msgspec.to_builtins(msgspec.convert(settings, type(contents.settings))),  # 64 is stored as 64.0
         "records": vocabulary.records,
         "reviewed_features": vocabulary.reviewed_features,

@@ -1,18 +1,18 @@
 """A backlog of large records is read a few at a time. `make bench ONLY=kafka_backlog` measures the memory."""
 
 import json
+import threading
 
 import pytest
 from confluent_kafka import Producer
 
 from ops.rig.process import wait_for
+from streamwood.records import decoder
+from streamwood.records.wire import MAX_RECORD_BYTES, decode_all
 from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.kafka.cluster import Cluster
 from streamwood_worker.kafka.receiving import BATCH_BYTES
 from streamwood_worker.kafka.tail import TopicTail
-from streamwood_worker.kafka.wire import MAX_RECORD_BYTES, decode_all
-from streamwood_worker.roles import replies, shard
-from streamwood_worker.roles.monitor import role as monitor
 from tests.integration.worker.support import RECORDS, assert_learned_exactly
 
 LARGE = [record | {"note": "x" * 900_000} for record in RECORDS[:40]]
@@ -28,10 +28,13 @@ def model(deploy):
 
 
 def test_no_role_decodes_more_than_a_few_megabytes_at_once(model, monkeypatch):
-    batches = {role: [] for role in (shard, replies, monitor)}
-    for role, sizes in batches.items():
-        measured = lambda values, sizes=sizes: sizes.append(sum(map(len, values))) or decode_all(values)  # noqa: E731
-        monkeypatch.setattr(role, "decode_all", measured)
+    batches = {"shard 0": [], "predict": [], "monitor": []}  # by thread
+
+    def measured(values):
+        batches[threading.current_thread().name].append(sum(map(len, values)))
+        return decode_all(values)
+
+    monkeypatch.setattr(decoder, "decode_all", measured)
     backlog = RECORDS[100:200] + LARGE  # small ones first, which must not raise false hopes
     model.send("train", backlog)
     model.send("requests", backlog, partition=0)
@@ -39,7 +42,7 @@ def test_no_role_decodes_more_than_a_few_megabytes_at_once(model, monkeypatch):
     with model.embedded("train", "predict", "monitor"):
         assert_learned_exactly(model, backlog)
         model.answers(record["id"] for record in backlog)
-        wait_for(lambda: sum(batches[monitor]) > 70e6, "the monitor to read both topics")
+        wait_for(lambda: sum(batches["monitor"]) > 70e6, "the monitor to read both topics")
 
     for sizes in batches.values():
         assert MAX_RECORD_BYTES < max(sizes) <= BATCH_BYTES + MAX_RECORD_BYTES

@@ -6,12 +6,12 @@ import sys
 import threading
 
 from confluent_kafka import Producer
+from streamwood_worker.roles.trainer.lessons import Lessons
 
 from streamwood_worker.cli.app import main
 from streamwood_worker.kafka import clients
 from streamwood_worker.kafka.ownership import Ownership
 from streamwood_worker.kafka.transactions import FencedProducer
-from streamwood_worker.roles import shard
 from streamwood_worker.roles.replies import Replies
 from streamwood_worker.snapshots.generations import Assembler
 
@@ -70,7 +70,7 @@ def frozen_before_a_commit():
                 print("tried to commit", flush=True)
 
     Ownership.poll, FencedProducer.commit = locked_poll, commit_as_a_zombie
-    before(shard, "decode_all", lambda values: armed.set())
+    before(Lessons, "learn", lambda *_: armed.set())
 
 
 def hangs_once(call):
@@ -84,7 +84,7 @@ def hangs_once(call):
         return getattr(Producer, call)(producer, *arguments)
 
     clients.Producer = type("Hanging", (Producer,), {call: hanging})
-    before(shard, "decode_all", lambda values: learned.set())
+    before(Lessons, "learn", lambda *_: learned.set())
 
 
 def offsets_that_hang():
@@ -97,7 +97,7 @@ def a_commit_that_hangs():
 
 
 def a_bug_in_learning():
-    before(shard, "decode_all", lambda values: 1 / 0)
+    before(Lessons, "learn", lambda *_: 1 / 0)
 
 
 def a_bug_in_answering():

@@ -6,8 +6,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from streamwood.ensemble import Ensemble
-from streamwood.records.batch import read_batch
-from tests.model.records.test_rules import features_of
+from tests.model.records.test_rules import features_of, read_batch
 from tests.model.streams import TASKS, forest, settings_for
 
 fuzz = settings(
@@ -36,7 +35,7 @@ batches = st.lists(st.fixed_dictionaries({"y": scalars}, optional=dict.fromkeys(
 
 
 @fuzz
-@given(records=batches)
+@given(records=batches.filter(len))
 def test_a_record_reads_the_same_alone_as_in_any_batch(records):
     together = read_batch(records, settings_for())
     for row, record in enumerate(records):

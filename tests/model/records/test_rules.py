@@ -6,7 +6,8 @@ from decimal import Decimal
 import numpy as np
 import pytest
 
-from streamwood.records.batch import batch_of_arrays, batches_of, read_batch
+from streamwood.records.columnar import ColumnarRecords
+from streamwood.records.decoder import Decoder
 from streamwood.records.limits import MAX_FIELDS, MAX_NAME_LENGTH, MAX_NESTING
 from tests.model.streams import forest, settings_for, table
 
@@ -18,6 +19,11 @@ def features_of(batch, row=0):
         for feature, value in zip(batch.features, batch.matrix[row].tolist(), strict=True)
         if not np.isnan(value)
     }
+
+
+def read_batch(records, settings):
+    (batch,) = Decoder(settings, rules=1).batches(records)
+    return batch
 
 
 def read(record, **given):
@@ -154,12 +160,14 @@ def test_columns_give_the_same_batch_as_records():
         "b": np.array([True, False]),
         "y": np.array([3, 1]),
     }
-    from_arrays, from_records = batch_of_arrays(columns, settings_for()), read_batch(table(**columns), settings_for())
+    from_arrays, from_records = (
+        read_batch(each, settings_for()) for each in (ColumnarRecords(columns), table(**columns))
+    )
     assert [features_of(from_arrays, row) for row in range(2)] == [features_of(from_records, row) for row in range(2)]
 
 
 def test_scattered_records_are_read_in_small_batches():
     records = [{f"{row}.{n}": 1 for n in range(50)} for row in range(300)]
-    batches = list(batches_of(records, settings_for()))
+    batches = list(Decoder(settings_for(), rules=1).batches(records))
     assert sum(batch.size for batch in batches) == 300
     assert sum(batch.matrix.size for batch in batches) <= 16 * 300 * 50

@@ -4,9 +4,9 @@ import json
 import duckdb
 import pytest
 
+from streamwood.records.wire import encode_json
 from streamwood_worker.files.dialect import Dialect, FileError
 from streamwood_worker.files.source import Source
-from streamwood_worker.kafka.wire import encode_json
 
 RECORD = {"zip": "02134", "price": 12.5, "gap": None, "day": "2026-01-02", "card": {"age": 3}, "tags": [1], 'a"b': True}
 

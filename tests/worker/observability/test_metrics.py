@@ -10,6 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from ops.stack.local import PROMETHEUS_REMEDY
 from streamwood.ensemble import Ensemble
+from streamwood.records.wire import encode_json
 from streamwood.settings import ModelSettings
 from streamwood_worker.demo.stream import TARGETS, drifting_records
 from streamwood_worker.observability.histogram import BOUNDS
@@ -47,8 +48,9 @@ def busy_worker(task):
     predictor.serving(1, time.time())
     predictor.answered(["ok"], 0.001)
     watch = Watch(metrics.monitor(settings), Served(forest, None, "version", {0: {0: 1000}}, 1, 0.0))
-    watch.training(records[1000:], [(0, offset) for offset in range(1000, 3000)])
-    watch.requests(records[1000:])
+    values = list(map(encode_json, records[1000:]))
+    watch.training(values, [(0, offset) for offset in range(1000, 3000)])
+    watch.requests(values)
     return metrics
 
 

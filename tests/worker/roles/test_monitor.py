@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamwood.ensemble import Ensemble
+from streamwood.records.wire import encode_json
 from streamwood.settings import ModelSettings
 from streamwood_worker.demo.stream import drifting_records
 from streamwood_worker.observability.metrics import Metrics
@@ -36,7 +37,10 @@ class Watched:
         self.watch = Watch(self.metrics.monitor(SETTINGS), served(forest, {0: {0: len(learned)}}))
 
     def train(self, records, first_offset):
-        self.watch.training(records, [(0, first_offset + index) for index in range(len(records))])
+        self.watch.training(list(map(encode_json, records)), [(0, first_offset + n) for n in range(len(records))])
+
+    def ask(self, records):
+        self.watch.requests(list(map(encode_json, records)))
 
     def value(self, name, **labels):
         (value,) = self.metrics.values(f"streamwood_{name}", **labels)
@@ -87,7 +91,7 @@ def test_only_new_labelled_records_are_scored_and_the_rest_are_counted():
 @pytest.mark.parametrize(("field", "value"), [("country", "BR"), ("hour", 3)])
 def test_one_shifted_input_raises_its_signal_alone_without_labels(topic, field, value):
     model = Watched(RECORDS[:3000])
-    feed = model.watch.requests if topic == "requests" else lambda records: model.train(records, 3000)
+    feed = model.ask if topic == "requests" else lambda records: model.train(records, 3000)
     unlabelled = [record | {"review": None} for record in RECORDS]
     feed(unlabelled[3000:7000])
     feed([record | {field: value} for record in unlabelled[7000:8000]])
@@ -99,9 +103,9 @@ def test_one_shifted_input_raises_its_signal_alone_without_labels(topic, field, 
 
 def test_riskier_requests_shift_the_predictions():
     model = Watched(RECORDS[:3000])
-    model.watch.requests(RECORDS[3000:7000])
+    model.ask(RECORDS[3000:7000])
     assert model.value("prediction_shift", source="requests") < 0.05
-    model.watch.requests([None, *(record | {"amount": 5000, "hour": 3} for record in RECORDS[7000:8000])])
+    model.ask([None, *(record | {"amount": 5000, "hour": 3} for record in RECORDS[7000:8000])])
     assert model.value("prediction_shift", source="requests") > 0.25
 
 
@@ -109,7 +113,7 @@ def test_a_leaked_label_shows_as_an_important_field_that_requests_lack():
     leaky = [record | {"refunded": record["review"]} for record in RECORDS]
     model = Watched(leaky[:3000])
     model.train(leaky[3000:4000], 3000)
-    model.watch.requests(RECORDS[4000:5000])
+    model.ask(RECORDS[4000:5000])
     lacking = model.by_field("field_lacking_ratio")
     assert lacking.pop("refunded") == model.by_field("field_importance_ratio")["refunded"] > 0.5
     assert set(lacking.values()) == {0}
@@ -119,7 +123,7 @@ def test_a_leaked_label_shows_as_an_important_field_that_requests_lack():
 def test_dates_move_by_nature_and_raise_no_signal():
     dated = [record | {"day": f"{2000 + index // 100}-03-01"} for index, record in enumerate(RECORDS)]
     model = Watched(dated[:1000])
-    model.watch.requests(dated[1000:5000])
+    model.ask(dated[1000:5000])
     assert "day" not in model.by_field("field_shift")
     assert model.by_field("field_missing_ratio")["day"] == 0
 
@@ -128,7 +132,7 @@ def test_neither_wide_records_nor_strangers_fields_can_add_series():
     draw = random.Random(1)
     wide = [record | {f"x{number}": draw.random() for number in range(150)} for record in RECORDS[:400]]
     model = Watched(wide)
-    model.watch.requests([{f"invented{number}": 1} for number in range(2000)])
+    model.ask([{f"invented{number}": 1} for number in range(2000)])
     fields = model.by_field("field_missing_ratio")
     assert len(fields) == 100
     assert not any(field.startswith("invented") for field in fields)

@@ -51,7 +51,6 @@ def fit(
     from streamwood.ensemble.describe import count_leaves
     from streamwood.ensemble.table import Table
     from streamwood.exact.fitting import exact_settings
-    from streamwood_worker.files.batches import labelled_batches
     from streamwood_worker.files.source import Source
     from streamwood_worker.files.survey import settings_for
 
@@ -70,7 +69,7 @@ def fit(
     check_outputs([model_out], [file])
     source = Source(file, dialect, given.get("id_field"))
     settings = exact_settings(settings_for(source, given, ModelSettings), options)
-    table = Table.read(labelled_batches(source, settings), settings)
+    table = Table.read(source.batches(), settings)
     if table.rejected:
         row, error = min(table.rejected.items())
         warn(f"{len(table.rejected):,} unusable rows were skipped. The first is data row {row + 1:,}: {error}")

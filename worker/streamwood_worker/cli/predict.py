@@ -35,5 +35,5 @@ def predict(
         warn(f"{file} lacks fields that the model uses, so they count as missing: {listing(absent)}.")
     encode_lines = msgspec.json.Encoder().encode_lines
     for records in source.batches(progress=not sys.stdout.isatty()):
-        sys.stdout.write(encode_lines(forest.answers(list(records), explain=given.get("explain"))).decode())
+        sys.stdout.write(encode_lines(forest.answers(records, explain=given.get("explain"))).decode())
     sys.stdout.flush()

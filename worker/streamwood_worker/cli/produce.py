@@ -31,11 +31,11 @@ def produce(
     """Send a file's rows to the training topic or the requests topic, one record a row."""
     from confluent_kafka import KafkaException
 
+    from streamwood.records.wire import encode_json, encode_messagepack
     from streamwood_worker.files.source import Source
     from streamwood_worker.kafka.cluster import Cluster
     from streamwood_worker.kafka.outbox import Outbox
     from streamwood_worker.kafka.topics import create_missing
-    from streamwood_worker.kafka.wire import encode_json, encode_messagepack
 
     if rate is not None and not rate > 0:
         raise SettingsError(f"--rate is {rate}, so nothing would be sent. Give a number above 0.")

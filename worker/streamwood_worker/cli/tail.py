@@ -19,10 +19,10 @@ def tail(
     count: Annotated[int | None, typer.Option(min=1, help="Stop after this many answers.")] = None,
 ) -> None:
     """Print the predictions topic, one JSON line an answer."""
+    from streamwood.records.wire import decode, encode_json
     from streamwood_worker.kafka.cluster import Cluster
     from streamwood_worker.kafka.tail import TopicTail
     from streamwood_worker.kafka.topics import create_missing
-    from streamwood_worker.kafka.wire import decode, encode_json
 
     settings, printed = given.cluster(), 0
     with Cluster(settings) as cluster:

@@ -10,13 +10,13 @@ from typing import Any
 import msgspec
 
 from streamwood.records.flatten import flatten_all
+from streamwood.records.wire import MAX_RECORD_BYTES, encode_json
 from streamwood.scoring.scorer import Scorer
 from streamwood_worker.files.dialect import Record
 from streamwood_worker.kafka.cluster import Cluster
 from streamwood_worker.kafka.failures import ClusterError
 from streamwood_worker.kafka.outbox import Outbox
 from streamwood_worker.kafka.tail import TopicTail
-from streamwood_worker.kafka.wire import MAX_RECORD_BYTES, encode_json
 from streamwood_worker.runtime import Worker
 
 TICK_SECONDS = 0.02

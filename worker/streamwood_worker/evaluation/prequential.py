@@ -14,7 +14,6 @@ from streamwood.results import Outcomes
 from streamwood.scoring.scorer import Scorer
 from streamwood.settings import ModelSettings
 from streamwood_worker.evaluation.history import History
-from streamwood_worker.files.batches import as_batches
 from streamwood_worker.files.dialect import Record
 
 # Held-back labels are released in blocks of this share of the delay, so none waits more than 2% too long.
@@ -68,7 +67,7 @@ class Evaluation:
             size = max(1, int(self.delay * DELAY_BLOCK_SHARE)) if self.delay else len(records)
             for start in range(0, len(records), size):
                 with self._timed():
-                    parts = list(as_batches(records[start : start + size], self.settings))
+                    parts = list(self.forest.decoder.batches(records[start : start + size]))
                 yield from map(self._step, parts)
         self._release(before=self.rows_read)
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from itertools import chain, islice
 
+from streamwood.records.columnar import ColumnarRecords
 from streamwood_worker.files.cells import Column
-from streamwood_worker.files.columnar import ColumnarRecords
 from streamwood_worker.files.dialect import BATCH_BYTES, BATCH_ROWS, MAX_LINE_LENGTH, Dialect, FileError
 from streamwood_worker.files.layout import Layout, Row, find_layout, is_blank, split_rows
 from streamwood_worker.terminal import tell, warn

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from streamwood.errors import RecordError
+from streamwood.records.wire import decode
 from streamwood_worker.files.dialect import BATCH_BYTES, BATCH_ROWS, FileError, Record
-from streamwood_worker.kafka.wire import decode
 
 
 def read_json_lines(lines: Iterable[str]) -> Iterator[list[Record]]:

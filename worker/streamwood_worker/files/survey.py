@@ -2,19 +2,18 @@
 
 import difflib
 from collections.abc import Sequence
-from itertools import chain, compress
+from itertools import compress
 from typing import Any
 
-import msgspec
 import numpy as np
 
-from streamwood.records.batch import read_batch
-from streamwood.records.flatten import flatten_all
-from streamwood.records.limits import MAX_FIELDS
+from streamwood.errors import RecordError
+from streamwood.records.decoder import Decoder, to_columns
+from streamwood.records.rules import newest_rules
+from streamwood.records.selection import Selection, treatment
 from streamwood.records.values import Unusable, plain_number, scalar
 from streamwood.settings import ModelSettings, Task
 from streamwood_worker.config.load import Given, Settings
-from streamwood_worker.files.batches import as_batches
 from streamwood_worker.files.dialect import FileError, Record
 from streamwood_worker.files.source import Source
 from streamwood_worker.terminal import listing, tell, warn
@@ -33,7 +32,7 @@ def settings_for(source: Source, given: Given, kind: type[Settings], **fallbacks
             _require_field(source, names, setting, known.get(setting))
     if "task" not in known:
         target = known.get("target")
-        labels = [flat.get(target) for flat in flatten_all(list(source.head))[0]]
+        labels = [label for part in to_columns(source.head) for label in part.values.get(target, [None] * part.size)]
         task, reason = infer_task(target, labels, known.get("missing"))
         tell(f"Task: {task}, as {reason}. --task overrides this.")
         fallbacks["task"] = task
@@ -45,10 +44,13 @@ def settings_for(source: Source, given: Given, kind: type[Settings], **fallbacks
 
 def field_names(records: Sequence[Record]) -> list[str]:
     """Dotted, in the order of the file."""
-    flats, rejected = flatten_all(list(records))
-    if len(rejected) == len(flats):
-        raise FileError(f"No row can be used. The first: {rejected[0]}")
-    return list(dict.fromkeys(chain.from_iterable(flats)))
+    try:
+        parts = list(to_columns(records))
+        if all(len(part.rejected) == part.size for part in parts):
+            raise parts[0].rejected[0]
+    except RecordError as error:  # or from the names of a table's columns, which all of its rows share
+        raise FileError(f"No row can be used. The first: {error}") from None
+    return list(dict.fromkeys(name for part in parts for name in part.values))
 
 
 def infer_task(target: str, values: Sequence[object], missing: Sequence[str]) -> tuple[Task, str]:
@@ -82,8 +84,8 @@ def _warn_of_idle_globs(names: Sequence[str], settings: ModelSettings) -> None:
     """A misspelt --ignore would leave in the very field that gives the label away."""
     for setting in ("features", "ignore", "numeric", "categorical"):
         for glob in getattr(settings, setting):
-            only = msgspec.structs.replace(settings, features=(glob,), ignore=())
-            if glob not in names and not read_batch([dict.fromkeys(names[:MAX_FIELDS])], only, labelled=False).fields:
+            only = Selection.of(settings)._replace(features=(glob,), ignore=())
+            if glob not in names and not any(treatment(name, only) for name in names):
                 warn(f"{glob!r} in {setting} matches no field. The nearest are {_nearest(glob, names)}.")
 
 
@@ -94,7 +96,7 @@ def _nearest(name: str, names: Sequence[str]) -> str:
 
 def _describe_fields(records: Sequence[Record], names: Sequence[str], settings: ModelSettings) -> None:
     kinds: dict[str, set[str]] = {}
-    for batch in as_batches(records, settings):
+    for batch in Decoder(settings, newest_rules()).batches(records, labelled=False):
         for feature in compress(batch.features, np.count_nonzero(~np.isnan(batch.matrix), axis=0)):
             kind = "categorical" if feature.categorical else "numeric" if feature.name == feature.field else "date"
             kinds.setdefault(feature.field, set()).add(kind)

@@ -3,7 +3,7 @@
 from confluent_kafka import Message
 
 from streamwood.errors import RecordError
-from streamwood_worker.kafka.wire import encode_json
+from streamwood.records.wire import encode_json
 
 PAYLOAD_BYTES = 1024
 MESSAGE_CHARACTERS = 1000

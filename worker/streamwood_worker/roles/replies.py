@@ -9,8 +9,9 @@ import msgspec
 from streamwood.ensemble import Ensemble
 from streamwood.ensemble.answers import error_answer
 from streamwood.errors import RecordError
+from streamwood.records.decoder import Payloads
+from streamwood.records.wire import encode_json, encode_messagepack, is_messagepack
 from streamwood_worker.config.settings import WorkerSettings
-from streamwood_worker.kafka.wire import decode_all, encode_json, encode_messagepack, is_messagepack
 from streamwood_worker.roles.served import Served
 
 EXPLAIN_HEADER = "streamwood-explain"
@@ -29,11 +30,8 @@ class Replies:
         self, values: Sequence[bytes | None], headers: Sequence[Headers], served: Served | None
     ) -> tuple[list[bytes], list[str]]:
         """Each request's answer, in the request's encoding, and its status."""
-        records, undecodable = decode_all(values)
         explain = self._settings.explain or (any(headers) and [_asks_why(each) for each in headers])
-        answers = (served.forest if served else self._blank).answers(records, explain)
-        for row, error in undecodable.items():
-            answers[row] = error_answer(error)
+        answers = (served.forest if served else self._blank).answers(Payloads(values), explain)
         model = self._about(served)
         encoded = []
         for value, answer in zip(values, answers, strict=True):

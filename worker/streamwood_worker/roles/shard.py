@@ -8,13 +8,13 @@ from functools import partial
 from confluent_kafka import Message
 
 from streamwood.ensemble import Ensemble
+from streamwood.records.decoder import Payloads
 from streamwood_worker.kafka.cluster import Patience, Position
 from streamwood_worker.kafka.failures import ClusterError
 from streamwood_worker.kafka.feed import Feed
 from streamwood_worker.kafka.outbox import Outbox
 from streamwood_worker.kafka.ownership import Lease
 from streamwood_worker.kafka.transactions import FencedProducer
-from streamwood_worker.kafka.wire import decode_all
 from streamwood_worker.roles.checkpoints import Checkpoints
 from streamwood_worker.roles.dead_letters import dead_letter
 from streamwood_worker.roles.role import Context
@@ -104,14 +104,13 @@ class ShardRun:
 
     def _learn(self, forest: Ensemble, messages: list[Message], outbox: Outbox) -> None:
         started, errors_topic = time.perf_counter(), self._cluster.names.errors
-        records, undecodable = decode_all(list(map(Message.value, messages)))
-        lesson = forest.learn(records)
+        lesson = forest.learn(Payloads(list(map(Message.value, messages))))
         self._metrics.learned(lesson, forest, time.perf_counter() - started)
         if lesson.drift_rows:
             log.info("Shard %d: %d of its members found drift", self._shard, len(lesson.drift_rows))
 
         ours = self._rows_to_report(messages)
-        rejected = {row: undecodable.get(row, error) for row, error in sorted(lesson.rejected.items()) if row in ours}
+        rejected = {row: error for row, error in sorted(lesson.rejected.items()) if row in ours}
         for row, error in rejected.items():
             key, value = dead_letter(messages[row], error, self._context.settings.errors_payload)
             outbox.send(errors_topic, value, key)

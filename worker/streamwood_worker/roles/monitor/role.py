@@ -5,7 +5,6 @@ import time
 from contextlib import closing
 
 from streamwood_worker.kafka.receiving import in_batches
-from streamwood_worker.kafka.wire import decode_all
 from streamwood_worker.roles.monitor.election import Election
 from streamwood_worker.roles.monitor.sampler import Sampler
 from streamwood_worker.roles.monitor.watch import Watch
@@ -54,9 +53,9 @@ class Monitor:
                 metrics.passed(jumped)
                 for batch in in_batches(messages):
                     places = [(message.partition() or 0, message.offset() or 0) for message in batch]
-                    watch.training(decode_all([message.value() for message in batch])[0], places)
+                    watch.training([message.value() for message in batch], places)
                 for batch in in_batches(requests.read()[0]):
-                    watch.requests(decode_all([message.value() for message in batch])[0])
+                    watch.requests([message.value() for message in batch])
                 self._rest(election, worked=time.thread_time() - start)
 
     def _rest(self, election: Election, worked: float) -> None:

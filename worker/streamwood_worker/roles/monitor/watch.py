@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from streamwood.records.batch import batches_of
+from streamwood.records.decoder import Payloads
 from streamwood_worker.observability.monitor import MonitorMetrics
 from streamwood_worker.roles.monitor.unseen import RecentForests
 from streamwood_worker.roles.served import Served
@@ -20,24 +20,24 @@ class Watch:
         if served is not self._served:
             self._take(served)
 
-    def training(self, records: Sequence[object], places: Sequence[tuple[int, int]]) -> None:
+    def training(self, values: Sequence[bytes | None], places: Sequence[tuple[int, int]]) -> None:
         """`places` gives each record's partition and offset."""
-        for batch in batches_of(records, self._served.forest.settings, labelled=False):
+        for batch in self._served.forest.decoder.batches(Payloads(values), labelled=False):
             self._metrics.saw("train", batch)
-        unscored = len(records)
+        unscored = len(values)
         for forest, indices in self._forests.share_out(places):
-            outcomes = forest.score([records[index] for index in indices])
+            outcomes = forest.score(Payloads([values[index] for index in indices]))
             self._metrics.scored(outcomes)
             self._metrics.predicted("train", outcomes.predictions)
             unscored -= int(outcomes.predictions.ready.sum())
         self._metrics.passed(unscored)
 
-    def requests(self, records: Sequence[object]) -> None:
+    def requests(self, values: Sequence[bytes | None]) -> None:
         forest = self._served.forest
         start = 0
-        for batch in batches_of(records, forest.settings, labelled=False):
+        for batch in forest.decoder.batches(Payloads(values), labelled=False):
             self._metrics.saw("requests", batch)
-            usable = [records[start + row] for row in range(batch.size) if row not in batch.rejected]
+            usable = Payloads([values[start + row] for row in range(batch.size) if row not in batch.rejected])
             self._metrics.predicted("requests", forest.predict(usable if batch.rejected else batch))
             start += batch.size
 

@@ -26,7 +26,7 @@ def encode_messagepack(record: object) -> bytes:
 
 
 def decode_all(values: Sequence[Any]) -> tuple[list[object], dict[int, RecordError]]:
-    """A record for each value, and why some have none. Those are None, which a forest rejects in its turn."""
+    """A record for each value, and why some have none. Those are None."""
     try:
         if max(map(len, values), default=0) <= MAX_RECORD_BYTES:
             return [_decode_json(value) for value in values], {}  # not map(), which would never yield the GIL

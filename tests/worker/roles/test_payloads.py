@@ -8,8 +8,9 @@ import msgpack
 import pytest
 
 from streamwood.ensemble import Ensemble
+from streamwood.records.decoder import Payloads
+from streamwood.records.wire import MAX_RECORD_BYTES, decode, decode_all, is_messagepack
 from streamwood_worker.config.settings import WorkerSettings
-from streamwood_worker.kafka.wire import MAX_RECORD_BYTES, decode, decode_all, is_messagepack
 from streamwood_worker.roles.dead_letters import dead_letter
 from streamwood_worker.roles.replies import EXPLAIN_HEADER, Replies
 from streamwood_worker.roles.served import Served
@@ -64,9 +65,8 @@ def test_fuzzed_values_are_learned_or_set_aside_and_always_answered():
     for _ in range(int(os.environ.get("FUZZ_ROUNDS", 20))):
         values = [mutated(draw.choice(seeds), draw) for _ in range(200)]
 
-        records, undecodable = decode_all(values)
-        lesson = forest.learn(records)
-        assert undecodable.keys() <= lesson.rejected.keys()
+        lesson = forest.learn(Payloads(values))
+        assert all(lesson.rejected[row].code == error.code for row, error in decode_all(values)[1].items())
         assert len(lesson.outcomes.rows) + len(lesson.rejected) + lesson.unlabelled == len(values)
         for row, error in lesson.rejected.items():
             assert json.loads(dead_letter(message(row, values[row]), error, True)[1])["offset"] == row

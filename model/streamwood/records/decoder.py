@@ -1,0 +1,62 @@
+"""The one way in. Bytes, file rows, frames and dicts become flat named columns, and only then rows of numbers.
+
+Decoding has no state, so a record means the same whichever batch it comes in.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from streamwood.records.batch import Batch, encode
+from streamwood.records.by_column import flat_columns
+from streamwood.records.columnar import ColumnarRecords
+from streamwood.records.columns import Columns
+from streamwood.records.features import Reading
+from streamwood.records.rules import VERSIONS
+from streamwood.records.selection import AS_SENT, Selection
+from streamwood.records.wire import decode_all
+from streamwood.settings import ModelSettings
+
+_RECORDS_AT_ONCE = 4096
+
+
+@dataclass(frozen=True)
+class Payloads:
+    """Records that are still bytes, as Kafka carries them."""
+
+    values: Sequence[bytes | None]
+
+
+Sent = Payloads | Sequence[object]  # the second is dicts, or ColumnarRecords
+Records = Sent | Columns | Batch  # at any stage of the way
+
+
+class Decoder:
+    """Each model has one: `rules` is the version of the record rules that it was made with."""
+
+    def __init__(self, settings: ModelSettings, rules: int) -> None:
+        self._settings, self._selection = settings, Selection.of(settings)
+        self._reading = Reading(VERSIONS[rules], settings.missing)
+
+    def batches(self, records: Records, labelled: bool = True) -> Iterator[Batch]:
+        """The whole way. A record that cannot be used keeps its row, and is listed in `rejected`."""
+        if isinstance(records, Batch):
+            yield records
+        else:
+            for columns in [records] if isinstance(records, Columns) else self.columns(records):
+                yield encode(columns, self._settings, self._reading, labelled)
+
+    def columns(self, records: Sent) -> Iterator[Columns]:
+        """The first half of the way, for those who read fields by name."""
+        return to_columns(records, self._selection)
+
+
+def to_columns(records: Sent, selection: Selection = AS_SENT) -> Iterator[Columns]:
+    """The records in order, in as many parts as it takes to keep each small."""
+    if isinstance(records, ColumnarRecords):
+        yield records.as_columns()
+        return
+    given = records.values if isinstance(records, Payloads) else records
+    for start in range(0, len(given), _RECORDS_AT_ONCE):
+        part = given[start : start + _RECORDS_AT_ONCE]
+        objects, undecodable = decode_all(part) if isinstance(records, Payloads) else (part, {})
+        yield from flat_columns(objects, selection, undecodable)

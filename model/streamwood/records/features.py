@@ -1,0 +1,150 @@
+"""One field's values, across a batch, become arrays. The rules run once per distinct value, not once per record."""
+
+import math
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamwood.records.columns import Values
+from streamwood.records.rules import RecordRules
+from streamwood.records.selection import Kind
+from streamwood.records.values import Scalar, Unusable, category_code
+
+_NUMBERS = frozenset({float, int, bool, type(None)})
+_HASHABLE = _NUMBERS | {str}
+_LONGEST_CACHED = 64  # characters: the cache must not hold on to free text
+
+
+class Reading(NamedTuple):
+    """All that decides what a value means."""
+
+    rules: RecordRules
+    missing: tuple[str, ...]
+
+
+class Feature(NamedTuple):
+    """A column of numbers. A field gives one; or several, if it holds dates or both kinds of value."""
+
+    name: str
+    categorical: bool
+    field: str
+
+
+@dataclass
+class Features:
+    """What a batch's fields have given."""
+
+    numbers: dict[Feature, NDArray[np.float64]] = field(default_factory=dict)  # NaN where missing
+    category_names: dict[Feature, dict[float, str]] = field(default_factory=dict)
+    arrays: dict[str, NDArray[np.bool_]] = field(default_factory=dict)  # by field: the rows that hold an array
+
+    @classmethod
+    def of(cls, columns: Mapping[str, Values], kinds: Mapping[str, Kind], reading: Reading) -> "Features":
+        """From the fields that `kinds` names."""
+        found, numeric = cls(), {}
+        for name, kind in kinds.items():
+            if kind != "categorical" and (numbers := _as_floats(columns[name])) is not None:
+                numeric[_numeric_feature(name)] = numbers
+            else:
+                found._read(name, columns[name], kind, reading)
+        if numeric:  # in one go, since a call into numpy costs more than a short column does
+            found.numbers.update(zip(numeric, _clean(np.array(list(numeric.values())), reading), strict=True))
+        return found
+
+    def _read(self, name: str, values: Values, kind: Kind, reading: Reading) -> None:
+        uniques, index = distinct(values)
+        by_feature: dict[Feature, list[float]] = {}
+        arrays = []
+        for position, value in enumerate(uniques):
+            cached = type(value) is str and len(value) <= _LONGEST_CACHED
+            parts = (_cached_parts if cached else _parts)(name, value, kind, reading)
+            if parts is None:
+                arrays.append(position)
+            for feature, number, category in parts or ():
+                if feature not in by_feature:
+                    by_feature[feature] = [math.nan] * len(uniques)
+                by_feature[feature][position] = number
+                if feature.categorical:
+                    self.category_names.setdefault(feature, {})[number] = category
+        self.numbers.update({feature: np.array(column)[index] for feature, column in by_feature.items()})
+        if arrays:
+            self.arrays[name] = np.isin(index, arrays)
+
+
+def as_numbers(values: Values, reading: Reading) -> NDArray[np.float64] | None:
+    """The column at once, if it holds nothing but numbers and nulls."""
+    numbers = _as_floats(values)
+    return None if numbers is None else _clean(numbers.copy(), reading)
+
+
+def distinct(values: Values) -> tuple[list[Any], NDArray[np.intp]]:
+    """The distinct values, and each row's index among them."""
+    if isinstance(values, np.ndarray) and values.dtype.kind != "O":
+        uniques, index = np.unique(values, return_inverse=True)
+        return list(uniques), index
+    types = set(map(type, values))
+    if not types <= _HASHABLE or len(types & {bool, int, float}) > 1:  # to a dict, True, 1 and 1.0 are one key
+        return list(values), np.arange(len(values))
+    positions = {value: position for position, value in enumerate(dict.fromkeys(values))}
+    return list(positions), np.fromiter(map(positions.__getitem__, values), np.intp, len(values))
+
+
+def read_scalar(value: object, reading: Reading) -> Scalar | Unusable:
+    """The rules' scalar, with numeric spellings of missing, such as -200, matched by value."""
+    scalar = reading.rules.scalar(value, reading.missing)
+    if isinstance(scalar, Unusable) or not (codes := _missing_numbers(reading)):
+        return scalar
+    return Unusable.MISSING if reading.rules.plain_number(scalar) in codes else scalar
+
+
+def _as_floats(values: Values) -> NDArray[np.float64] | None:
+    if isinstance(values, np.ndarray) and values.dtype.kind in "fiub":
+        return values.astype(np.float64, copy=False)
+    if _NUMBERS.issuperset(map(type, values)):
+        with suppress(OverflowError):
+            return np.asarray(values, dtype=np.float64)
+    return None
+
+
+def _clean(numbers: NDArray[np.float64], reading: Reading) -> NDArray[np.float64]:
+    """In place: NaN for whatever counts as missing."""
+    numbers += 0.0  # -0.0 becomes 0.0
+    numbers[np.isinf(numbers)] = np.nan
+    if codes := _missing_numbers(reading):
+        numbers[np.isin(numbers, codes)] = np.nan
+    return numbers
+
+
+@lru_cache(maxsize=8192)
+def _numeric_feature(name: str) -> Feature:
+    return Feature(name, False, name)
+
+
+@lru_cache(maxsize=16)
+def _missing_numbers(reading: Reading) -> list[float]:
+    return [number for number in map(reading.rules.plain_number, reading.missing) if number is not None]
+
+
+def _parts(name: str, value: object, kind: Kind, reading: Reading) -> list[tuple[Feature, float, str]] | None:
+    """The (feature, number, category name) that one value gives; None for an array."""
+    scalar, rules = read_scalar(value, reading), reading.rules
+    if isinstance(scalar, Unusable):
+        return None if scalar is Unusable.ARRAY else []
+    if kind != "categorical":
+        number = rules.forced_number(scalar) if kind == "numeric" else rules.plain_number(scalar)
+        if number is not None and math.isfinite(number):
+            return [(Feature(name, False, name), number + 0.0, "")]
+        if number is not None or kind == "numeric":
+            return []
+        if calendar := rules.calendar_parts(scalar):
+            return [(Feature(f"{name}.{part}", False, name), float(number), "") for part, number in calendar.items()]
+    category, _ = rules.canonical(scalar)
+    return [(Feature(name, True, name), category_code(category), category)]
+
+
+_cached_parts = lru_cache(maxsize=8192)(_parts)
