@@ -20,6 +20,8 @@ from streamwood.records.inputs import Data, Targets
 from streamwood.results import Label, Predictions
 from streamwood.river_hooks import RiverHooks
 from streamwood.settings import ModelSettings, Task
+from streamwood.storage.envelope import format_of
+from streamwood.storage.migrations import migrated_settings
 from streamwood.trees.layout import Tree
 from streamwood.trees.pruning import PruningStep, WeakestLinks, choose_alpha, prune, squared_error
 
@@ -171,8 +173,8 @@ class Forest(RiverHooks):
         return {"model": self._ensemble.to_bytes(), "settings": settings, "threads": self._threads}
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
-        self._settings = ModelSettings.parse(state["settings"])
         self._adopt(Ensemble.from_bytes(state["model"]), state["threads"])
+        self._settings = ModelSettings.parse(migrated_settings(state["settings"], format_of(state["model"])))
 
     def _predictions(self, data: Data) -> Predictions:
         self._require_ready()

@@ -56,6 +56,6 @@ def check_same_answers(forest: Ensemble, reference: Ensemble) -> None:
 def check_never_backwards(model: Deployment) -> None:
     """Every committed snapshot and published model of a one-partition topic is further on than the one before."""
     for kind, shard in itertools.product(("snapshots", "models"), range(model.settings.shards)):
-        offsets = [manifest.position[0] for manifest in model.manifests(kind, shard)]
+        offsets = [manifest.positions["train"][0] for manifest in model.manifests(kind, shard)]
         if offsets != sorted(set(offsets)):
             raise AssertionError(f"Shard {shard} went backwards on its {kind} topic: {offsets}")

@@ -8,7 +8,12 @@ from pathlib import Path
 import msgpack
 import pytest
 
+from streamwood.ensemble import Ensemble
 from streamwood.storage.envelope import FORMAT
+from streamwood_worker.kafka.names import TaskNames
+from streamwood_worker.kafka.transactions import Record
+from streamwood_worker.snapshots.restore import restore
+from tests.worker.messages import FakePartition
 
 FORMATS = range(1, FORMAT + 1)
 # Where the fixtures were written. Another system's exp() may round differently.
@@ -27,6 +32,15 @@ def generations(version, kind):
     """For each shard, its last generation's records as (key, value, headers)."""
     shards = msgpack.unpackb(stored(version, "topics.msgpack"))[kind]
     return [[(key, value, list(map(tuple, headers or []))) for key, value, headers in shard] for shard in shards]
+
+
+def restored(generation, shard):
+    partition = FakePartition()
+    partition.commit(
+        Record("topic", shard, key, value, list(map(tuple, tags or []))) for key, value, tags in generation
+    )
+    names = TaskNames("Shard", "trainers", "group", "topic", "prefix")
+    return restore(names, shard, lambda *_: partition.log, Ensemble.from_bytes)
 
 
 def assert_same(found, wanted):

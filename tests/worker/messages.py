@@ -15,7 +15,7 @@ class FakePartition:
 
     def commit(self, records):
         for record in records:
-            self.messages.append(message(self.end, record.value, record.key, record.headers))
+            self.messages.append(message(self.end, record.value, record.key, record.headers, record.partition))
             self.end += 1
         self.end += 1  # the marker
 

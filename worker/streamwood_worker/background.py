@@ -3,16 +3,18 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from typing import TypeVar
+
+Result = TypeVar("Result")
 
 
-def in_background(name: str, work: Callable[[], None]) -> Future[None]:
+def in_background(name: str, work: Callable[[], Result]) -> Future[Result]:
     """Not an executor, whose threads the interpreter waits for at exit."""
-    outcome: Future[None] = Future()
+    outcome: Future[Result] = Future()
 
     def run() -> None:
         try:
-            work()
-            outcome.set_result(None)
+            outcome.set_result(work())
         except BaseException as error:
             outcome.set_exception(error)
 

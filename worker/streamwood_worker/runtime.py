@@ -19,13 +19,13 @@ from streamwood_worker.roles.monitor.role import Monitor
 from streamwood_worker.roles.predictor import Predictor
 from streamwood_worker.roles.role import Context, Role
 from streamwood_worker.roles.served import ServedModel
-from streamwood_worker.roles.trainer import Trainer
+from streamwood_worker.roles.trainer import trainer
 from streamwood_worker.snapshots.adoption import adopt, stored_settings
-from streamwood_worker.snapshots.manifest import Identity
+from streamwood_worker.snapshots.manifest import Edition
 from streamwood_worker.snapshots.reader import StateReader
 from streamwood_worker.supervisor import Supervisor
 
-ROLES: dict[str, Callable[[Context], Role]] = {"train": Trainer, "predict": Predictor, "monitor": Monitor}
+ROLES: dict[str, Callable[[Context], Role]] = {"train": trainer, "predict": Predictor, "monitor": Monitor}
 STOP_SECONDS = HANDOVER_SECONDS + 5  # within the 30 s that Kubernetes allows by default
 log = logging.getLogger(__name__)
 
@@ -80,7 +80,7 @@ class Worker:
 
 def _settle(
     cluster: Cluster, roles: Collection[str], explicit: Collection[str]
-) -> tuple[WorkerSettings, Identity | None]:
+) -> tuple[WorkerSettings, Edition | None]:
     settings, trains = cluster.settings, "train" in roles
     if trains and cluster.describe(cluster.names.snapshots, sure=False) is None:
         Ensemble(settings.model_settings(), 0, settings.shards)  # refuses impossible settings before topics are made
@@ -93,4 +93,4 @@ def _settle(
         return settings, None
     # The other roles follow whatever is published, even across an import, as long as it answers the same question.
     binding = explicit if trains else {"target", "task", "positive_class"}.intersection(explicit)
-    return adopt(settings, binding, stored_settings(manifest.identity), topic), manifest.identity
+    return adopt(settings, binding, stored_settings(manifest.setup), topic), manifest.edition

@@ -23,6 +23,7 @@ from streamwood.online.member import Member
 from streamwood.records.batch import Batch
 from streamwood.records.decoder import Decoder, Records
 from streamwood.records.report import FieldReport, report_fields
+from streamwood.records.rules import newest_rules
 from streamwood.records.vocabulary import Vocabulary
 from streamwood.results import Label, Lesson, Outcomes, Predictions, joined_outcomes, joined_predictions
 from streamwood.settings import ModelSettings
@@ -37,13 +38,16 @@ from streamwood.trees.statistics import split_gains
 class Ensemble:
     """Only `learn` changes it. While nothing is learning, any number of threads may ask it."""
 
-    def __init__(self, settings: ModelSettings, shard: int = 0, shards: int = 1) -> None:
-        self._hold(Contents.empty(settings, shard, shards))
+    def __init__(
+        self, settings: ModelSettings, shard: int = 0, shards: int = 1, record_rules: int | None = None
+    ) -> None:
+        self._hold(Contents.empty(settings, shard, shards, record_rules or newest_rules()))
 
     def _hold(self, contents: Contents) -> None:
         self.contents = contents
         self.threads = 1  # for learning; the model is the same whatever the number
-        self.extra: dict[str, Any] = {}  # what was stored beside it
+        # Where in its stream an exported model stood. Learning outdates it, so it is stored only when asked for.
+        self.origin: dict[str, Any] | None = None
         self._summarised: list[Chain] | None = None
 
     @classmethod
@@ -57,6 +61,7 @@ class Ensemble:
     def learn(self, records: Records) -> Lesson:
         """Score, then learn, each record in turn. One that cannot be used changes nothing, and raises nothing."""
         self._summarised = None
+        self.contents.shard_extras.clear()
         return teach(self.contents, self.decoder.batches(records), self.threads)
 
     def predict(self, records: Records) -> Predictions:
@@ -207,19 +212,19 @@ class Ensemble:
 
     # Storing
 
-    def to_bytes(self, published: bool = False, extra: dict[str, Any] | None = None) -> bytes:
+    def to_bytes(self, published: bool = False, origin: dict[str, Any] | None = None) -> bytes:
         """The whole state or, if `published`, only what prediction needs."""
-        return write_model(self.contents, published, extra or {})
+        return write_model(self.contents, published, origin)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        contents, extra = read_model(data)
+        contents, origin = read_model(data)
         ensemble = cls._of(contents)
-        ensemble.extra = extra
+        ensemble.origin = origin
         return ensemble
 
-    def save(self, path: str | os.PathLike[str], extra: dict[str, Any] | None = None) -> None:
-        write_atomically(Path(path), self.to_bytes(extra=extra))
+    def save(self, path: str | os.PathLike[str], origin: dict[str, Any] | None = None) -> None:
+        write_atomically(Path(path), self.to_bytes(origin=origin))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -17,10 +18,11 @@ from streamwood.online.rules import rules_for
 from streamwood.online.workspace import new_scratch
 from streamwood.records.classes import Classes
 from streamwood.records.decoder import Decoder
-from streamwood.records.rules import newest_rules
 from streamwood.records.vocabulary import Vocabulary
 from streamwood.settings import ModelSettings
 from streamwood.trees.layout import empty_tree
+
+Extra = dict[str, Any]
 
 
 @dataclass
@@ -31,6 +33,10 @@ class Contents:
     vocabulary: Vocabulary
     classes: Classes  # none in regression
     members: list[Member]  # by index
+    # State beside the trees, as plain data. It is stored in snapshots and files, and never published.
+    extra: Extra = field(default_factory=dict)
+    # In a merged forest, until it learns: that of each shard whose own differs, by the indices of the shard's members.
+    shard_extras: dict[tuple[int, ...], Extra] = field(default_factory=dict)
     _terms: tuple[object, list[Terms]] | None = field(default=None, init=False)
 
     @classmethod
@@ -40,8 +46,8 @@ class Contents:
         return cls(settings.model_settings(), record_rules, budget, Vocabulary(budget.vocabulary), classes, [])
 
     @classmethod
-    def empty(cls, settings: ModelSettings, shard: int, shards: int) -> "Contents":
-        contents = cls.without_members(settings, newest_rules())
+    def empty(cls, settings: ModelSettings, shard: int, shards: int, record_rules: int) -> "Contents":
+        contents = cls.without_members(settings, record_rules)
         for index in _dealt(settings, shard, shards):
             bare = [empty_tree(contents.outputs)] * settings.trees_of_member(index)
             contents.members.append(Member(index, chain_of(bare)))
@@ -103,6 +109,7 @@ def merge(shards: Sequence[Contents]) -> Contents:
     merged.vocabulary.replace_features(usage)
     merged.vocabulary.records, merged.vocabulary.reviewed_features = furthest.records, furthest.reviewed_features
     merged.vocabulary.unused = dict(furthest.unused)
+    merged.extra, merged.shard_extras = _merged_extras(shards)
 
     for shard in shards:
         columns = merged.vocabulary.columns_of(shard.vocabulary.features)
@@ -126,12 +133,29 @@ def split(whole: Contents, shards: int) -> list[Contents]:
     for shard in range(shards):
         members = [_own_copy(whole.members[index]) for index in _dealt(whole.settings, shard, shards)]
         part = replace(whole, vocabulary=deepcopy(whole.vocabulary), classes=deepcopy(whole.classes), members=members)
+        part.extra, part.shard_extras = deepcopy(whole.shard_extras.get(_indices(part), whole.extra)), {}
         part.vocabulary.records = max(member.records for member in members)
         for member, terms in zip(members, part.terms(), strict=True):
             if member.records:
                 member.learner(terms).fit_in(terms)
         parts.append(part)
     return parts
+
+
+def _merged_extras(shards: Sequence[Contents]) -> tuple[Extra, dict[tuple[int, ...], Extra]]:
+    """The forest takes that of the shard which has learned most, as its position does when shards are regrouped.
+
+    The others' are kept as well: split the same way again, each shard goes on from its own position.
+    """
+    furthest = max(shards, key=lambda shard: shard.vocabulary.records).extra
+    others: dict[tuple[int, ...], Extra] = {}
+    for shard in shards:
+        others |= {_indices(shard): shard.extra} | shard.shard_extras
+    return deepcopy(furthest), {members: deepcopy(extra) for members, extra in others.items() if extra != furthest}
+
+
+def _indices(shard: Contents) -> tuple[int, ...]:
+    return tuple(member.index for member in shard.members)
 
 
 def _own_copy(member: Member) -> Member:

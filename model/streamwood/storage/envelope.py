@@ -5,18 +5,18 @@ import struct
 import zlib
 from collections.abc import Iterator
 from itertools import chain
-from typing import Any
 
 import msgpack
 
 from streamwood.errors import ModelFileError
+from streamwood.storage.formats import FORMATS, Body
 
-FORMAT = 1
+FORMAT = max(FORMATS)  # the one that is written
 MARK = b"\x89STRWOOD"
 _HEADER = struct.Struct("<8sII")  # mark, format, CRC-32 of the format and all that follows the header
 
 
-def seal(kind: str, body: dict[str, Any]) -> bytes:
+def seal(kind: str, body: Body) -> bytes:
     sealed, checksum = io.BytesIO(), _checksum(FORMAT, b"")
     sealed.seek(_HEADER.size)
     for piece in _packed([kind, body], levels=3):
@@ -38,7 +38,13 @@ def _packed(value: object, levels: int) -> Iterator[bytes]:
         yield msgpack.packb(value)
 
 
-def unseal(kind: str, data: bytes) -> dict[str, Any]:
+def format_of(data: bytes) -> int:
+    """Of bytes that `unseal` has accepted."""
+    return int(_HEADER.unpack_from(data)[1])
+
+
+def unseal(kind: str, data: bytes) -> tuple[int, Body]:
+    """The format that it was written in, and the body as it was written."""
     if len(data) < _HEADER.size or not data.startswith(MARK):
         raise ModelFileError(f"This is not a Streamwood {kind}. Give one that Streamwood wrote.")
     _, version, checksum = _HEADER.unpack_from(data)
@@ -53,9 +59,9 @@ def unseal(kind: str, data: bytes) -> dict[str, Any]:
         found, body = msgpack.unpackb(payload)
     except (ValueError, TypeError, msgpack.UnpackException):
         raise damaged(kind, "its data cannot be decoded") from None
-    if found != kind or not isinstance(body, dict):
+    if found != kind or version < 1 or not isinstance(body, dict):
         raise damaged(kind, "it holds something else")
-    return body
+    return version, body
 
 
 def damaged(kind: str, cause: str) -> ModelFileError:

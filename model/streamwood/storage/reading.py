@@ -25,19 +25,21 @@ from streamwood.records.vocabulary import Usage
 from streamwood.settings import ModelSettings
 from streamwood.storage.checks import check_chain, check_growth, check_watch, require
 from streamwood.storage.envelope import damaged, unseal
+from streamwood.storage.migrations import migrate_model
 from streamwood.storage.schema import StoredChain, StoredFeature, StoredGrowth, StoredMember, StoredModel
 from streamwood.trees.layout import NODE
 
 
-def read_model(data: bytes) -> tuple[Contents, dict[str, Any]]:
-    """The model, and whatever was stored beside it."""
-    body = unseal("model", data)
+def read_model(data: bytes) -> tuple[Contents, dict[str, Any] | None]:
+    """The model, and its origin if it has one."""
+    version, body = unseal("model", data)
+    migrate_model(body, version)
     try:
         stored = msgspec.convert(body, StoredModel)
         del body
         if stored.record_rules > newest_rules():
             raise ModelFileError("The model reads records by the rules of a later release. Upgrade Streamwood.")
-        return _contents(stored), stored.extra
+        return _contents(stored), stored.origin
     except ModelFileError:
         raise
     except (ValueError, TypeError) as error:  # from msgspec's types, numpy's shapes, and the settings' checks
@@ -46,6 +48,7 @@ def read_model(data: bytes) -> tuple[Contents, dict[str, Any]]:
 
 def _contents(stored: StoredModel) -> Contents:
     contents = Contents.without_members(ModelSettings.parse(stored.settings), stored.record_rules)
+    contents.extra, contents.shard_extras = stored.extra, dict(stored.shard_extras)
     vocabulary = contents.vocabulary
     vocabulary.replace_features(dict(map(_feature, stored.features)))
     require(all(len(feature.recent) % 4 == 0 for feature in stored.features), "a feature's sample is cut short")

@@ -1,4 +1,4 @@
-"""The body of a stored model, format 1. Arrays are little-endian bytes, one string per tree."""
+"""The body of a stored model in the current format. Arrays are little-endian bytes, one string per tree."""
 
 from typing import Annotated, Any
 
@@ -65,3 +65,5 @@ class StoredModel(Struct):
     classes: list[tuple[str, bool | int | float | str, Count]]
     members: Annotated[list[StoredMember], Meta(min_length=1)]
     extra: dict[str, Any]
+    shard_extras: list[tuple[tuple[Count, ...], dict[str, Any]]]
+    origin: dict[str, Any] | None

@@ -1,4 +1,4 @@
-"""A model becomes bytes. Equal models give equal bytes."""
+"""A model becomes bytes, in the shape that `schema` gives. Equal models give equal bytes."""
 
 from dataclasses import asdict
 from itertools import starmap
@@ -17,11 +17,10 @@ from streamwood.online.sapling import Sapling
 from streamwood.records.features import Feature
 from streamwood.records.vocabulary import Usage
 from streamwood.storage.envelope import seal
+from streamwood.storage.formats import Body
 
-Body = dict[str, Any]  # in the shape that `schema` gives
 
-
-def write_model(contents: Contents, published: bool, extra: Body) -> bytes:
+def write_model(contents: Contents, published: bool, origin: Body | None) -> bytes:
     vocabulary = contents.vocabulary
     settings = msgspec.to_builtins(contents.settings, order="deterministic")
     body = {
@@ -33,7 +32,9 @@ def write_model(contents: Contents, published: bool, extra: Body) -> bytes:
         "unused": vocabulary.unused,
         "classes": [(name, usage.spelling, usage.last_seen) for name, usage in contents.classes.usage.items()],
         "members": [_member(member, published) for member in contents.members],
-        "extra": extra,
+        "extra": {} if published else contents.extra,
+        "shard_extras": [] if published else sorted(contents.shard_extras.items()),
+        "origin": origin,
     }
     return seal("model", body)
 

@@ -49,4 +49,4 @@ def test_a_model_whose_snapshot_topic_is_deleted_starts_anew_and_is_served(deplo
 
     with model.embedded("train", "predict", trees=20):
         await_published(model)
-    assert model.manifests("models")[-1].identity.settings.trees == 20
+    assert model.manifests("models")[-1].setup.settings.trees == 20

@@ -13,7 +13,7 @@ from tests.integration.worker.support import RECORDS, assert_learned_exactly, tr
 
 
 def owner(model):
-    producer = FencedProducer(model.cluster, 0, model.cluster.deadline())
+    producer = FencedProducer(model.cluster, model.names.training, 0, model.cluster.deadline())
     producer.take_over()
     return closing(producer)
 
@@ -51,7 +51,11 @@ def test_a_zombie_can_neither_snapshot_nor_publish(deploy):
 def test_taking_over_stops_the_earlier_owner_even_while_it_is_a_member(deploy):
     model = deploy()
     model.create_topics("snapshots")
-    with holding_every_shard(model.cluster) as membership, owner(model) as earlier, owner(model) as later:
+    with (
+        holding_every_shard(model.cluster, model.names.training) as membership,
+        owner(model) as earlier,
+        owner(model) as later,
+    ):
         with pytest.raises(Fenced):
             write(model, earlier, b"earlier", membership)
         assert write(model, later, b"later", membership)
@@ -61,9 +65,9 @@ def test_taking_over_stops_the_earlier_owner_even_while_it_is_a_member(deploy):
 def test_a_late_zombie_that_took_the_transactional_id_is_stopped_by_the_group(deploy):
     model = deploy()
     model.create_topics("snapshots")
-    with holding_every_shard(model.cluster) as former_membership:
+    with holding_every_shard(model.cluster, model.names.training) as former_membership:
         pass
-    with holding_every_shard(model.cluster) as membership, owner(model) as zombie:
+    with holding_every_shard(model.cluster, model.names.training) as membership, owner(model) as zombie:
         assert not write(model, zombie, b"zombie", former_membership)
         assert write(model, zombie, b"member", membership)
     assert wait_for(lambda: stored(model), "the commit") == [b"member"]

@@ -10,8 +10,8 @@ from ops.rig.traffic import Traffic, check_never_backwards
 from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.kafka import ownership
 from streamwood_worker.kafka.cluster import Cluster
-from streamwood_worker.roles.checkpoints import Checkpoints
-from streamwood_worker.roles.trainer import Trainer
+from streamwood_worker.owned.checkpoints import Checkpoints
+from streamwood_worker.owned.runner import Runner
 from streamwood_worker.runtime import Worker
 from streamwood_worker.snapshots.generations import Assembler
 from tests.integration.worker.support import RECORDS, assert_learned_exactly
@@ -86,8 +86,8 @@ def stored_model_with_a_backlog(deploy, **settings):
 
 def test_a_trainer_is_ready_only_when_every_assigned_shard_is_restored(deploy, monkeypatch):
     model = stored_model_with_a_backlog(deploy, shards=2)
-    start = Trainer._start
-    monkeypatch.setattr(Trainer, "_start", lambda trainer, lease: time.sleep(1) or start(trainer, lease))
+    start = Runner._start
+    monkeypatch.setattr(Runner, "_start", lambda runner, lease: time.sleep(1) or start(runner, lease))
 
     with model.embedded("train") as worker:
         assert len(worker.metrics.values("streamwood_restore_duration_seconds")) == 2

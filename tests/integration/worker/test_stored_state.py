@@ -9,6 +9,7 @@ from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from ops.rig.process import wait_for
 from streamwood.errors import StreamwoodError
+from streamwood.storage.envelope import FORMAT
 from streamwood_worker.kafka.ownership import holding_every_shard
 from streamwood_worker.kafka.transactions import FencedProducer
 from streamwood_worker.snapshots.generations import FORMAT_HEADER, Assembler, Frozen, next_manifest, records_of
@@ -26,16 +27,16 @@ def learn_in_steps(model, *ends):
 def rewrite_newest(model, times):
     """Store the newest snapshot again and again, each time in a transaction of its own."""
     manifest = model.manifests("snapshots")[-1]
-    frozen = Frozen(model.export().to_bytes(), manifest.position, manifest.records_learned)
+    frozen = Frozen(model.export().to_bytes(), manifest.positions, manifest.records_learned)
     with (
-        holding_every_shard(model.cluster) as membership,
-        closing(FencedProducer(model.cluster, 0, model.cluster.deadline())) as producer,
+        holding_every_shard(model.cluster, model.names.training) as membership,
+        closing(FencedProducer(model.cluster, model.names.training, 0, model.cluster.deadline())) as producer,
     ):
         producer.take_over()
         for count in times:
             records = []
             for _ in range(count):
-                manifest = next_manifest(manifest, manifest.identity, 0, frozen)
+                manifest = next_manifest(manifest, manifest.edition, 0, frozen)
                 records += records_of(model.names.snapshots, manifest, frozen.data)
             assert producer.commit(records, membership)
     return manifest
@@ -109,7 +110,7 @@ def two_corrupt_generations(model):
 
 
 def a_later_format(model):
-    model.send("snapshots", [b"whatever format 2 is"], key=b"0/0/manifest", headers={FORMAT_HEADER: b"2"})
+    model.send("snapshots", [b"whatever it is"], key=b"0/0/manifest", headers={FORMAT_HEADER: b"%d" % (FORMAT + 1)})
 
 
 @pytest.mark.parametrize(

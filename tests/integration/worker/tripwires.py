@@ -6,12 +6,12 @@ import sys
 import threading
 
 from confluent_kafka import Producer
-from streamwood_worker.roles.trainer.lessons import Lessons
 
 from streamwood_worker.cli.app import main
 from streamwood_worker.kafka import clients
 from streamwood_worker.kafka.ownership import Ownership
 from streamwood_worker.kafka.transactions import FencedProducer
+from streamwood_worker.roles.lessons import Lessons
 from streamwood_worker.roles.replies import Replies
 from streamwood_worker.snapshots.generations import Assembler
 

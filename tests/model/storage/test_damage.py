@@ -66,7 +66,7 @@ def mutate(body, chance):
 def test_a_forged_model_with_a_valid_checksum_is_refused_or_works(task, ensemble):
     (data, records), refused = sample(task, ensemble), 0
     for seed in range(EXAMPLES):
-        body = unseal("model", data)
+        _, body = unseal("model", data)
         mutate(body, random.Random(seed))
         try:
             model = Ensemble.from_bytes(seal("model", body))

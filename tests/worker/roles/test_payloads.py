@@ -59,7 +59,7 @@ def test_a_bad_value_spoils_only_itself(value, code):
 def test_fuzzed_values_are_learned_or_set_aside_and_always_answered():
     settings = WorkerSettings.parse({"name": "m", "target": "y", "task": "classification", "trees": 5})
     forest, replies, draw = Ensemble(settings.model_settings()), Replies(settings), random.Random(1)
-    served = Served(forest, SimpleNamespace(shards=1), "version", {}, shards=1, published_at=0)
+    served = Served(forest, SimpleNamespace(setup=SimpleNamespace(shards=1)), "version", {}, shards=1, published_at=0)
     exotic = {"id": msgpack.Timestamp(1), b"key": b"\xff", "x": msgpack.ExtType(5, b"x"), "y": 2**64 - 1}
     seeds = [json.dumps(RECORD).encode(), msgpack.packb(RECORD), msgpack.packb(RECORD | exotic)]
     for _ in range(int(os.environ.get("FUZZ_ROUNDS", 20))):

@@ -6,9 +6,10 @@ import pytest
 
 from streamwood.errors import SettingsError
 from streamwood_worker.config.settings import WorkerSettings
+from streamwood_worker.owned.pacing import BYTES_PER_SECOND, Pace, has_passed
 from streamwood_worker.roles.served import Part, parts_to_serve
 from streamwood_worker.snapshots.adoption import adopt
-from streamwood_worker.snapshots.pacing import BYTES_PER_SECOND, Pace, has_passed
+from streamwood_worker.snapshots.manifest import Edition
 from streamwood_worker.snapshots.transfer import Origin, resume_positions
 
 
@@ -26,10 +27,13 @@ def test_a_large_or_costly_write_puts_off_the_next(size, cpu_seconds):
 
 
 def test_a_position_has_passed_only_if_it_is_behind_nowhere():
-    assert has_passed({0: 5, 1: 3}, {0: 5, 1: 2})
-    assert has_passed({0: 5, 1: 1}, {0: 5})
-    assert not has_passed({0: 5, 1: 2}, {0: 5, 1: 2})
-    assert not has_passed({0: 900, 1: 1}, {0: 5, 1: 2})
+    written = {"a": {0: 5, 1: 2}}
+    assert has_passed({"a": {0: 5, 1: 3}}, written)
+    assert has_passed({"a": {0: 5, 1: 2, 2: 1}}, written)
+    assert has_passed(written | {"b": {0: 1}}, written)
+    assert not has_passed({"a": {0: 5, 1: 2}}, written)
+    assert not has_passed({"a": {0: 900, 1: 1}}, written)
+    assert not has_passed({"a": {0: 900, 1: 2}, "b": {0: 1}}, written | {"b": {0: 2}})
 
 
 def test_settings_are_adopted_unless_given_and_given_ones_must_agree():
@@ -48,7 +52,7 @@ def test_an_import_keeps_each_shards_position_unless_the_shards_change():
 
 
 def part(lineage, shards):
-    return Part(SimpleNamespace(identity=SimpleNamespace(lineage=lineage, shards=shards)), object())
+    return Part(SimpleNamespace(edition=Edition(lineage, SimpleNamespace(shards=shards))), object())
 
 
 def test_lineages_are_never_mixed_and_a_new_one_is_served_only_when_complete():

@@ -5,18 +5,17 @@ import msgspec
 import pytest
 
 from streamwood.settings import ModelSettings
-from streamwood.storage.envelope import seal
+from streamwood.storage.envelope import FORMAT, seal
 from streamwood_worker.kafka.transactions import Record
 from streamwood_worker.snapshots import generations
 from streamwood_worker.snapshots.generations import FORMAT_HEADER, Frozen, next_manifest, records_of
-from streamwood_worker.snapshots.manifest import Identity, LaterFormatError
+from streamwood_worker.snapshots.manifest import Edition, LaterFormatError, Setup
 from streamwood_worker.snapshots.search import newest_generation, newest_manifest
 from tests.worker.messages import FakePartition, message
 from tests.worker.mutations import mutated
 
-IDENTITY = Identity(
-    lineage="a", shards=1, sharding="trees", train_topic_id="t", settings=ModelSettings(target="y", task="regression")
-)
+SETUP = Setup(shards=1, sharding="trees", settings=ModelSettings(target="y", task="regression"))
+EDITION = Edition.new("a", {"train": "t"}, 1, SETUP)
 
 
 @pytest.fixture(autouse=True)
@@ -27,7 +26,7 @@ def small_chunks(monkeypatch):
 def partition_of(*states):
     partition, manifest = FakePartition(), None
     for number, state in enumerate(states):
-        manifest = next_manifest(manifest, IDENTITY, 0, Frozen(state, {0: number}, number))
+        manifest = next_manifest(manifest, EDITION, 0, Frozen(state, {"train": {0: number}}, number))
         partition.commit(records_of("topic", manifest, state))
     return partition
 
@@ -35,7 +34,7 @@ def partition_of(*states):
 def test_only_the_newest_generation_is_read():
     partition = partition_of(*[b"old" * 20] * 100, b"new" * 20)
     generation, damage = newest_generation(partition.log)
-    assert (generation.data, generation.manifest.position, damage) == (b"new" * 20, {0: 100}, None)
+    assert (generation.data, generation.manifest.positions["train"], damage) == (b"new" * 20, {0: 100}, None)
     assert partition.messages_read == 6 + 2
 
 
@@ -82,8 +81,8 @@ def test_a_damaged_generation_falls_back_to_the_one_before_and_no_further(lost):
 def test_a_later_release_is_refused_and_not_taken_for_damage():
     partition = partition_of(b"a")
     body = msgspec.to_builtins(newest_manifest(partition.log), str_keys=True, builtin_types=[bytes])
-    body["identity"]["settings"]["a_new_setting"] = 1
-    for value, headers in ((b"?", [(FORMAT_HEADER, b"2")]), (seal("manifest", body), None)):
+    body["setup"]["settings"]["a_new_setting"] = 1
+    for value, headers in ((b"?", [(FORMAT_HEADER, b"%d" % (FORMAT + 1))]), (seal("manifest", body), None)):
         partition.commit([Record("topic", 0, b"0/1/manifest", value, headers)])
         with pytest.raises(LaterFormatError, match="Upgrade Streamwood"):
             newest_generation(partition.log)
@@ -108,6 +107,6 @@ def test_a_fuzzed_partition_gives_a_state_that_was_written_or_says_that_it_is_da
         generation, damage = newest_generation(partition.log)
         assert generation or damage
         if generation:
-            assert generation.data == states[generation.manifest.position[0]]
+            assert generation.data == states[generation.manifest.positions["train"][0]]
         outcomes.add((bool(generation), bool(damage)))
     assert outcomes == {(True, False), (True, True), (False, True)}

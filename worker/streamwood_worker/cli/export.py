@@ -25,9 +25,9 @@ def export(
     settings = given.cluster()
     check_outputs([model], [])
     with Cluster(settings) as cluster:
-        forest, extra = export_model(cluster)
+        forest, origin = export_model(cluster)
     with writing(model):
-        forest.save(model, extra=extra)
+        forest.save(model, origin=origin)
     if as_json:
         print(json.dumps({"path": str(model), "records_learned": forest.records_learned}))
     else:

@@ -35,8 +35,8 @@ def import_(
         start_time("--train-from", train_from)
     settings, forest = given.cluster(), Ensemble.load(model)
     with Cluster(settings) as cluster:
-        identity, start = import_model(cluster, given.values, forest, replace, train_from)
+        (identity, setup), start = import_model(cluster, given.values, forest, replace, train_from)
     if as_json:
-        print(json.dumps({"lineage": identity.lineage, "shards": identity.shards}))
+        print(json.dumps({"lineage": identity.lineage, "shards": setup.shards}))
     else:
-        tell(f"Imported {model} as {settings.name} (shards = {identity.shards}). Trainers will go on from {start}.")
+        tell(f"Imported {model} as {settings.name} (shards = {setup.shards}). Trainers will go on from {start}.")

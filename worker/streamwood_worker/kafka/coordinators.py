@@ -51,6 +51,6 @@ def _can_be_created(cluster: Cluster, topic: str) -> bool:
         if topic == GROUP_LOG:
             cluster.members(cluster.names.readers, Patience(NEWS_SECONDS))
         else:
-            unused_id = f"{cluster.names.transactional_prefix}probe"
+            unused_id = f"{cluster.names.training.transactional_prefix}probe"
             cluster.producer({"transactional.id": unused_id}).init_transactions(NEWS_SECONDS)
     return cluster.describe(topic, sure=False) is not None

@@ -1,9 +1,10 @@
-"""Read the training topic from a position of our own, and notice when the log changes under it."""
+"""Read a topic from a position of our own, and notice when the log changes under it."""
 
 import logging
 import time
 from collections.abc import Callable, Mapping
 from itertools import groupby
+from typing import NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, Message
 from confluent_kafka import TopicPartition as Place
@@ -18,20 +19,25 @@ BATCH_RECORDS = 4096
 GATHER_SECONDS = 0.05  # a batch has a fixed cost, so a slow stream is learned in a few batches a second
 HELD_BYTES = 32 << 20  # for all the partitions that run ahead of the others
 LEAST_HELD_BYTES = 2 << 20  # for each of them: more than one fetch usually brings
-_RESTART = (
-    "Run `streamwood export`, then `streamwood import --replace --train-from earliest`, to go on with this model."
-)
 log = logging.getLogger(__name__)
 
 
-def same_training_topic(cluster: Cluster, topic_id: str, patience: Patience = FULL) -> TopicInfo:
+class Input(NamedTuple):
+    """A topic in which a position is kept."""
+
+    topic: str
+    topic_id: str
+    remedy: str  # for when that position has lost its meaning
+
+
+def same_topic(cluster: Cluster, source: Input, patience: Patience = FULL) -> TopicInfo:
     """A position means nothing in another topic, even one of the same name."""
-    info = cluster.describe(cluster.names.train, patience)
-    if info is None or info.id != topic_id:
+    info = cluster.describe(source.topic, patience)
+    if info is None or info.id != source.topic_id:
         change = (
             "has been deleted" if info is None else "was re-created, or is not the topic that the model learned from"
         )
-        raise ClusterError(f"Topic {cluster.names.train} {change}, so the stored position means nothing. {_RESTART}")
+        raise ClusterError(f"Topic {source.topic} {change}, so the stored position means nothing. {source.remedy}")
     return info
 
 
@@ -41,13 +47,13 @@ class Feed:
     def __init__(
         self,
         cluster: Cluster,
-        topic_id: str,
+        source: Input,
         position: Mapping[int, int],
         wanted: Callable[[int], bool] = lambda partition: True,
         on_gap: Callable[[int, int], None] = lambda partition, records: None,
         patience: Patience = FULL,
     ) -> None:
-        self._cluster, self._topic, self._topic_id = cluster, cluster.names.train, topic_id
+        self._cluster, self._topic, self._source = cluster, source.topic, source
         self._start, self._wanted, self._on_gap = position, wanted, on_gap
         self._merge = Merge()
         self._lanes = self._merge.lanes
@@ -55,7 +61,7 @@ class Feed:
         self._stopped: set[int] = set()  # by an offset out of range
         self._flowing = False
         self._drained = True  # the last read left the client with nothing
-        partitions = same_training_topic(cluster, topic_id, patience).partitions
+        partitions = same_topic(cluster, source, patience).partitions
         self._next_look = time.monotonic() + LOOK_SECONDS
         self._consumer = cluster.consumer(
             cluster.names.readers, {"auto.offset.reset": "error", "enable.partition.eof": True}
@@ -147,7 +153,7 @@ class Feed:
 
     def _look_at_topic(self) -> None:
         try:
-            partitions = same_training_topic(self._cluster, self._topic_id, BRIEF).partitions
+            partitions = same_topic(self._cluster, self._source, BRIEF).partitions
             if partitions > self._partitions:
                 log.info("Topic %s now has %d partitions", self._topic, partitions)
                 self._assign(partitions, BRIEF)
@@ -166,7 +172,7 @@ class Feed:
         if lane.fetched > latest:
             raise ClusterError(
                 f"Partition {partition} of {self._topic} ends at offset {latest}, but was read up to {lane.fetched}: "
-                f"Kafka has lost records, and new ones would be skipped. {_RESTART}"
+                f"Kafka has lost records, and new ones would be skipped. {self._source.remedy}"
             )
         if lane.fetched < earliest:
             self._on_gap(partition, earliest - lane.fetched)

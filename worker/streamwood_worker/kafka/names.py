@@ -1,6 +1,28 @@
 """The names of one model's topics, groups and transactional ids."""
 
+from typing import NamedTuple
+
 from streamwood_worker.config.settings import WorkerSettings
+
+
+class TaskNames(NamedTuple):
+    """Those of one owned task. No two tasks share any."""
+
+    noun: str  # for one of its shards, in the log
+    owners: str  # for the workers that run it, in the log
+    group: str
+    topic: str  # of its snapshots; whoever holds partition i in the group owns shard i
+    transactional_prefix: str
+
+    def label(self, shard: int) -> str:
+        return f"{self.noun} {shard}"
+
+    def transactional_id(self, shard: int) -> str:
+        return f"{self.transactional_prefix}{shard}"
+
+    @property
+    def group_in_words(self) -> str:
+        return f"the {self.owners}' group"
 
 
 class Names:
@@ -15,7 +37,4 @@ class Names:
         self.predictors = f"{settings.name}.predictors"
         self.monitor = f"{settings.name}.monitor"
         self.readers = f"{settings.name}.readers"  # nobody joins it: librdkafka wants a group even for manual reads
-        self.transactional_prefix = f"{settings.name}.shard-"
-
-    def transactional_id(self, shard: int) -> str:
-        return f"{self.transactional_prefix}{shard}"
+        self.training = TaskNames("Shard", "trainers", self.trainers, self.snapshots, f"{settings.name}.shard-")

@@ -1,4 +1,4 @@
-"""Who owns which shard. Trainers join one group on the snapshot topic: whoever holds partition i owns shard i."""
+"""Who owns which shard. A task's workers join one group on its snapshot topic: partition i stands for shard i."""
 
 import logging
 import threading
@@ -14,6 +14,7 @@ from streamwood_worker.kafka.clients import leave_group
 from streamwood_worker.kafka.cluster import Cluster
 from streamwood_worker.kafka.coordinators import GROUP_REMEDY
 from streamwood_worker.kafka.failures import ClusterError, raise_if_lasting, without_errors
+from streamwood_worker.kafka.names import TaskNames
 
 POLL_SECONDS = 0.1
 HANDOVER_SECONDS = 20.0  # for a last snapshot; past it, the next owner learns the difference again
@@ -43,24 +44,24 @@ class Lease:
 class Ownership:
     """Polls the group and hands out leases. Shards work on other threads, so no restore is slow enough to evict us."""
 
-    def __init__(self, cluster: Cluster, start: Callable[[Lease], None], options: Mapping[str, int] = {}) -> None:
-        self._topic, self._start = cluster.names.snapshots, start
+    def __init__(
+        self, cluster: Cluster, names: TaskNames, start: Callable[[Lease], None], options: Mapping[str, int] = {}
+    ) -> None:
+        self._topic, self._group, self._start = names.topic, names.group_in_words, start
         self.leases: dict[int, Lease] = {}
         self.joined = self._leaving = False
         self._warn_at = time.monotonic() + JOIN_SECONDS
-        self._consumer = cluster.consumer(
-            cluster.names.trainers, cluster.membership("cooperative-sticky") | dict(options)
-        )
+        self._consumer = cluster.consumer(names.group, cluster.membership("cooperative-sticky") | dict(options))
         self._consumer.subscribe([self._topic], self._assigned, self._revoked, self._lost)
 
     def poll(self) -> None:
         event = self._consumer.poll(POLL_SECONDS)
         if event is not None and (error := event.error()):
-            raise_if_lasting(error, "joining the trainers' group")
-            log.warning("In the trainers' group: %s", error.str())
+            raise_if_lasting(error, f"joining {self._group}")
+            log.warning("In %s: %s", self._group, error.str())
         if not self.joined and time.monotonic() > self._warn_at:
             self._warn_at = time.monotonic() + JOIN_SECONDS
-            log.warning("Still waiting to join the trainers' group. %s", GROUP_REMEDY)
+            log.warning("Still waiting to join %s. %s", self._group, GROUP_REMEDY)
         self._renew(self.leases.values())
         for lease in self.leases.values():
             if lease.doubted:
@@ -120,13 +121,15 @@ class Ownership:
 
 
 @contextmanager
-def holding_every_shard(cluster: Cluster) -> Iterator[object]:
-    """Be the group's only member. A trainer that joins meanwhile outdates the membership, and so fences us."""
+def holding_every_shard(cluster: Cluster, names: TaskNames) -> Iterator[object]:
+    """Be the group's only member. A worker that joins meanwhile outdates the membership, and so fences us."""
     expired = cluster.deadline(extra=cluster.settings.session_timeout_seconds)
     unpolled = {"max.poll.interval.ms": 600_000}  # nothing polls while the caller works
-    with closing(Ownership(cluster, lambda lease: lease.finished.set(), unpolled)) as ownership:
+    with closing(Ownership(cluster, names, lambda lease: lease.finished.set(), unpolled)) as ownership:
         while not ownership.joined and not expired():
             ownership.poll()
-        if len(ownership.leases) < cluster.existing(cluster.names.snapshots).partitions:
-            raise ClusterError("A trainer has just started. Nothing was changed. Stop it, and try again.")
+        if len(ownership.leases) < cluster.existing(names.topic).partitions:
+            raise ClusterError(
+                f"One of the {names.owners} has just started. Nothing was changed. Stop it, and try again."
+            )
         yield ownership.leases[0].membership

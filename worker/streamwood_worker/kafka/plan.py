@@ -88,7 +88,7 @@ def acls(settings: WorkerSettings, role: str) -> list[Acl]:
     group = {"train": names.trainers, "predict": names.predictors, "monitor": names.monitor}[role]
     needed.append(Acl("group", group, ("Read",)))
     if role == "train":
-        needed.append(Acl("transactional-id", names.transactional_prefix, ("Write",), "prefixed"))
+        needed.append(Acl("transactional-id", names.training.transactional_prefix, ("Write",), "prefixed"))
     return needed
 
 

@@ -14,6 +14,7 @@ from streamwood_worker.background import in_background
 from streamwood_worker.kafka.cluster import Cluster
 from streamwood_worker.kafka.coordinators import TRANSACTION_REMEDY
 from streamwood_worker.kafka.failures import Cancelled, Fenced, NoTransactions, Wedged, raise_if_refused
+from streamwood_worker.kafka.names import TaskNames
 
 TRANSACTION_SECONDS = 60  # librdkafka's default: the broker aborts a transaction that is open for longer
 CALL_SECONDS = 1.0  # a blocking call is repeated in slices this long, so that it can be cancelled
@@ -35,13 +36,13 @@ class FencedProducer:
     """Two fences keep a former owner out.
 
     The shard's transactional id stops every earlier holder. But the last to take the id wins, even a late zombie,
-    so each transaction also carries an offset for the trainers' group, which the broker takes only from a member.
+    so each transaction also carries an offset for the task's group, which the broker takes only from a member.
     """
 
-    def __init__(self, cluster: Cluster, shard: int, cancelled: Callable[[], bool]) -> None:
+    def __init__(self, cluster: Cluster, names: TaskNames, shard: int, cancelled: Callable[[], bool]) -> None:
         self._cluster, self._cancelled = cluster, cancelled
-        self._id = cluster.names.transactional_id(shard)
-        self._group_offset = Place(cluster.names.snapshots, shard, 0)  # any real offset: nothing reads it back
+        self._id, self._group = names.transactional_id(shard), names.group_in_words
+        self._group_offset = Place(names.topic, shard, 0)  # any real offset: nothing reads it back
         self._new_client()
 
     def take_over(self, unwanted: Callable[[], bool] = lambda: False) -> None:
@@ -85,7 +86,7 @@ class FencedProducer:
     def commit(self, records: Iterable[Record], membership: object) -> bool:
         """False, with the cause logged, if nothing was stored, as in a rebalance. A later one may succeed."""
         if membership is None:  # the shard was lost as soon as it was assigned
-            log.warning("A transaction of %s is skipped: this worker is not a member of the trainers' group", self._id)
+            log.warning("A transaction of %s is skipped: this worker is not a member of %s", self._id, self._group)
             return False
         try:
             self._producer.begin_transaction()
@@ -114,7 +115,7 @@ class FencedProducer:
         try:
             self._repeat(send, hung_after=self._wedged_after)
         except Fenced:
-            raise Wedged("the trainers' group's coordinator does not answer") from None
+            raise Wedged(f"{self._group}'s coordinator does not answer") from None
         finally:
             self._wedged_after = WEDGED_SECONDS
 

@@ -53,7 +53,7 @@ class Replies:
             "version": served.version if served else None,
             "age_seconds": round(max(0.0, time.time() - served.published_at), 1) if served else None,
             "shards": served.shards if served else 0,
-            "shards_total": served.identity.shards if served else self._settings.shards,
+            "shards_total": served.edition.setup.shards if served else self._settings.shards,
         }
 
 

@@ -7,7 +7,7 @@ from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.kafka.cluster import Cluster
 from streamwood_worker.observability.metrics import Metrics
 from streamwood_worker.roles.served import ServedModel
-from streamwood_worker.snapshots.manifest import Identity
+from streamwood_worker.snapshots.manifest import Edition
 from streamwood_worker.supervisor import Supervisor
 
 
@@ -15,7 +15,7 @@ from streamwood_worker.supervisor import Supervisor
 class Context:
     cluster: Cluster
     settings: WorkerSettings  # with whatever was adopted from the stored model
-    stored: Identity | None  # the model that the topics held at the start
+    stored: Edition | None  # the model that the topics held at the start
     metrics: Metrics
     supervisor: Supervisor
     served: ServedModel  # not followed by a worker that only trains

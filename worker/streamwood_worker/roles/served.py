@@ -14,7 +14,7 @@ from streamwood.errors import ModelFileError
 from streamwood_worker.kafka.cluster import Cluster, Position
 from streamwood_worker.kafka.tail import TopicTail
 from streamwood_worker.snapshots.generations import Assembler, Damage, Generation
-from streamwood_worker.snapshots.manifest import Identity, Manifest
+from streamwood_worker.snapshots.manifest import TRAIN, Edition, Manifest
 from streamwood_worker.snapshots.reader import StateReader
 from streamwood_worker.snapshots.search import newest_generation
 
@@ -29,7 +29,7 @@ class Part(NamedTuple):
 @dataclass(frozen=True)
 class Served:
     forest: Ensemble
-    identity: Identity
+    edition: Edition
     version: str  # the same in every process that holds the same parts
     positions: dict[int, Position]  # by shard: the forest has learned nothing from there on
     shards: int  # those that have learned something
@@ -41,21 +41,21 @@ class Served:
         contents = " ".join(f"{manifest.records_learned}:{manifest.crc32}" for manifest in manifests)
         return cls(
             forest=Ensemble.merge([parts[shard].forest for shard in sorted(parts)]),
-            identity=manifests[0].identity,
+            edition=manifests[0].edition,
             version=hashlib.sha256(contents.encode()).hexdigest()[:16],
-            positions={manifest.shard: manifest.position for manifest in manifests},
+            positions={manifest.shard: manifest.positions[TRAIN] for manifest in manifests},
             shards=sum(part.forest.ready for part in parts.values()),
             published_at=min(manifest.written_at for manifest in manifests),
         )
 
 
 def parts_to_serve(newest: Mapping[int, Part], serving: Mapping[int, Part]) -> Mapping[int, Part]:
-    """Never mix two lineages, and leave the old one only for a new one that is complete. The first shard leads."""
-    identity = newest[min(newest)].manifest.identity
-    parts = {shard: part for shard, part in newest.items() if part.manifest.identity == identity}
-    if all(part.manifest.identity == identity for part in serving.values()):
+    """Never mix two editions, and leave the old one only for a new one that is complete. The first shard leads."""
+    edition = newest[min(newest)].manifest.edition
+    parts = {shard: part for shard, part in newest.items() if part.manifest.edition == edition}
+    if all(part.manifest.edition == edition for part in serving.values()):
         return {**serving, **parts}
-    return parts if len(parts) == identity.shards else serving
+    return parts if len(parts) == edition.setup.shards else serving
 
 
 class ServedModel:
@@ -109,6 +109,6 @@ class ServedModel:
         parts = parts_to_serve(self._newest, self._serving)
         if parts is not self._serving:
             served = Served.of(parts)
-            if self.current is None or self.current.identity != served.identity:
-                log.info("Serving lineage %s, version %s", served.identity.lineage, served.version)
+            if self.current is None or self.current.edition.identity != served.edition.identity:
+                log.info("Serving lineage %s, version %s", served.edition.identity.lineage, served.version)
             self._serving, self.current = parts, served

@@ -7,13 +7,13 @@ import msgspec
 
 from streamwood.errors import SettingsError
 from streamwood_worker.config.settings import WorkerSettings
-from streamwood_worker.snapshots.manifest import Identity
+from streamwood_worker.snapshots.manifest import Setup
 
 FREE_TO_CHANGE = {"positive_class"}  # only the scores depend on it
 
 
-def stored_settings(identity: Identity) -> dict[str, Any]:
-    return msgspec.structs.asdict(identity.settings) | {"shards": identity.shards, "sharding": identity.sharding}
+def stored_settings(setup: Setup) -> dict[str, Any]:
+    return msgspec.structs.asdict(setup.settings) | {"shards": setup.shards, "sharding": setup.sharding}
 
 
 def adopt(settings: WorkerSettings, explicit: Collection[str], stored: Mapping[str, Any], where: str) -> WorkerSettings:

@@ -5,13 +5,13 @@ import math
 import re
 import time
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from streamwood.errors import ModelFileError
 from streamwood.storage.envelope import FORMAT
 from streamwood_worker.kafka.transactions import Record
-from streamwood_worker.snapshots.manifest import Identity, LaterFormatError, Manifest
+from streamwood_worker.snapshots.manifest import Edition, LaterFormatError, Manifest, Positions
 
 FORMAT_HEADER = "streamwood-format"  # outside the manifest, so that it can be read whatever becomes of the encoding
 CHUNK_BYTES = 900_000  # fits a broker's default limit
@@ -19,10 +19,10 @@ _KEY = re.compile(rb"\d{1,9}/([01])/(manifest|\d{1,9})")
 
 
 class Frozen(NamedTuple):
-    """A shard's state and its position, taken at the same moment."""
+    """A shard's state and its positions, taken at the same moment."""
 
     data: bytes
-    position: Mapping[int, int]
+    positions: Positions
     records_learned: int
 
 
@@ -37,11 +37,12 @@ class Damage(NamedTuple):
     offset: int
 
 
-def next_manifest(previous: Manifest | None, identity: Identity, shard: int, frozen: Frozen) -> Manifest:
+def next_manifest(previous: Manifest | None, edition: Edition, shard: int, frozen: Frozen) -> Manifest:
     return Manifest(
-        identity=identity,
+        identity=edition.identity,
+        setup=edition.setup,
         shard=shard,
-        position=dict(frozen.position),
+        positions=frozen.positions,
         records_learned=frozen.records_learned,
         written_at=time.time(),
         sequence=previous.sequence + 1 if previous else 0,

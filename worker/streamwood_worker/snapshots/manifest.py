@@ -1,16 +1,21 @@
 """The record that ends a generation, and says what it holds."""
 
-from typing import Annotated, Self
+from collections.abc import Callable
+from typing import Annotated, NamedTuple, Self
 
 import msgspec
 from msgspec import Meta
 
 from streamwood.errors import ModelFileError
-from streamwood.settings import ModelSettings
+from streamwood.settings import ModelSettings, Task
 from streamwood.storage.envelope import seal, unseal
+from streamwood.storage.formats import Body
+from streamwood.storage.migrations import migrated_settings
 from streamwood_worker.config.settings import Sharding
 
 Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Positions = dict[str, dict[Count, Count]]  # by input: the next offset of each of its partitions
+TRAIN = "train"  # the trainers' one input
 
 
 class LaterFormatError(ModelFileError):
@@ -24,12 +29,20 @@ class LaterFormatError(ModelFileError):
 
 
 class Identity(msgspec.Struct, frozen=True, kw_only=True):
-    """What all the shards of one model have in common."""
+    """What makes a model this model. None of it changes while the model lives."""
 
     lineage: str  # shards of different lineages never vote together
+    topic_ids: dict[str, str]  # by input: the topic that its positions belong to
+    target: str
+    task: Task
+    record_rules: Annotated[int, Meta(ge=1)]  # so that a shard which starts late reads as the others do
+
+
+class Setup(msgspec.Struct, frozen=True, kw_only=True):
+    """How a model is run. Under another setup it is still the same model."""
+
     shards: Annotated[int, Meta(ge=1)]
     sharding: Sharding
-    train_topic_id: str
     settings: ModelSettings  # the model's only: never the worker's, which can hold secrets
 
     def learns_from(self, shard: int, partition: int) -> bool:
@@ -40,10 +53,24 @@ class Identity(msgspec.Struct, frozen=True, kw_only=True):
         return partition % self.shards == shard
 
 
+class Edition(NamedTuple):
+    """A model under one setup. Only shards of the same edition fit together."""
+
+    identity: Identity
+    setup: Setup
+
+    @classmethod
+    def new(cls, lineage: str, topic_ids: dict[str, str], record_rules: int, setup: Setup) -> Self:
+        target, task = setup.settings.target, setup.settings.task
+        identity = Identity(lineage=lineage, topic_ids=topic_ids, target=target, task=task, record_rules=record_rules)
+        return cls(identity, setup)
+
+
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     identity: Identity
+    setup: Setup
     shard: Count
-    position: dict[Count, Count]  # the next offset of each training partition
+    positions: Positions
     records_learned: Count
     written_at: float  # seconds since 1970
     sequence: Count  # counts the partition's generations; even and odd ones take different keys
@@ -51,12 +78,41 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     size: Count
     crc32: Count
 
+    @property
+    def edition(self) -> Edition:
+        return Edition(self.identity, self.setup)
+
     def to_bytes(self) -> bytes:
         return seal("manifest", msgspec.to_builtins(self, str_keys=True))
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
+        version, body = unseal("manifest", data)
         try:
-            return msgspec.convert(unseal("manifest", data), cls, str_keys=True)
-        except msgspec.ValidationError as error:  # its checksum held, so this is what was written
+            for number in sorted(_CONVERSIONS):
+                if number > version:
+                    _CONVERSIONS[number](body)
+            body["setup"]["settings"] = migrated_settings(body["setup"]["settings"], version)
+            return msgspec.convert(body, cls, str_keys=True)
+        except (
+            LookupError,
+            TypeError,
+            msgspec.ValidationError,
+        ) as error:  # its checksum held: this is what was written
             raise LaterFormatError(f"its manifest is not understood ({error})") from None
+
+
+def _to_format_2(body: Body) -> None:
+    old = body["identity"]
+    body["setup"] = {name: old[name] for name in ("shards", "sharding", "settings")}
+    body["identity"] = {
+        "lineage": old["lineage"],
+        "topic_ids": {"train": old["train_topic_id"]},
+        "target": old["settings"]["target"],
+        "task": old["settings"]["task"],
+        "record_rules": 1,
+    }
+    body["positions"] = {"train": body.pop("position")}
+
+
+_CONVERSIONS: dict[int, Callable[[Body], None]] = {2: _to_format_2}  # by the format that they lead to

@@ -2,10 +2,10 @@
 
 import logging
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
-from streamwood.ensemble import Ensemble
 from streamwood_worker.kafka.failures import ClusterError
+from streamwood_worker.kafka.names import TaskNames
 from streamwood_worker.snapshots.manifest import Manifest
 from streamwood_worker.snapshots.search import Log, newest_generation
 
@@ -13,28 +13,32 @@ NO_SNAPSHOT_REMEDY = (
     "Nothing was changed. Put a backup in its place with `streamwood import --replace`, "
     "or delete the topic to start anew."
 )
+State = TypeVar("State")
 log = logging.getLogger(__name__)
 
 
-class Restored(NamedTuple):
-    forest: Ensemble
+class Restored(NamedTuple, Generic[State]):
+    state: State
     manifest: Manifest
     fell_back: bool
 
 
-def restore(topic: str, shard: int, partition_log: Callable[[str, int], Log]) -> Restored | None:
+def restore(
+    names: TaskNames, shard: int, partition_log: Callable[[str, int], Log], decode: Callable[[bytes], State]
+) -> Restored[State] | None:
     """None only if nothing was ever stored."""
+    topic, label = names.topic, names.label(shard)
     generation, damage = newest_generation(partition_log(topic, shard))
     if generation is None:
         if damage is None:
             return None
         raise ClusterError(
-            f"Shard {shard} has no readable snapshot in {topic}: at offset {damage.offset}, {damage.reason}. "
+            f"{label} has no readable snapshot in {topic}: at offset {damage.offset}, {damage.reason}. "
             + NO_SNAPSHOT_REMEDY
         )
     if damage:
         log.error(
-            "Shard %d: the newest snapshot (%s, offset %d) cannot be read: %s. Falling back to the one before it",
-            *(shard, topic, damage.offset, damage.reason),
+            "%s: the newest snapshot (%s, offset %d) cannot be read: %s. Falling back to the one before it",
+            *(label, topic, damage.offset, damage.reason),
         )
-    return Restored(Ensemble.from_bytes(generation.data), generation.manifest, damage is not None)
+    return Restored(decode(generation.data), generation.manifest, damage is not None)

@@ -5,6 +5,7 @@ from contextlib import closing
 from typing import NamedTuple
 
 from streamwood_worker.kafka.cluster import Cluster
+from streamwood_worker.snapshots.manifest import TRAIN
 from streamwood_worker.snapshots.reader import StateReader
 
 
@@ -20,7 +21,7 @@ def shard_statuses(cluster: Cluster) -> list[ShardStatus]:
     topic = cluster.names.snapshots
     with closing(StateReader(cluster)) as reader:
         stored = reader.any_manifest(topic)
-        shards = stored.identity.shards if stored else cluster.existing(topic).partitions
+        shards = stored.setup.shards if stored else cluster.existing(topic).partitions
         manifests = [reader.manifest(topic, shard) for shard in range(shards)]
     owners = {shard: member for member, held in cluster.members(cluster.names.trainers) for shard in held}
     ends = cluster.offsets(cluster.names.train, "latest")
@@ -29,8 +30,8 @@ def shard_statuses(cluster: Cluster) -> list[ShardStatus]:
         if manifest is None:
             statuses.append(ShardStatus(shard, owners.get(shard)))
             continue
-        partitions = [partition for partition in ends if manifest.identity.learns_from(shard, partition)]
-        lag = sum(max(0, ends[partition] - manifest.position.get(partition, 0)) for partition in partitions)
+        partitions = [partition for partition in ends if manifest.setup.learns_from(shard, partition)]
+        lag = sum(max(0, ends[partition] - manifest.positions[TRAIN].get(partition, 0)) for partition in partitions)
         age = round(max(0.0, time.time() - manifest.written_at), 1)
         statuses.append(ShardStatus(shard, owners.get(shard), manifest.records_learned, lag, age))
     return statuses

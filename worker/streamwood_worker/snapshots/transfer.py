@@ -19,11 +19,9 @@ from streamwood_worker.kafka.topics import create_missing, prepare_for_shards
 from streamwood_worker.kafka.transactions import TRANSACTION_SECONDS, FencedProducer, Record
 from streamwood_worker.snapshots.adoption import adopt
 from streamwood_worker.snapshots.generations import Frozen, next_manifest, records_of
-from streamwood_worker.snapshots.manifest import Count, Identity, LaterFormatError, Manifest
+from streamwood_worker.snapshots.manifest import TRAIN, Count, Edition, LaterFormatError, Manifest, Setup
 from streamwood_worker.snapshots.reader import StateReader
 from streamwood_worker.snapshots.restore import restore
-
-ORIGIN_KEY = "kafka"  # in a model file's extra
 
 
 class Origin(msgspec.Struct, frozen=True):
@@ -35,25 +33,28 @@ class Origin(msgspec.Struct, frozen=True):
 
 
 class Imported(NamedTuple):
-    identity: Identity
+    edition: Edition
     start: str  # where learning goes on, in words
 
 
 def export_model(cluster: Cluster) -> tuple[Ensemble, dict[str, object]]:
-    """The shards' last snapshots as one forest, and the extra to store with it. Trainers may be running."""
+    """The shards' last snapshots as one forest, and the origin to store with it. Trainers may be running."""
     topic = cluster.names.snapshots
     with closing(StateReader(cluster)) as reader:
         stored = reader.any_manifest(topic)
-        shards = [restore(topic, shard, reader.log) for shard in range(stored.identity.shards if stored else 1)]
-    whole = [shard for shard in shards if shard and stored and shard.manifest.identity == stored.identity]
+        shards = [
+            restore(cluster.names.training, shard, reader.log, Ensemble.from_bytes)
+            for shard in range(stored.setup.shards if stored else 1)
+        ]
+    whole = [shard for shard in shards if shard and stored and shard.manifest.edition == stored.edition]
     if stored is None or len(whole) < len(shards):
         raise ClusterError(
             f"Topic {topic} does not hold a snapshot of every shard, so there is no whole model to export. "
             "Run a trainer first; `streamwood status` shows the shards."
         )
-    identity = stored.identity
-    origin = Origin(identity.train_topic_id, identity.sharding, [shard.manifest.position for shard in whole])
-    return Ensemble.merge([shard.forest for shard in whole]), {ORIGIN_KEY: msgspec.to_builtins(origin, str_keys=True)}
+    positions = [shard.manifest.positions[TRAIN] for shard in whole]
+    origin = Origin(stored.identity.topic_ids[TRAIN], stored.setup.sharding, positions)
+    return Ensemble.merge([shard.state for shard in whole]), msgspec.to_builtins(origin, str_keys=True)
 
 
 def import_model(
@@ -70,35 +71,29 @@ def import_model(
     create_missing(cluster, settings, ("train", *STATE_TOPICS))
     _refuse_unless_free(cluster, replace)
     prepare_for_shards(cluster, settings)
-    identity = Identity(
-        lineage=uuid.uuid4().hex,
-        shards=settings.shards,
-        sharding=settings.sharding,
-        train_topic_id=cluster.existing(cluster.names.train).id,
-        settings=forest.settings,
-    )
-    if train_from is None and origin and origin.train_topic_id == identity.train_topic_id:
-        positions, start = resume_positions(origin, identity), "where the model was exported"
+    setup = Setup(shards=settings.shards, sharding=settings.sharding, settings=forest.settings)
+    train_topic_id = cluster.existing(cluster.names.train).id
+    edition = Edition.new(uuid.uuid4().hex, {TRAIN: train_topic_id}, forest.contents.record_rules, setup)
+    if train_from is None and origin and origin.train_topic_id == train_topic_id:
+        positions, start = resume_positions(origin, setup), "where the model was exported"
     else:
         start = train_from or settings.train_from
-        positions = [cluster.offsets(cluster.names.train, start)] * identity.shards
-    _write_lineage(cluster, identity, shards, positions)
-    return Imported(identity, start)
+        positions = [cluster.offsets(cluster.names.train, start)] * setup.shards
+    _write_lineage(cluster, edition, shards, positions)
+    return Imported(edition, start)
 
 
-def resume_positions(origin: Origin, identity: Identity) -> list[Position]:
+def resume_positions(origin: Origin, setup: Setup) -> list[Position]:
     """Unchanged shards keep their own positions. Regrouped ones take the furthest, so nothing is learned twice."""
-    if (len(origin.positions), origin.sharding) == (identity.shards, identity.sharding):
+    if (len(origin.positions), origin.sharding) == (setup.shards, setup.sharding):
         return origin.positions
     partitions = {partition for position in origin.positions for partition in position}
-    return [
-        {each: max(position.get(each, 0) for position in origin.positions) for each in partitions}
-    ] * identity.shards
+    return [{each: max(position.get(each, 0) for position in origin.positions) for each in partitions}] * setup.shards
 
 
 def _origin_of(forest: Ensemble) -> Origin | None:
     try:
-        return msgspec.convert((forest.extra or {}).get(ORIGIN_KEY), Origin | None, str_keys=True)
+        return msgspec.convert(forest.origin, Origin | None, str_keys=True)
     except msgspec.ValidationError as error:
         raise ModelFileError(f"The model file's record of its training position is malformed: {error}.") from None
 
@@ -117,23 +112,26 @@ def _refuse_unless_free(cluster: Cluster, replace: bool) -> None:
         )
 
 
-def _write_lineage(cluster: Cluster, identity: Identity, shards: list[Ensemble], positions: list[Position]) -> None:
-    with holding_every_shard(cluster) as membership, closing(StateReader(cluster)) as reader:
+def _write_lineage(cluster: Cluster, edition: Edition, shards: list[Ensemble], positions: list[Position]) -> None:
+    names = cluster.names.training
+    with holding_every_shard(cluster, names) as membership, closing(StateReader(cluster)) as reader:
         for shard in range(1, cluster.existing(cluster.names.snapshots).partitions):
-            with closing(FencedProducer(cluster, shard, cluster.deadline())) as other:
+            with closing(FencedProducer(cluster, names, shard, cluster.deadline())) as other:
                 other.take_over()
 
         def records() -> Iterator[Record]:
             for shard, (forest, position) in enumerate(zip(shards, positions, strict=True)):
-                own = {each: offset for each, offset in position.items() if identity.learns_from(shard, each)}
+                own = {each: offset for each, offset in position.items() if edition.setup.learns_from(shard, each)}
                 for topic in (cluster.names.snapshots, cluster.names.models):
-                    frozen = Frozen(forest.to_bytes(topic == cluster.names.models), own, forest.records_learned)
+                    frozen = Frozen(
+                        forest.to_bytes(topic == cluster.names.models), {TRAIN: own}, forest.records_learned
+                    )
                     manifest = _previous(reader, topic, shard)
                     for _ in range(2):  # both sets of keys, so that no fallback can land in the old lineage
-                        manifest = next_manifest(manifest, identity, shard, frozen)
+                        manifest = next_manifest(manifest, edition, shard, frozen)
                         yield from records_of(topic, manifest, frozen.data)
 
-        with closing(FencedProducer(cluster, 0, cluster.deadline(extra=TRANSACTION_SECONDS))) as producer:
+        with closing(FencedProducer(cluster, names, 0, cluster.deadline(extra=TRANSACTION_SECONDS))) as producer:
             try:
                 producer.take_over()
                 committed = producer.commit(records(), membership)

@@ -46,7 +46,7 @@ class Monitor:
             closing(Sampler(cluster, cluster.names.requests)) as requests,
         ):
             watch = Watch(metrics, first)
-            while (served := self._on_duty(election)) and served.identity == first.identity:
+            while (served := self._on_duty(election)) and served.edition.identity == first.edition.identity:
                 start = time.thread_time()
                 watch.serve(served)
                 messages, jumped = training.read()

@@ -1,17 +1,22 @@
 """When a shard writes: often enough to be fresh, and never so often that writing is what it mostly does."""
 
 import math
-from collections.abc import Mapping
+
+from streamwood_worker.snapshots.manifest import Positions
 
 IDLE_SECONDS = 0.3  # without a record, before a shard counts as idle
 IDLE_GAP_SECONDS = 1.0  # between the early writes of a stream that keeps pausing
-BYTES_PER_SECOND = 2 << 20  # of each of the two topics, for each shard
-COST_SHARE = 0.02  # of a core, for each of the two
+BYTES_PER_SECOND = 2 << 20  # for the snapshots of each shard, and for each of its views
+COST_SHARE = 0.02  # of a core, for each of those
 
 
-def has_passed(position: Mapping[int, int], written: Mapping[int, int]) -> bool:
-    """Whether `position` is further on than `written`, and behind it nowhere."""
-    return position != written and all(position.get(partition, 0) >= offset for partition, offset in written.items())
+def has_passed(positions: Positions, written: Positions) -> bool:
+    """Whether `positions` are further on than `written`, and behind them nowhere."""
+    return positions != written and all(
+        positions.get(source, {}).get(partition, 0) >= offset
+        for source, position in written.items()
+        for partition, offset in position.items()
+    )
 
 
 class Pace:

@@ -1,0 +1,1 @@
+"""Run a task whose shards each have one owner, are fenced against former owners, and are checkpointed to Kafka."""

@@ -1,0 +1,77 @@
+"""What a role gives the runner: its names, its inputs, a codec for its state, and the work of one shard."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from streamwood_worker.kafka.feed import Feed, Input
+from streamwood_worker.kafka.names import TaskNames
+from streamwood_worker.kafka.ownership import Lease
+from streamwood_worker.owned.output import Output
+from streamwood_worker.snapshots.manifest import Edition, Manifest, Positions
+
+State = TypeVar("State")
+
+
+@dataclass(frozen=True)
+class Codec(Generic[State]):
+    new: Callable[[int], State]  # for a shard that has never been stored
+    encode: Callable[[State], bytes]
+    decode: Callable[[bytes], State]
+    records: Callable[[State], int]  # how many it has taken in; for the manifest and the log
+
+
+@dataclass(frozen=True)
+class View(Generic[State]):
+    """A form of the state that others read from a compacted topic, such as the published model. It never goes back."""
+
+    topic: str
+    seconds: float  # between two writes, while records keep coming
+    encode: Callable[[State], bytes]
+
+
+class Work(ABC, Generic[State]):
+    """One shard's work, from one takeover to its end. Only `flush` and `wrote` are called from another thread."""
+
+    @abstractmethod
+    def reads(self, source: str, partition: int) -> bool:
+        """Whether this shard takes in that partition of the named input."""
+
+    @abstractmethod
+    def step(self, state: State, feeds: Mapping[str, Feed], output: Output) -> bool:
+        """Read from any of the feeds, and say whether records came.
+
+        Once it returns, the state and the output may be stored with the feeds' positions. So whatever it has read
+        must be in them by then.
+        """
+
+    def check_stored(self, stored: Edition) -> None:
+        """A chance to name the conflict, before the runner refuses an edition that is not the task's."""
+
+    def restored(self, state: State, seconds: float, snapshot: Manifest | None, fell_back: bool) -> None:
+        """The state is ready. A new shard has no snapshot."""
+
+    def gap(self, source: str, partition: int, records: int) -> None:
+        """Kafka deleted records before they were read."""
+
+    def flush(self) -> None:
+        """Wait for whatever was sent outside the transaction and must be stored before a position is."""
+
+    def wrote(self, topic: str, manifest: Manifest | None, seconds: float) -> None:
+        """A snapshot or a view was stored; or, with no manifest, was not and will be tried again."""
+
+    def close(self) -> None:
+        """Called however the work ended."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task(Generic[State]):
+    names: TaskNames
+    edition: Edition
+    inputs: Mapping[str, Input]  # by the names that positions are stored under
+    origin: Positions  # where a new shard starts
+    codec: Codec[State]
+    snapshot_seconds: float
+    views: Sequence[View[State]] = ()
+    work: Callable[[Lease], Work[State]]

@@ -1,0 +1,104 @@
+"""A trainer's work on one shard: learn each batch, send its dead letters, and keep the shard's metrics."""
+
+import logging
+import time
+from collections.abc import Mapping
+
+from confluent_kafka import Message
+
+from streamwood.ensemble import Ensemble
+from streamwood.records.decoder import Payloads
+from streamwood_worker.kafka.feed import Feed
+from streamwood_worker.kafka.outbox import Outbox
+from streamwood_worker.kafka.ownership import Lease
+from streamwood_worker.owned.output import Output
+from streamwood_worker.owned.task import Work
+from streamwood_worker.roles.dead_letters import dead_letter
+from streamwood_worker.roles.role import Context
+from streamwood_worker.snapshots.adoption import adopt, stored_settings
+from streamwood_worker.snapshots.manifest import TRAIN, Edition, Manifest
+
+log = logging.getLogger(__name__)
+
+
+class Lessons(Work[Ensemble]):
+    def __init__(self, context: Context, edition: Edition, lease: Lease) -> None:
+        self._settings, self._names = context.settings, context.cluster.names
+        self._edition, self._shard = edition, lease.shard
+        self._dead_letters = Outbox(context.cluster, lease.lost.is_set)  # at once: they do not wait for a snapshot
+        self._metrics = context.metrics.shard(lease.shard)
+
+    def reads(self, source: str, partition: int) -> bool:
+        return self._edition.setup.learns_from(self._shard, partition)
+
+    def step(self, state: Ensemble, feeds: Mapping[str, Feed], output: Output) -> bool:
+        feed = feeds[TRAIN]
+        if messages := feed.read():
+            self.learn(state, messages)
+        if feed.lag is not None:
+            self._metrics.lag(feed.lag)
+        return bool(messages)
+
+    def learn(self, forest: Ensemble, messages: list[Message]) -> None:
+        started, errors_topic = time.perf_counter(), self._names.errors
+        lesson = forest.learn(Payloads(list(map(Message.value, messages))))
+        self._metrics.learned(lesson, forest, time.perf_counter() - started)
+        if lesson.drift_rows:
+            log.info("Shard %d: %d of its members found drift", self._shard, len(lesson.drift_rows))
+
+        ours = self._rows_to_report(messages)
+        rejected = {row: error for row, error in sorted(lesson.rejected.items()) if row in ours}
+        for row, error in rejected.items():
+            key, value = dead_letter(messages[row], error, self._settings.errors_payload)
+            self._dead_letters.send(errors_topic, value, key)
+        codes = [error.code for error in rejected.values()]
+        if codes:
+            log.warning(
+                "Shard %d: dead letters to %s: %d (%s)", self._shard, errors_topic, len(codes), ", ".join(set(codes))
+            )
+        unlabelled = lesson.unlabelled
+        if unlabelled and len(ours) < len(messages):
+            unlabelled = len(set(ours).difference(lesson.outcomes.rows.tolist(), rejected))
+        self._metrics.read(len(ours), unlabelled, codes)
+
+    def check_stored(self, stored: Edition) -> None:
+        if stored.identity.lineage == self._edition.identity.lineage:  # two workers began it, perhaps not alike
+            adopt(self._settings, stored_settings(stored.setup), stored_settings(stored.setup), self._names.snapshots)
+
+    def restored(self, state: Ensemble, seconds: float, snapshot: Manifest | None, fell_back: bool) -> None:
+        state.threads = self._settings.threads
+        self._metrics.restored(state, seconds, snapshot.written_at if snapshot else None, int(fell_back))
+        if snapshot is None:
+            log.info("Shard %d: new, learning from %s", self._shard, self._settings.train_from)
+
+    def gap(self, source: str, partition: int, records: int) -> None:
+        self._metrics.gap(records)
+        log.error(
+            "Shard %d: Kafka deleted %d records of %s[%d] before they were learned. Going on from the earliest",
+            *(self._shard, records, self._names.train, partition),
+        )
+
+    def flush(self) -> None:
+        self._dead_letters.flush()
+
+    def wrote(self, topic: str, manifest: Manifest | None, seconds: float) -> None:
+        if topic == self._names.snapshots and manifest:
+            self._metrics.snapshot_written(manifest.records_learned, manifest.size, seconds)
+        elif topic == self._names.snapshots:
+            self._metrics.snapshot_failed()
+        elif manifest:
+            self._metrics.published()
+        else:
+            self._metrics.publish_failed()
+
+    def close(self) -> None:
+        self._metrics.close()
+        self._dead_letters.close()
+
+    def _rows_to_report(self, messages: list[Message]) -> range | set[int]:
+        partitions = list(map(Message.partition, messages))
+        present = set(partitions)
+        ours = {each for each in present if self._edition.setup.reports_on(self._shard, each or 0)}
+        if ours == present:
+            return range(len(messages))
+        return {row for row, partition in enumerate(partitions) if partition in ours}
