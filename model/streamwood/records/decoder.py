@@ -5,9 +5,12 @@ Decoding has no state, so a record means the same whichever batch it comes in.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
 
 from streamwood.records.batch import Batch, encode
 from streamwood.records.by_column import flat_columns
+from streamwood.records.by_shape import shaped_columns
 from streamwood.records.columnar import ColumnarRecords
 from streamwood.records.columns import Columns
 from streamwood.records.features import Reading
@@ -17,6 +20,8 @@ from streamwood.records.wire import decode_all
 from streamwood.settings import ModelSettings
 
 _RECORDS_AT_ONCE = 4096
+
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -54,9 +59,19 @@ def to_columns(records: Sent, selection: Selection = AS_SENT) -> Iterator[Column
     """The records in order, in as many parts as it takes to keep each small."""
     if isinstance(records, ColumnarRecords):
         yield records.as_columns()
-        return
-    given = records.values if isinstance(records, Payloads) else records
-    for start in range(0, len(given), _RECORDS_AT_ONCE):
-        part = given[start : start + _RECORDS_AT_ONCE]
-        objects, undecodable = decode_all(part) if isinstance(records, Payloads) else (part, {})
-        yield from flat_columns(objects, selection, undecodable)
+    elif isinstance(records, Payloads):
+        for values in _in_parts(records.values):
+            shaped = shaped_columns(values, partial(_parsed, AS_SENT))
+            yield from [shaped] if shaped else _parsed(selection, values)
+    else:
+        for objects in _in_parts(records):
+            yield from flat_columns(objects, selection, {})
+
+
+def _parsed(selection: Selection, values: Sequence[bytes | None]) -> Iterator[Columns]:
+    objects, undecodable = decode_all(values)
+    return flat_columns(objects, selection, undecodable)
+
+
+def _in_parts(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
+    return (items[start : start + _RECORDS_AT_ONCE] for start in range(0, len(items), _RECORDS_AT_ONCE))
