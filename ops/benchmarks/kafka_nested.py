@@ -1,6 +1,6 @@
 """Nested records from Kafka, beside `evaluate` on the same values in a flat file.
 
-    python -m ops.benchmarks.kafka_nested [--records 900000] [--rounds 3] [STREAM ...]
+    python -m ops.benchmarks.kafka_nested [--records 450000] [--rounds 5] [STREAM ...]
 
 Every field but the target lies two objects deep: two fields to an inner object, and two of those to an outer one. The
 worker is a real `streamwood run --role train` on a backlog, with snapshots, publishing and metrics. `evaluate` is timed
@@ -78,8 +78,8 @@ def measure(name: str, total: int, rounds: int) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--records", type=int, default=900_000)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--records", type=int, default=450_000)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("streams", nargs="*", default=["elec", "adult", "fried"])
     options = parser.parse_args()
     header = ["records/s", "evaluate, CSV", "evaluate, JSON Lines", "worker, flat", "worker, nested"]

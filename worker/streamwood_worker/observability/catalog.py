@@ -106,4 +106,4 @@ FIELD_SHIFT = _define("gauge", "field_shift", "source field", "How far a field's
 FIELD_MISSING = _define("gauge", "field_missing_ratio", "source field", "Recent share of records that lack a field.")
 PREDICTION_SHIFT = _define("gauge", "prediction_shift", "source", "How far recent predictions have moved, 0 to 1.")
 IMPORTANCE = _define("gauge", "field_importance_ratio", "field", "A field's share of the served model's importance.")
-LACKING = _define("gauge", "field_lacking_ratio", "field", "Importance times how much more often requests lack it.")
+LACKING = _define("gauge", "field_lacking_ratio", "field", "Importance lost because requests lack the field.")
