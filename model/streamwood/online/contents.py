@@ -33,7 +33,7 @@ class Contents:
     vocabulary: Vocabulary
     classes: Classes  # none in regression
     members: list[Member]  # by index
-    # State beside the trees, as plain data. It is stored in snapshots and files, and never published.
+    # State beside the trees, as plain data with text for keys. It is in snapshots and files, and never published.
     extra: Extra = field(default_factory=dict)
     # In a merged forest, until it learns: that of each shard whose own differs, by the indices of the shard's members.
     shard_extras: dict[tuple[int, ...], Extra] = field(default_factory=dict)

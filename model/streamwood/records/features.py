@@ -35,6 +35,9 @@ class Feature(NamedTuple):
     field: str
 
 
+_feature = lru_cache(maxsize=8192)(Feature)  # finding one is quicker than making it
+
+
 @dataclass
 class Features:
     """What a batch's fields have given."""
@@ -49,7 +52,7 @@ class Features:
         found, numeric = cls(), {}
         for name, kind in kinds.items():
             if kind != "categorical" and (numbers := _as_floats(columns[name])) is not None:
-                numeric[_numeric_feature(name)] = numbers
+                numeric[_feature(name, False, name)] = numbers
             else:
                 found._read(name, columns[name], kind, reading)
         if numeric:  # in one go, since a call into numpy costs more than a short column does
@@ -120,11 +123,6 @@ def _clean(numbers: NDArray[np.float64], reading: Reading) -> NDArray[np.float64
     return numbers
 
 
-@lru_cache(maxsize=8192)
-def _numeric_feature(name: str) -> Feature:
-    return Feature(name, False, name)
-
-
 @lru_cache(maxsize=16)
 def _missing_numbers(reading: Reading) -> list[float]:
     return [number for number in map(reading.rules.plain_number, reading.missing) if number is not None]
@@ -138,13 +136,13 @@ def _parts(name: str, value: object, kind: Kind, reading: Reading) -> list[tuple
     if kind != "categorical":
         number = rules.forced_number(scalar) if kind == "numeric" else rules.plain_number(scalar)
         if number is not None and math.isfinite(number):
-            return [(Feature(name, False, name), number + 0.0, "")]
+            return [(_feature(name, False, name), number + 0.0, "")]
         if number is not None or kind == "numeric":
             return []
         if calendar := rules.calendar_parts(scalar):
-            return [(Feature(f"{name}.{part}", False, name), float(number), "") for part, number in calendar.items()]
+            return [(_feature(f"{name}.{part}", False, name), float(number), "") for part, number in calendar.items()]
     category, _ = rules.canonical(scalar)
-    return [(Feature(name, True, name), category_code(category), category)]
+    return [(_feature(name, True, name), category_code(category), category)]
 
 
 _cached_parts = lru_cache(maxsize=8192)(_parts)

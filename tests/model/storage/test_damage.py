@@ -15,6 +15,7 @@ from streamwood.ensemble import Ensemble
 from streamwood.errors import ModelFileError
 from streamwood.storage import envelope
 from streamwood.storage.envelope import seal, unseal
+from tests.formats.fixtures import stored
 from tests.model.streams import KINDS, forest, untidy_stream
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 150))
@@ -76,6 +77,21 @@ def test_a_forged_model_with_a_valid_checksum_is_refused_or_works(task, ensemble
         model.answers(records[:5], explain=True), model.importances(), model.fields()
         model.learn(records)
         assert len(model.answers(records)) == len(records)
+    assert 0 < refused < EXAMPLES
+
+
+def test_a_forged_model_of_an_earlier_format_is_refused_or_opens(monkeypatch):
+    data, refused = stored(1, "export.model"), 0
+    for seed in range(EXAMPLES):
+        version, body = unseal("model", data)
+        mutate(body, random.Random(seed))
+        with monkeypatch.context() as earlier:
+            earlier.setattr(envelope, "FORMAT", version)
+            forged = seal("model", body)
+        try:
+            Ensemble.from_bytes(forged)
+        except ModelFileError:
+            refused += 1
     assert 0 < refused < EXAMPLES
 
 
