@@ -11,7 +11,7 @@ from confluent_kafka.admin import AdminClient
 from ops.rig.process import wait_for
 from streamwood.errors import StreamwoodError
 from streamwood_worker.kafka import clients, cluster
-from streamwood_worker.roles import checkpoints
+from streamwood_worker.owned import checkpoints
 from tests.integration.worker.support import RECORDS, assert_learned_exactly
 from tests.worker.cli.running import run_cli
 
