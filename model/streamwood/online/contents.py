@@ -146,6 +146,7 @@ def _merged_extras(shards: Sequence[Contents]) -> tuple[Extra, dict[tuple[int, .
     """The forest takes that of the shard which has learned most, as its position does when shards are regrouped.
 
     The others' are kept as well: split the same way again, each shard goes on from its own position.
+    That holds for shards merged in one call. A merge of merges can give a shard the furthest one's instead.
     """
     furthest = max(shards, key=lambda shard: shard.vocabulary.records).extra
     others: dict[tuple[int, ...], Extra] = {}

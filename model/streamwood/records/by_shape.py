@@ -1,4 +1,4 @@
-"""Nested JSON straight to columns. Making a dict of each object in each record costs more than learning the record.
+"""Nested JSON straight to columns. Making a dict of each object can cost as much as learning the record.
 
 So the shape that most of a batch has is compiled into a msgspec type, which parses into slots and refuses any other
 shape. The records that it refuses go the ordinary way. Either way gives the same columns.
