@@ -1,6 +1,5 @@
 """Bytes become a model again, or a clear error. Nothing in them is trusted."""
 
-import math
 from typing import Any
 
 import msgspec
@@ -17,16 +16,14 @@ from streamwood.online.learner import Learner, Timeline
 from streamwood.online.member import Member
 from streamwood.online.sapling import Sapling
 from streamwood.online.watch import TOLERANCE, Watch
-from streamwood.records.classes import ClassUsage
-from streamwood.records.features import Feature
-from streamwood.records.relevance import CELLS, Relevance
 from streamwood.records.rules import newest_rules
-from streamwood.records.vocabulary import Usage
 from streamwood.settings import ModelSettings
+from streamwood.storage.arrays import array_of, view_of
 from streamwood.storage.checks import check_chain, check_growth, check_watch, require
 from streamwood.storage.envelope import damaged, unseal
 from streamwood.storage.migrations import migrate_model
-from streamwood.storage.schema import StoredChain, StoredFeature, StoredGrowth, StoredMember, StoredModel
+from streamwood.storage.names import read_names
+from streamwood.storage.schema import StoredChain, StoredGrowth, StoredMember, StoredModel
 from streamwood.trees.layout import NODE
 
 
@@ -49,12 +46,7 @@ def read_model(data: bytes) -> tuple[Contents, dict[str, Any] | None]:
 def _contents(stored: StoredModel) -> Contents:
     contents = Contents.without_members(ModelSettings.parse(stored.settings), stored.record_rules)
     contents.extra, contents.shard_extras = stored.extra, dict(stored.shard_extras)
-    vocabulary = contents.vocabulary
-    vocabulary.replace_features(dict(map(_feature, stored.features)))
-    require(all(len(feature.recent) % 4 == 0 for feature in stored.features), "a feature's sample is cut short")
-    vocabulary.records, vocabulary.reviewed_features = stored.records, stored.reviewed_features
-    vocabulary.unused = stored.unused
-    contents.classes.usage = {name: ClassUsage(spelling, last_seen) for name, spelling, last_seen in stored.classes}
+    read_names(stored, contents.vocabulary, contents.classes)
     require(contents.settings.task == "classification" or not stored.classes, "a regression model has classes")
     indices = [member.index for member in stored.members]
     require(indices == sorted(set(indices)) and indices[-1] < contents.settings.members, "its members are misnumbered")
@@ -65,26 +57,19 @@ def _contents(stored: StoredModel) -> Contents:
     return contents
 
 
-def _feature(stored: StoredFeature) -> tuple[Feature, Usage]:
-    usage = Usage(stored.values, stored.last_seen, stored.id_like, stored.many_valued, stored.relevant, stored.recent)
-    usage.names = dict(stored.names)
-    if stored.relevance is not None:
-        targets, closer, further = stored.relevance
-        usage.relevance = Relevance(_array(targets, "<f4", CELLS + 1), closer, further)
-    return Feature(stored.name, stored.categorical, stored.field), usage
-
-
 def _member(stored: StoredMember, contents: Contents) -> Member:
     trees = contents.settings.trees_of_member(stored.index)
     chain = _chain(stored.chain, trees, contents)
     count, fingerprint, last = stored.errors
-    errors = RecentErrors(count, fingerprint, _array(last, "<f4", min(count, REMEMBERED), 2))
+    errors = RecentErrors(count, fingerprint, array_of(last, "<f4", min(count, REMEMBERED), 2))
     require(np.isfinite(errors.last).all() and (errors.last[:, 1] >= 0).all(), "a recent error is out of range")
     member = Member(stored.index, chain, stored.records, errors, Timeline(**stored.timeline))
     if (learner := stored.learner) is not None:
         overall, by_class, tolerance = learner.watch
         watch = Watch(
-            _array(overall, WINDOW, 1), _array(by_class, WINDOW, contents.outputs), _array(tolerance, TOLERANCE, 1)
+            array_of(overall, WINDOW, 1),
+            array_of(by_class, WINDOW, contents.outputs),
+            array_of(tolerance, TOLERANCE, 1),
         )
         check_watch(watch)
         member.state = Learner(_sapling(chain, learner.growth, contents), watch)
@@ -100,8 +85,8 @@ def _chain(stored: StoredChain, trees: int, contents: Contents) -> Chain:
         _by_tree(stored.nodes, NODE, sizes),
         _by_tree(stored.values, "<f8", sizes, contents.outputs),
         sizes,
-        _array(stored.class_counts, "<f8", contents.outputs),
-        _array(stored.calibration, CALIBRATION, 1),
+        array_of(stored.class_counts, "<f8", contents.outputs),
+        array_of(stored.calibration, CALIBRATION, 1),
     )
     check_chain(chain, len(contents.vocabulary.features))
     return chain
@@ -117,20 +102,11 @@ def _sapling(chain: Chain, stored: StoredGrowth, contents: Contents) -> Sapling:
         _by_tree(stored.candidates, CANDIDATE, used, stored.features_per_leaf),
         _by_tree(stored.bins, "<f4", used, stored.features_per_leaf, BINS, lanes_for(contents.outputs)),
         used,
-        _array(stored.pace, PACE, 1),
+        array_of(stored.pace, PACE, 1),
     )
     check_growth(chain, growth, len(contents.vocabulary.features))
     return Sapling(chain, growth)
 
 
-def _view(data: bytes, dtype: DTypeLike, *shape: int) -> NDArray[Any]:
-    require(len(data) == math.prod(shape) * np.dtype(dtype).itemsize, "an array has the wrong size")
-    return np.frombuffer(data, dtype).reshape(shape)
-
-
-def _array(data: bytes, dtype: DTypeLike, *shape: int) -> NDArray[Any]:
-    return _view(data, dtype, *shape).copy()
-
-
 def _by_tree(parts: list[bytes], dtype: DTypeLike, sizes: NDArray[np.int64], *shape: int) -> NDArray[Any]:
-    return stacked([_view(part, dtype, size, *shape) for part, size in zip(parts, sizes.tolist(), strict=True)])
+    return stacked([view_of(part, dtype, size, *shape) for part, size in zip(parts, sizes.tolist(), strict=True)])

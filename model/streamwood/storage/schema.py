@@ -4,23 +4,8 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from streamwood.records.vocabulary import Unused
-
-Count = Annotated[int, Meta(ge=0, le=2**62)]
-
-
-class StoredFeature(Struct):
-    name: str
-    categorical: bool
-    field: str
-    values: Count
-    last_seen: Count
-    id_like: bool
-    many_valued: bool
-    relevant: bool
-    recent: bytes
-    names: list[tuple[float, str]]
-    relevance: tuple[bytes, Count, Count] | None
+from streamwood.storage.arrays import Count
+from streamwood.storage.names import StoredNames
 
 
 class StoredChain(Struct):
@@ -55,14 +40,9 @@ class StoredMember(Struct):
     errors: tuple[Count, Annotated[int, Meta(ge=0)], bytes]
 
 
-class StoredModel(Struct):
+class StoredModel(StoredNames, kw_only=True):
     record_rules: Annotated[int, Meta(ge=1)]
     settings: dict[str, Any]
-    records: Count
-    reviewed_features: Count
-    features: list[StoredFeature]
-    unused: dict[str, Unused]
-    classes: list[tuple[str, bool | int | float | str, Count]]
     members: Annotated[list[StoredMember], Meta(min_length=1)]
     extra: dict[str, Any]
     shard_extras: list[tuple[tuple[Count, ...], dict[str, Any]]]

@@ -1,7 +1,6 @@
 """A model becomes bytes, in the shape that `schema` gives. Equal models give equal bytes."""
 
 from dataclasses import asdict
-from itertools import starmap
 from typing import Any
 
 import msgspec
@@ -14,35 +13,23 @@ from streamwood.online.growth import NODE_ARRAYS, SLOT_ARRAYS
 from streamwood.online.learner import Learner
 from streamwood.online.member import Member
 from streamwood.online.sapling import Sapling
-from streamwood.records.features import Feature
-from streamwood.records.vocabulary import Usage
 from streamwood.storage.envelope import seal
 from streamwood.storage.formats import Body
+from streamwood.storage.names import write_names
 
 
 def write_model(contents: Contents, published: bool, origin: Body | None) -> bytes:
-    vocabulary = contents.vocabulary
     settings = msgspec.to_builtins(contents.settings, order="deterministic")
     body = {
         "record_rules": contents.record_rules,
         "settings": msgspec.to_builtins(msgspec.convert(settings, type(contents.settings))),  # 64 is stored as 64.0
-        "records": vocabulary.records,
-        "reviewed_features": vocabulary.reviewed_features,
-        "features": list(starmap(_feature, vocabulary.usage.items())),
-        "unused": vocabulary.unused,
-        "classes": [(name, usage.spelling, usage.last_seen) for name, usage in contents.classes.usage.items()],
+        **write_names(contents.vocabulary, contents.classes, published),
         "members": [_member(member, published) for member in contents.members],
         "extra": {} if published else contents.extra,
         "shard_extras": [] if published else sorted(contents.shard_extras.items()),
         "origin": origin,
     }
     return seal("model", body)
-
-
-def _feature(feature: Feature, usage: Usage) -> Body:
-    test = usage.relevance
-    relevance = None if test is None else (test.targets.tobytes(), test.closer, test.further)
-    return feature._asdict() | vars(usage) | {"names": list(usage.names.items()), "relevance": relevance}
 
 
 def _member(member: Member, published: bool) -> Body:
