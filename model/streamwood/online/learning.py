@@ -12,7 +12,7 @@ from streamwood.compiled import as_int, kernel, step, unsigned
 from streamwood.members.chain import LOGITS, MEAN, SUM, Chain
 from streamwood.members.voting import cast_vote
 from streamwood.online.adwin import STEADY
-from streamwood.online.arithmetic import mixed, poisson
+from streamwood.arithmetic import mixed, poisson
 from streamwood.online.growth import TRACKED, TREND, Growth
 from streamwood.online.leaves import tune_forgetting, update_leaf
 from streamwood.online.residuals import class_residuals, number_residual, relative_weight

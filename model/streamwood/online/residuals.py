@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from streamwood.compiled import step
 from streamwood.members.chain import LOGITS, SHARES, Chain
-from streamwood.online.arithmetic import softmax
+from streamwood.arithmetic import softmax
 from streamwood.online.leaves import tune_sharpness
 from streamwood.online.rules import Rules
 from streamwood.online.workspace import Scratch

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.compiled import as_int, step
+from streamwood.compiled import allocating_kernel, as_int, step
 
 _POISSON_LIMITS = tuple(
     round(2**53 * sum(1 / math.factorial(k) for k in range(count + 1)) / math.e) for count in range(7)
@@ -22,6 +22,15 @@ def mixed(key: int, counter: int) -> int:
     return as_int((bits ^ (bits >> np.uint64(31))) >> np.uint64(11))
 
 
+@allocating_kernel
+def uniforms(key: int, count: int) -> NDArray[np.float64]:
+    """Draws from 0 to 1. numpy's own may change from one of its releases to the next."""
+    draws = np.empty(count)
+    for index in range(count):
+        draws[index] = mixed(key, index) / 2**53
+    return draws
+
+
 @step
 def poisson(bits: int) -> int:
     """How often a bootstrap sample holds a record: Poisson with mean 1, cut off at 7."""
@@ -32,19 +41,25 @@ def poisson(bits: int) -> int:
 
 
 @step
+def exponential(exponent: np.float32) -> np.float32:
+    """To about four digits where it matters; the exponent is cut off at ±25."""
+    small = min(max(exponent, np.float32(-25)), np.float32(25)) * np.float32(1 / 64)
+    power = np.float32(0)
+    for coefficient in _TAYLOR:
+        power = power * small + coefficient
+    for _ in range(6):  # exp(x) is exp(x / 64) squared six times
+        power *= power
+    return power
+
+
+@step
 def softmax(logits: NDArray[np.float64], factor: float, outputs: int, probabilities: NDArray[np.float32]) -> None:
-    """The probabilities of `factor * logits`, to about four digits where they matter."""
+    """The probabilities of `factor * logits`."""
     largest = logits[0]
     for output in range(1, outputs):
         largest = max(largest, logits[output])
     for output in range(outputs):
-        small = np.float32(max(factor * (logits[output] - largest), -25.0) / 64)
-        power = np.float32(0)
-        for coefficient in _TAYLOR:
-            power = power * small + coefficient
-        for _ in range(6):  # exp(x) is exp(x / 64) squared six times
-            power *= power
-        probabilities[output] = power
+        probabilities[output] = exponential(np.float32(factor * (logits[output] - largest)))
     total = np.float32(0)
     for output in range(outputs):
         total += probabilities[output]

@@ -1,0 +1,147 @@
+"""A fit of boosted trees, which can be grown a few trees at a time. It depends on its rows and seed alone."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamwood.arithmetic import uniforms
+from streamwood.boosted.bins import MAX_BINS, bin_rows
+from streamwood.boosted.growing import TWIG, Recipe, Rows, Work, grow_tree
+from streamwood.boosted.histograms import NARROW, WIDE, Offered
+from streamwood.boosted.strays import within_reach
+from streamwood.members.chain import Chain, chain_of
+from streamwood.trees.layout import LEAF, NO_SLOT, NODE, Tree
+from streamwood.trees.statistics import summarised
+
+TREES, LEAVES = 110, 40
+_NUMBERS = Recipe(classifies=False, rate=0.14, damping=5.0, lightest=5.0)
+_TWO_CLASSES = Recipe(classifies=True, rate=0.12, damping=2.0, lightest=1.0)
+_MANY_CLASSES = Recipe(classifies=True, rate=0.25, damping=0.3, lightest=0.1)
+_OFFERED_SHARE, _MOST_OFFERED = 0.75, 32  # of the features, to each tree
+_RAREST_CLASS = 2  # rows
+_HEAVIEST = 2_000  # times the median weight
+_UNFITTED_CLASS = 3.0  # how far its logit lies below the others' mean
+
+
+class Labelled(NamedTuple):
+    matrix: NDArray[np.float64]  # [rows, features]
+    targets: NDArray[np.float64]  # [rows]; the number, or the class's index
+    weights: NDArray[np.float64]  # [rows]
+
+
+class Boosting:
+    def __init__(
+        self, given: Labelled, categorical: NDArray[np.bool_], classifies: bool, max_nodes: int, seed: int
+    ) -> None:
+        """`max_nodes` is for all the trees together."""
+        self._seed = seed
+        self.leaves = min(max((max_nodes // TREES + 1) // 2, 4), LEAVES)
+        self.wanted = min(TREES, (max_nodes - 1) // (2 * self.leaves - 1))
+        rows = _of_common_classes(given.targets) if classifies else within_reach(given.targets)
+        targets, weights = given.targets[rows], _relative(given.weights[rows])
+        self._range, self._scale = (targets.min(), targets.max()), 1.0
+        if classifies:
+            self._classes, targets = np.unique(targets.astype(np.intp), return_inverse=True)
+            # Rounded, since libraries' last digits differ.
+            logits = np.array([round(math.log(total + 0.5), 6) for total in np.bincount(targets, weights).tolist()])
+            self._base = logits - math.fsum(logits) / len(logits)
+            self._recipe = _TWO_CLASSES if len(logits) == 2 else _MANY_CLASSES
+            start = logits[1:] - logits[0] if len(logits) == 2 else self._base
+        else:
+            self._base = np.array([_total(weights * targets) / _total(weights)])
+            self._scale = math.sqrt(_total((targets - self._base) ** 2) / len(targets)) or 1.0
+            self._recipe, start, targets = _NUMBERS, np.zeros(1), (targets - self._base) / self._scale
+        self._binned = bin_rows(given.matrix, rows, categorical)
+        if not len(self._binned.columns) or self._range[0] == self._range[1]:
+            self.wanted = 0
+        scores = np.tile(start.astype(np.float32), (len(rows), 1))
+        self._rows = Rows(targets.astype(np.float32), weights.astype(np.float32), scores, np.empty_like(scores))
+        self._offered = min(math.ceil(_OFFERED_SHARE * len(self._binned.columns)), _MOST_OFFERED)
+        self._work = self._new_work()
+        self._trees: list[Tree] = []
+
+    def grow(self, share: float = 1.0) -> None:
+        """Until that share of the trees is grown."""
+        outputs, capacity = self._rows.scores.shape[1], 2 * self.leaves - 1
+        for number in range(len(self._trees), int(share * self.wanted)):
+            key = (self._seed + number) % 2**63
+            draws = uniforms(key, len(self._binned.columns) + 2 * outputs)
+            if outputs > 1:
+                self._work.lanes[:] = 1 + np.argsort(draws[:outputs], kind="stable") % (WIDE - 1)
+                self._work.signs[:] = np.where(draws[outputs : 2 * outputs] < 0.5, -1, 1)
+            tree = Tree(np.zeros(capacity, NODE), np.zeros((capacity, outputs), np.float32))
+            offered = self._offer(draws[2 * outputs :])
+            size = grow_tree(self._binned, offered, self._rows, self._recipe, key ^ 2**62, self._work, tree)
+            self._trees.append(Tree(tree.nodes[:size], tree.values[:size]))
+
+    def finished(self, outputs: int) -> Chain:
+        """All the trees, summarised. The first is a bare root: the answer that ignores the features."""
+        self.grow()
+        root = np.zeros(1, NODE)
+        root["feature"], root["slot"], root["weight"] = LEAF, NO_SLOT, len(self._rows.targets)
+        trees = [Tree(root, self._widened(self._base[np.newaxis], outputs, -_UNFITTED_CLASS))]
+        for nodes, values in self._trees:
+            if self._recipe is _TWO_CLASSES:
+                values = values * [-0.5, 0.5]
+            trees.append(summarised(Tree(nodes, self._widened(values.astype(np.float64) * self._scale, outputs, 0.0))))
+        chain = chain_of(trees)
+        if self._recipe.classifies:
+            chain.class_counts[self._classes] = np.bincount(self._rows.targets.astype(np.intp), self._rows.weights)
+        else:
+            chain.calibration["low"], chain.calibration["high"] = self._range
+        return chain
+
+    def _widened(self, values: NDArray[np.float64], outputs: int, unfitted: float) -> NDArray[np.float64]:
+        if not self._recipe.classifies:
+            return values
+        widened = np.full((len(values), outputs), unfitted)
+        widened[:, self._classes] = values
+        return widened
+
+    def _offer(self, draws: NDArray[np.float64]) -> Offered:
+        """Where features are so many that a tree sees few of them, those that have gained most are drawn most."""
+        gains = self._work.gains
+        if self._offered == _MOST_OFFERED and (total := _total(gains)):
+            draws = draws / (gains + total / len(gains))
+        features = np.sort(np.argsort(draws, kind="stable")[: self._offered])
+        starts = np.zeros(self._offered + 1, np.int64)
+        np.cumsum(self._binned.counts[features] + 1, out=starts[1:])
+        return Offered(features, starts)
+
+    def _new_work(self) -> Work:
+        rows, outputs = self._rows.scores.shape
+        lanes = NARROW if outputs == 1 else WIDE
+        entries = int((np.sort(self._binned.counts)[::-1][: self._offered] + 1).sum())
+        return Work(
+            entries=np.empty(rows * lanes, np.float32),
+            needs=np.empty(rows, np.float32),
+            rows=np.empty(rows, np.int32),
+            spare=np.empty(rows, np.int32),
+            histograms=np.empty((self.leaves, entries * lanes), np.float32),
+            twigs=np.zeros(2 * self.leaves - 1, TWIG),
+            sums=np.empty((2, WIDE), np.float32),
+            leaf_sums=np.empty((2, outputs), np.float32),
+            goes_right=np.empty(MAX_BINS + 1, np.uint8),
+            lanes=np.ones(outputs, np.int64),
+            signs=np.ones(outputs, np.float32),
+            gains=np.zeros(len(self._binned.columns)),
+        )
+
+
+def _of_common_classes(targets: NDArray[np.float64]) -> NDArray[np.intp]:
+    """A class that has come once may be junk, and would cost as much time as any other."""
+    classes = targets.astype(np.intp)
+    counts = np.bincount(classes)
+    return (counts[classes] >= min(_RAREST_CLASS, counts.max())).nonzero()[0]
+
+
+def _relative(weights: NDArray[np.float64]) -> NDArray[np.float64]:
+    capped = np.minimum(weights, _HEAVIEST * np.median(weights))
+    return capped * (len(capped) / _total(capped))  # type: ignore[no-any-return]
+
+
+def _total(numbers: NDArray[np.float64]) -> float:
+    """Summed in order, so that every machine gives the same bits."""
+    return float(np.cumsum(numbers)[-1])

@@ -1,0 +1,103 @@
+"""How much say the quick members, the slow ones and the refitted trees have, going by their track records."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamwood.members.intervals import WINDOW, Spread, spread_of
+from streamwood.members.track import CLAIMED, MARK, WEIGHT, Track
+from streamwood.members.weighing import weigh_classes, weigh_numbers
+
+LONGEST_TRACK = 2_304  # records
+_HALF_AGE = 1_000  # a record this old counts half, and one twice as old a third
+_PULL = 50.0  # records' worth of evidence for the even blend
+# Many classes are scored by their errors. Log loss would shun a voter that is mostly right, for a few sure mistakes.
+_FLOOR = 0.1
+_HEAVIEST = 2_000  # times the median weight
+_ENOUGH_FOR_INTERVALS = 32  # records
+
+
+class Blend(NamedTuple):
+    members: NDArray[np.float64]  # [voting members]; what each one's vote is multiplied by
+    refitted: float = 0.0
+    base: float = 0.0  # the weight of the answer that ignores the features
+    spread: Spread | None = None  # regression: of the blend's errors, once there are enough
+
+
+class Panel(NamedTuple):
+    """The voters' tracks."""
+
+    members: Sequence[Track]  # by index
+    slow: NDArray[np.bool_]  # [members]
+    refit: tuple[Track, Track] | tuple[()]  # the refitted trees' and the base's; they are in step with the first member
+
+
+def last_refresh(count: int, length: int, classifies: bool) -> int:
+    """A blend is worked out anew at set counts of judged records: often at first, then at every 128th or 256th."""
+    longest = min(max(length // 9, 1), 256 if classifies else 128)
+    return count - count % min(1 << max(count.bit_length() - 4, 0), 1 << longest.bit_length() - 1)
+
+
+class Judge:
+    """Gives the blend as of any count that the tracks still cover."""
+
+    def __init__(self, panel: Panel, length: int, classifies: bool, level: float) -> None:
+        self._classifies, self._level, self._window = classifies, level, length - length // 9
+        lead = panel.members[0]
+        # Shards that are far apart, or that learn from different records, cannot be compared. The first then decides.
+        heard = np.array([_in_step(track, lead) for track in panel.members])
+        tracks = [*(track for track, is_heard in zip(panel.members, heard, strict=True) if is_heard), *panel.refit]
+        self.count = min(track.count for track in tracks)
+        self._first = min(max(track.first for track in tracks), self.count)
+        apart = (heard & panel.slow).any() and (heard & ~panel.slow).any()
+        self._groups = [~panel.slow, panel.slow] if apart else [np.ones(len(heard), np.bool_)]
+
+        notes = lead.between(self._first, self.count)
+        errors = np.zeros((len(notes), len(self._groups) + len(panel.refit), notes.shape[1]), np.float32)
+        for place, group in enumerate(self._groups):
+            for index in (own := (group & heard).nonzero()[0]):
+                errors[:, place] += panel.members[index].between(self._first, self.count)
+            errors[:, place] /= len(own)
+        for place, track in enumerate(panel.refit, start=len(self._groups)):
+            errors[:, place] = track.between(self._first, self.count)
+        self._errors, self._weights = errors[:, :, :CLAIMED].copy(), notes[:, WEIGHT].astype(np.float64)
+        self._claimed = errors[:, : len(self._groups), CLAIMED].mean(axis=1, dtype=np.float64)
+        self._fading = 1 / (1 + np.arange(self._window)[::-1] / _HALF_AGE)
+        share = 0.5 if panel.refit else 1.0
+        self._prior = np.array([share * group.mean() for group in self._groups] + [0.5, 0.0][: len(panel.refit)])
+
+    def blend_at(self, count: int) -> Blend:
+        stop = max(count - self._first, 0)
+        window = slice(max(stop - self._window, 0), stop)
+        errors, weights, spread = self._errors[window], self._prior, None
+        if len(errors) and self._classifies:
+            floor = _FLOOR if errors.shape[2] > 2 else 0.0
+            weights = weigh_classes(errors, self._counts(window), self._prior, _PULL, floor)
+        elif len(errors):
+            weights = weigh_numbers(errors, self._counts(window), self._prior, _PULL)
+            if len(errors) >= _ENOUGH_FOR_INTERVALS:
+                misses = (errors[-WINDOW:, :, 0] * weights).sum(axis=1)
+                spread = spread_of(misses, self._claimed[window][-WINDOW:], self._level)
+        members = np.zeros(len(self._groups[0]))
+        for group, weight in zip(self._groups, weights.tolist(), strict=False):
+            members[group] = weight / np.count_nonzero(group)
+        refitted, base = [*weights[len(self._groups) :].tolist(), 0.0, 0.0][:2]
+        return Blend(members, refitted, base, spread)
+
+    def _counts(self, window: slice) -> NDArray[np.float64]:
+        weights = self._weights[window]
+        fading = self._fading[len(self._fading) - len(weights) :]
+        if weights.min() == weights.max():
+            return fading
+        weights = np.minimum(weights, _HEAVIEST * np.median(weights))
+        return fading * weights / (weights.mean() or 1.0)
+
+
+def _in_step(track: Track, lead: Track) -> bool:
+    """Whether they share half of the records that the lead remembers."""
+    start, stop = max(track.first, lead.first), min(track.count, lead.count)
+    if 2 * (stop - start) < len(lead.last):
+        return False
+    return np.array_equal(track.between(start, stop)[:, MARK], lead.between(start, stop)[:, MARK])

@@ -1,0 +1,57 @@
+"""A voter's track record: how wrong its votes on recent records were, as they were given before the labels came.
+
+Errors add up as votes do. So voters that were judged on the same records can work out how any blend of them would have
+done, whichever shards they come from.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+# The last columns of a track. Before them stands the error, or each class's logit less that of the true class.
+CLAIMED, WEIGHT, MARK = -3, -2, -1
+NOTES = 3
+_MARKS = 65_521  # a prime
+
+
+@dataclass
+class Track:
+    count: int  # records ever judged
+    last: NDArray[np.float32]  # [records, outputs + NOTES]; replaced, never changed in place
+
+    @classmethod
+    def empty(cls, outputs: int, count: int = 0) -> "Track":
+        return cls(count, np.empty((0, outputs + NOTES), np.float32))
+
+    def add(self, votes: NDArray[np.float64], notes: NDArray[np.float32], targets: NDArray[np.float64] | NDArray[np.intp]) -> None:
+        """`votes` may have the size of the error that they claim as one more column. Classes are given as integers."""
+        outputs = self.last.shape[1] - NOTES
+        truth = votes[np.arange(len(votes)), targets] if targets.dtype == np.intp else targets
+        added = np.zeros((len(votes), outputs + NOTES), np.float32)
+        added[:, : votes.shape[1]], added[:, WEIGHT:] = votes, notes
+        added[:, :outputs] = votes[:, :outputs] - truth[:, np.newaxis]
+        self.count, self.last = self.count + len(votes), np.concatenate([self.last, added])
+
+    def trim(self, length: int) -> None:
+        if len(self.last) > length:
+            self.last = self.last[len(self.last) - length :].copy()
+
+    def between(self, start: int, stop: int) -> NDArray[np.float32]:
+        """Both are counts of records judged."""
+        return self.last[start - self.first : stop - self.first]
+
+    @property
+    def first(self) -> int:
+        return self.count - len(self.last)
+
+    def with_classes(self, sources: NDArray[np.intp]) -> "Track":
+        """A class that was not known counts as having been the least likely."""
+        unlikeliest = self.last[:, :CLAIMED].min(axis=1, keepdims=True, initial=0.0)
+        logits = np.hstack([self.last[:, :CLAIMED], unlikeliest])[:, sources]
+        return Track(self.count, np.hstack([logits, self.last[:, CLAIMED:]]))
+
+
+def notes_on(targets: NDArray[np.float64], weights: NDArray[np.float64]) -> NDArray[np.float32]:
+    """The columns from WEIGHT on. The mark tells whether two voters were judged on the same records."""
+    return np.column_stack([weights, np.ascontiguousarray(targets).view(np.uint64) % _MARKS]).astype(np.float32)

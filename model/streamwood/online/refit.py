@@ -1,0 +1,179 @@
+"""Boosted trees that are fitted again and again to a sample of past records. A forest's first member carries them.
+
+Fits start and end at record counts that follow from the records alone. A large one is grown a few trees at a time on
+the way, so that learning never pauses for long. Unfinished trees are not stored: growing them again gives the same.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamwood.boosted.asking import boosted_votes
+from streamwood.boosted.boosting import Boosting, Labelled
+from streamwood.members.chain import LOGITS, Chain, chain_of, trees_of, with_classes, with_columns
+from streamwood.members.track import Track, notes_on
+from streamwood.online.lateness import period_at
+from streamwood.online.sample import MAX_ROWS, Sample, rows_within
+from streamwood.trees.collapse import collapse
+from streamwood.trees.layout import NODE
+
+FIRST_FIT = 200  # records
+_GROWTH = 0.2  # of the records at a fit, which come before the next
+_SHORTEST_WAIT, _LONGEST_WAIT = 100, 2 * MAX_ROWS
+_FITTED_AT_ONCE = 8_192  # rows
+_THINNED_TO = 7 / 8
+
+
+class RefitTerms(NamedTuple):
+    link: int
+    outputs: int
+    seed: int
+    delay: int
+    sample_bytes: int
+    tree_bytes: int  # of one fit
+
+    @property
+    def max_nodes(self) -> int:
+        return self.tree_bytes // (NODE.itemsize + 8 * self.outputs)
+
+
+@dataclass
+class Schedule:
+    """In records learned."""
+
+    since: int  # when the sample began
+    start: int  # of the next fit, or of the one under way
+    end: int = 0  # of the one under way
+    rows: int = 0  # that it is fitted to: the oldest in the sample
+    replaced: int = 0  # when the trees last were
+
+
+@dataclass
+class Refit:
+    schedule: Schedule
+    sample: Sample = field(default_factory=Sample.empty)
+    chain: Chain | None = None  # summarised. Its first tree is the base: a bare root
+    earlier: Chain | None = None  # what stood here when the members were last copied, if it was another
+    tracks: tuple[Track, Track] | tuple[()] = ()  # the chain's, and the base's
+    boosting: Boosting | None = None  # the fit under way, if it has been begun
+
+    @classmethod
+    def beginning(cls, records: int) -> "Refit":
+        return cls(Schedule(records, records + FIRST_FIT))
+
+    @property
+    def size_bytes(self) -> int:
+        chains = [chain for chain in (self.chain, self.earlier) if chain is not None]
+        trees = sum(int(chain.sizes.sum()) * (NODE.itemsize + 8 * chain.values.shape[2]) for chain in chains)
+        return trees + self.sample.rows.nbytes + sum(track.last.nbytes for track in self.tracks)
+
+    @property
+    def next_event(self) -> int:
+        """No stretch of records may pass this count."""
+        return self.schedule.end or self.schedule.start
+
+    def own_copy(self) -> "Refit":
+        tracks = (replace(self.tracks[0]), replace(self.tracks[1])) if self.tracks else ()
+        sample = Sample(self.sample.rows.copy(), self.sample.size)
+        return Refit(replace(self.schedule), sample, self.chain, self.earlier, tracks)
+
+    def judge(
+        self, given: Labelled, judged: NDArray[np.intp], votes: NDArray[np.float64] | None, records: int, terms: RefitTerms
+    ) -> None:
+        """Add the judged rows to the tracks. `votes` are the chain's on all the rows, if they are at hand."""
+        outdated = period_at(self.schedule.replaced - 1, terms.delay).stop if self.earlier is not None else 0
+        for chain, rows in ((self.earlier, judged[judged < outdated - records]), (self.chain, judged[judged >= outdated - records])):
+            if chain is not None and self.tracks and len(rows):
+                at_hand = votes is not None and chain is self.chain
+                own = votes[rows] if votes is not None and at_hand else boosted_votes(chain, terms.link, given.matrix[rows])
+                notes, targets = notes_on(given.targets[rows], given.weights[rows]), given.targets[rows]
+                truth = targets.astype(np.intp) if terms.link == LOGITS else targets
+                self.tracks[0].add(own, notes, truth)
+                self.tracks[1].add(np.broadcast_to(chain.values[0, 0], own.shape), notes, truth)
+        if records + len(given.targets) >= outdated:
+            self.earlier = None
+
+    def remember(self, given: Labelled, records: int, terms: RefitTerms) -> None:
+        """Add rows to the sample, having learned `records` before them."""
+        sample, start = self.sample, 0
+        while start < len(given.targets):
+            if not (fitting := sample.fitting(given.matrix[start:])):
+                sample.widen(given.matrix[start])
+                self.fit_in(records + start, terms)
+                continue
+            if not (room := rows_within(terms.sample_bytes, sample.width, terms.outputs)):
+                return
+            if sample.size == room:
+                self._thin(int(_THINNED_TO * room), records + start, terms)
+            stop = start + min(fitting, room - sample.size)
+            sample.add(Labelled(*(array[start:stop] for array in given)), room)
+            start = stop
+
+    def advance(self, records: int, judged: int, categorical: NDArray[np.bool_], terms: RefitTerms) -> None:
+        """Do the fitting that is due, now that `records` are learned and `judged` of them judged."""
+        schedule = self.schedule
+        if records == schedule.start and not schedule.end:
+            room = rows_within(terms.sample_bytes, self.sample.width, terms.outputs)
+            span = min(self._wait(records, terms) * self.sample.size // (2 * MAX_ROWS), room // 8)
+            span *= self.sample.size > _FITTED_AT_ONCE
+            self._thin(room - span, records, terms)
+            schedule.end, schedule.rows = records + span, self.sample.size
+        if not schedule.end:
+            return
+        if self.boosting is None and schedule.rows:
+            given = self.sample.oldest(schedule.rows, terms.link == LOGITS)
+            seed = terms.seed * 1_000_003 + 1_009 * schedule.start
+            self.boosting = Boosting(given, categorical, terms.link == LOGITS, terms.max_nodes, seed)
+        if records == schedule.end:
+            chain = self.chain if self.boosting is None else self.boosting.finished(terms.outputs)
+            self.adopt(chain, schedule.start, records, judged, terms)
+        elif self.boosting is not None:
+            self.boosting.grow((records - schedule.start) / (schedule.end - schedule.start))
+
+    def adopt(self, chain: Chain | None, begun: int, records: int, judged: int, terms: RefitTerms) -> None:
+        """Answer with trees whose fit was `begun` at that count, and plan the next."""
+        if terms.delay and self.earlier is None and period_at(records, terms.delay).start < records:
+            self.earlier = self.chain
+        if chain is not None and not self.tracks:
+            self.tracks = Track.empty(terms.outputs, judged), Track.empty(terms.outputs, judged)
+        start = max(begun + self._wait(begun, terms), records + 1)
+        self.chain, self.boosting, self.schedule = chain, None, Schedule(self.schedule.since, start, replaced=records)
+
+    def fit_in(self, records: int, terms: RefitTerms) -> None:
+        """More classes or columns leave room for fewer rows and trees."""
+        room = rows_within(terms.sample_bytes, self.sample.width, terms.outputs)
+        if self.sample.size > room:
+            self._thin(int(_THINNED_TO * room), records, terms)
+        if self.chain is not None and self.chain.sizes.sum() > terms.max_nodes:
+            kept = max(int(np.searchsorted(self.chain.sizes.cumsum(), terms.max_nodes, side="right")), 1)
+            self.chain = chain_of(trees_of(self.chain)[:kept], like=self.chain)
+
+    def set_classes(self, sources: NDArray[np.intp], before: int, link: int) -> None:
+        if not np.array_equal(sources[:before], np.arange(before)):
+            known = np.isin(self.sample.rows[: self.schedule.rows, 0], sources)
+            self.sample, self.schedule.rows = self.sample.with_classes(sources, before), int(known.sum())
+        if self.chain is not None and self.tracks:
+            self.chain = with_classes(self.chain, sources, link)
+            self.tracks = self.tracks[0].with_classes(sources), self.tracks[1].with_classes(sources)
+        self.earlier = self.boosting = None
+
+    def set_columns(self, columns: NDArray[np.intp]) -> None:
+        """Splits on features that have gone (-1) are collapsed."""
+        self.sample, self.earlier, self.boosting = self.sample.with_columns(columns), None, None
+        if self.chain is not None:
+            gone = (columns < 0).nonzero()
+            trees = [collapse(tree, np.isin(tree.nodes["feature"], gone)) for tree in trees_of(self.chain)]
+            self.chain = with_columns(chain_of(trees, like=self.chain), columns)
+
+    def _thin(self, most: int, records: int, terms: RefitTerms) -> None:
+        if self.sample.size > most:
+            self.sample.thin(most, terms.link == LOGITS, (terms.seed + records) % 2**63)
+            # A fit under way has left room for what comes meanwhile, unless the rows have grown wider.
+            self.boosting, self.schedule.rows = None, min(self.schedule.rows, self.sample.size)
+
+    def _wait(self, records: int, terms: RefitTerms) -> int:
+        """With more classes, each has fewer records, so new ones teach more."""
+        wait = int(_GROWTH * (records - self.schedule.since) / (min(terms.outputs, 5) if terms.outputs > 2 else 1))
+        return min(max(wait, _SHORTEST_WAIT), _LONGEST_WAIT)
