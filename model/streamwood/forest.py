@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamwood.ensemble import Ensemble
-from streamwood.ensemble.describe import Node, describe_nodes, tree_at
+from streamwood.ensemble.describe import Node, describe_nodes
 from streamwood.ensemble.table import Table
 from streamwood.errors import RecordError, SettingsError, StreamwoodError
 from streamwood.exact.fitting import FitReport, exact_settings, fit_exact
@@ -22,8 +22,8 @@ from streamwood.river_hooks import RiverHooks
 from streamwood.settings import ModelSettings, Task
 from streamwood.storage.envelope import format_of
 from streamwood.storage.migrations import migrated_settings
-from streamwood.trees.layout import Tree
-from streamwood.trees.pruning import PruningStep, WeakestLinks, choose_alpha, prune, squared_error
+from streamwood.trees.pruning import PruningStep, WeakestLinks, choose_alpha, prune, squared_errors
+from streamwood.trees.sparse import AnyTree
 
 
 class Forest(RiverHooks):
@@ -83,12 +83,13 @@ class Forest(RiverHooks):
 
     def predict(self, data: Data) -> NDArray[Any]:
         """Each row's likeliest class, or its number."""
-        predictions = self._predictions(data)
-        if not predictions.classes:
-            return predictions.values[:, 0]
-        labels = [self._ensemble.label(name) for name in predictions.classes]
+        if self._settings.task == "regression":
+            return self._predictions(data).values[:, 0]
+        self._require_ready()
+        labels = [self._ensemble.label(name) for name in self._ensemble.classes]
         kind = None if len(set(map(type, labels))) == 1 else object  # numpy would turn mixed labels into text
-        likeliest: NDArray[np.intp] = predictions.values.argmax(axis=1)
+        parts = [part.values.argmax(axis=1) for part in self._ensemble.predict_in_parts(inputs.requests(data))]
+        likeliest: NDArray[np.intp] = np.concatenate([np.empty(0, np.intp), *parts])
         return np.array(labels, kind)[likeliest]
 
     def predict_proba(self, data: Data) -> NDArray[np.float64]:
@@ -129,7 +130,7 @@ class Forest(RiverHooks):
 
     def pruning_path(self, index: int = 0) -> list[PruningStep]:
         """One tree's (alpha, impurity, leaves) at each step of cost-complexity pruning."""
-        return WeakestLinks(tree_at(self._ensemble, index)).path()
+        return WeakestLinks(self._ensemble.held_tree(index)).path()
 
     def prune(self, ccp_alpha: float | Literal["auto"], data: Data | None = None, y: Targets | None = None) -> float:
         """Prune every tree, and return the alpha. "auto" takes the one that does best on `data`, which must be new."""
@@ -137,18 +138,17 @@ class Forest(RiverHooks):
         if (alpha == "auto") != (data is not None):
             raise SettingsError('Give prune either a number, or "auto" and rows that the forest has not learned.')
         self._require_ready()
-        trees = self._ensemble.trees
+        trees = self._ensemble.held_trees
         if alpha == "auto":
             assert data is not None
             held_out = inputs.labelled(data, y, self._settings)
 
-            def loss(pruned: list[Tree]) -> float:
+            def loss(pruned: list[AnyTree]) -> float:
                 outcomes = self._ensemble.with_trees(pruned).score(held_out)
                 if not len(outcomes.rows):
                     raise StreamwoodError(f"No row has a usable {self._settings.target!r} to choose an alpha by.")
                 predictions = outcomes.predictions
-                weights = np.ones(len(outcomes.rows))
-                return squared_error(predictions.values, outcomes.truth, weights, bool(predictions.classes))
+                return float(squared_errors(predictions.values, outcomes.truth, bool(predictions.classes)).sum())
 
             alpha = choose_alpha(trees, loss)
         self._adopt(self._ensemble.with_trees([prune(tree, alpha) for tree in trees]), self._threads)

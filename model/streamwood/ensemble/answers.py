@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 
 from streamwood.ensemble.predicting import matrices, predict_matrix, predict_rows
 from streamwood.errors import RecordError
-from streamwood.members.chain import Chain
-from streamwood.members.explaining import contributions
+from streamwood.members.explaining import Explainable, contributions
 from streamwood.online.contents import Contents
 from streamwood.records.batch import Batch
 from streamwood.results import Predictions
@@ -50,8 +49,10 @@ def answer_batch(contents: Contents, batch: Batch) -> list[Answer]:
     return answers
 
 
-def explanations(contents: Contents, chains: Sequence[Chain], batch: Batch, rows: NDArray[np.intp]) -> list[Answer]:
-    """Each row's baseline, and contributions by field, largest first. `chains` are the voters', summarised."""
+def explanations(
+    contents: Contents, chains: Sequence[Explainable], batch: Batch, rows: NDArray[np.intp]
+) -> list[Answer]:
+    """Each row's baseline, and contributions by field, largest first. `chains` are the voters'."""
     fields = [feature.field for feature in contents.vocabulary.features]
     explained = []
     for matrix in matrices(contents, batch, rows, (len(fields) + 48) * contents.outputs):

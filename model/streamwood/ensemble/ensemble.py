@@ -12,10 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamwood.ensemble.answers import Answer, answer_batch, by_field, explanations
-from streamwood.ensemble.predicting import predict_rows, score_batch
+from streamwood.ensemble.predicting import predict_parts, score_batch
 from streamwood.ensemble.table import Table
 from streamwood.ensemble.teaching import teach
-from streamwood.members.chain import LOGITS, Chain, chain_of, trees_of
+from streamwood.ensemble.trees import DenseTrees
+from streamwood.errors import StreamwoodError
+from streamwood.members.chain import LOGITS, chain_holding, trees_held
+from streamwood.members.explaining import Explainable, explainable
 from streamwood.members.intervals import WINDOW, RecentErrors
 from streamwood.members.voting import combine
 from streamwood.online.contents import Contents, merge, split
@@ -32,6 +35,7 @@ from streamwood.storage.reading import read_model
 from streamwood.storage.writing import write_model
 from streamwood.trees.collapse import collapse, weakest_links
 from streamwood.trees.layout import LEAF, Tree
+from streamwood.trees.sparse import AnyTree
 from streamwood.trees.statistics import split_gains
 
 
@@ -48,7 +52,7 @@ class Ensemble:
         self.threads = 1  # for learning; the model is the same whatever the number
         # Where in its stream an exported model stood. Learning outdates it, so it is stored only when asked for.
         self.origin: dict[str, Any] | None = None
-        self._summarised: list[Chain] | None = None
+        self._explainable: list[Explainable] | None = None
 
     @classmethod
     def _of(cls, contents: Contents) -> Self:
@@ -60,18 +64,20 @@ class Ensemble:
 
     def learn(self, records: Records) -> Lesson:
         """Score, then learn, each record in turn. One that cannot be used changes nothing, and raises nothing."""
-        self._summarised = None
+        self._explainable = None
         self.contents.shard_extras.clear()
         return teach(self.contents, self.decoder.batches(records), self.threads)
 
     def predict(self, records: Records) -> Predictions:
         """Raises the error of the first record that cannot be used."""
-        parts = []
+        return joined_predictions(list(self.predict_in_parts(records)), self.classes, self.settings.task)
+
+    def predict_in_parts(self, records: Records) -> Iterator[Predictions]:
+        """`predict`, a bounded number of rows at a time."""
         for batch in self.decoder.batches(records, labelled=False):
             if batch.rejected:
                 raise batch.rejected[min(batch.rejected)]
-            parts.append(predict_rows(self.contents, batch, np.arange(batch.size)))
-        return joined_predictions(parts, self.classes, self.settings.task)
+            yield from predict_parts(self.contents, batch, np.arange(batch.size))
 
     def score(self, records: Records) -> Outcomes:
         """Predict the usable labelled records without learning them."""
@@ -86,7 +92,7 @@ class Ensemble:
             if explain is not False:
                 asked = range(offset, len(answers))
                 rows = [row for row in asked if (explain is True or explain[row]) and answers[row]["status"] == "ok"]
-                chains = self._summarised_chains() if rows else []
+                chains = self._explainable_chains() if rows else []
                 found = explanations(self.contents, chains, batch, np.array(rows, np.intp) - offset)
                 for row, explanation in zip(rows, found, strict=True):
                     answers[row]["explanation"] = explanation
@@ -147,9 +153,31 @@ class Ensemble:
         return self.contents.budget.total * len(self.contents.members) // self.settings.members
 
     @property
-    def trees(self) -> list[Tree]:
-        """Member by member. Read them only: they may be the model's own arrays."""
-        return [tree for member in self.contents.members for tree in trees_of(member.summarised_chain())]
+    def held_trees(self) -> list[AnyTree]:
+        """Member by member, sparse or dense as each is held. Read them only: they may be the model's own arrays."""
+        return [tree for member in self.contents.members for tree in trees_held(member.summarised_chain())]
+
+    def held_tree(self, index: int) -> AnyTree:
+        trees = self.held_trees
+        if not 0 <= index < len(trees):
+            raise StreamwoodError(f"There is no tree {index}. Give a number from 0 to {len(trees) - 1}.")
+        return trees[index]
+
+    @property
+    def trees(self) -> Sequence[Tree]:
+        """`held_trees`, all dense."""
+        return DenseTrees(self.held_trees)
+
+    @property
+    def leaves(self) -> int:
+        return sum((size + 1) // 2 for member in self.contents.members for size in member.chain.sizes.tolist())
+
+    @property
+    def leaves_within_limit(self) -> int:
+        """How many would be left by the pruning that makes room for learning."""
+        pairs = zip(self.contents.members, self.contents.terms(), strict=True)
+        kept = (terms.room.nodes_kept(size) for member, terms in pairs for size in member.chain.sizes.tolist())
+        return sum((size + 1) // 2 for size in kept)
 
     def label(self, class_name: str) -> Label:
         """A class as answers spell it."""
@@ -162,17 +190,18 @@ class Ensemble:
     def importances(self) -> dict[str, float]:
         """Each field's share of the variation that the splits account for, on recent traffic."""
         gains = np.zeros(len(self.vocabulary.features))
-        for tree in self.trees:
+        for tree in self.held_trees:
             splits = tree.nodes["feature"] != LEAF
             gains += np.bincount(tree.nodes["feature"][splits], split_gains(tree)[splits], len(gains))
         fields = [feature.field for feature in self.vocabulary.features]
         shares = by_field(fields, gains / (gains.sum() or 1.0))
         return shares | {name: 0.0 for name in sorted(fields) if name not in shares}
 
-    def _summarised_chains(self) -> list[Chain]:
-        if self._summarised is None:
-            self._summarised = [member.summarised_chain() for member in self.contents.members if member.records]
-        return self._summarised
+    def _explainable_chains(self) -> list[Explainable]:
+        if self._explainable is None:
+            voters = [member for member in self.contents.members if member.records]
+            self._explainable = [explainable(member.summarised_chain()) for member in voters]
+        return self._explainable
 
     # Making one from another
 
@@ -183,16 +212,16 @@ class Ensemble:
     def split(self, shards: int) -> list[Self]:
         return [self._of(part) for part in split(self.contents, shards)]
 
-    def with_trees(self, trees: list[Tree]) -> Self:
+    def with_trees(self, trees: Sequence[AnyTree]) -> Self:
         """A copy with other trees, such as pruned ones, in the places of `self.trees`."""
         contents, remaining = deepcopy(replace(self.contents, members=[])), iter(trees)
         for member in self.contents.members:
-            chain = chain_of([next(remaining) for _ in member.chain.sizes], like=member.chain)
+            chain = chain_holding([next(remaining) for _ in member.chain.sizes], like=member.chain)
             contents.members.append(deepcopy(replace(member, state=chain)))
         return self._of(contents)
 
     @classmethod
-    def of_trees(cls, table: Table, trees: list[Tree], residuals: NDArray[np.float64] | None = None) -> Self:
+    def of_trees(cls, table: Table, trees: Sequence[AnyTree], residuals: NDArray[np.float64] | None = None) -> Self:
         """A bagged forest of trees fitted on a table. `residuals`, from rows held out, calibrate its intervals."""
         contents = deepcopy(table.contents)
         assert contents.settings.ensemble == "bagging" and contents.settings.trees == len(trees)
@@ -202,7 +231,7 @@ class Ensemble:
             sample = np.random.default_rng(0).permutation(sample)  # later errors push them out in no order of size
             errors.add(sample, np.column_stack([np.zeros(WINDOW), np.ones(WINDOW)]))
         for index, tree in enumerate(trees):
-            chain = chain_of([tree])
+            chain = chain_holding([tree])
             if contents.settings.task == "regression":
                 chain.calibration["low"], chain.calibration["high"] = table.targets.min(), table.targets.max()
             else:

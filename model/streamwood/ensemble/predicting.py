@@ -15,8 +15,13 @@ from streamwood.results import Outcomes, Predictions, joined_predictions
 
 
 def predict_rows(contents: Contents, batch: Batch, rows: NDArray[np.intp]) -> Predictions:
-    parts = [predict_matrix(contents, matrix) for matrix in matrices(contents, batch, rows, contents.outputs)]
-    return joined_predictions(parts, contents.classes.names, contents.settings.task)
+    return joined_predictions(
+        list(predict_parts(contents, batch, rows)), contents.classes.names, contents.settings.task
+    )
+
+
+def predict_parts(contents: Contents, batch: Batch, rows: NDArray[np.intp]) -> Iterator[Predictions]:
+    return (predict_matrix(contents, matrix) for matrix in matrices(contents, batch, rows, contents.outputs))
 
 
 def matrices(

@@ -1,5 +1,6 @@
 """A random forest (Breiman, 2001), and the predictions for rows that its trees did not see."""
 
+import math
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from typing import NamedTuple
@@ -12,15 +13,25 @@ from streamwood.exact.cart import Sample, grow_tree
 from streamwood.exact.options import FitOptions
 from streamwood.exact.ranks import Columns
 from streamwood.exact.splits import Rules
-from streamwood.trees.layout import Tree
-from streamwood.trees.walk import tree_values
+from streamwood.trees.pruning import squared_errors
+from streamwood.trees.sparse import AnyTree
+from streamwood.trees.walk import add_values
 
 FOLDS = 5
+_SUMS_AT_ONCE = 1 << 18  # for each thread: a sum for every row and class can dwarf the trees
 
 
 class Grown(NamedTuple):
-    tree: Tree
+    tree: AnyTree
     unseen: NDArray[np.bool_]  # [rows]; those that it did not learn from
+
+
+class HeldOut(NamedTuple):
+    """How rows were answered by the trees that had not seen them."""
+
+    rows: NDArray[np.intp]  # those that some tree did not see
+    predictions: NDArray[np.float64]  # the number, or the likeliest class's index
+    squared_errors: NDArray[np.float64]
 
 
 class Grower:
@@ -55,18 +66,22 @@ class Grower:
 
 
 def held_out_predictions(
-    grown: Sequence[Grown], matrix: NDArray[np.float64], pool: Executor, threads: int
-) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
-    """Which rows some tree did not see, and for those the average answer of such trees."""
-    sums, votes = np.zeros((len(matrix), grown[0].tree.values.shape[1])), np.zeros(len(matrix))
+    grown: Sequence[Grown], matrix: NDArray[np.float64], whole: Sample, classifies: bool, pool: Executor, threads: int
+) -> HeldOut:
+    size = min(_SUMS_AT_ONCE // whole.outputs, math.ceil(len(matrix) / threads))
 
-    def add_up(share: NDArray[np.intp]) -> None:
+    def answer(start: int) -> HeldOut:
+        part = slice(start, start + size)
+        own = np.ascontiguousarray(matrix[part])
+        sums, votes = np.zeros((len(own), whole.outputs)), np.zeros(len(own))
         for tree, unseen in grown:
-            rows = share[unseen[share]]
-            sums[rows] += tree_values(tree, matrix[rows])
-            votes[rows] += 1
+            add_values(tree, own, np.flatnonzero(unseen[part]), sums)
+            votes += unseen[part]
+        rows = np.flatnonzero(votes)
+        values = sums[rows] / votes[rows, np.newaxis]
+        predictions = values.argmax(axis=1).astype(np.float64) if classifies else values[:, 0]
+        return HeldOut(start + rows, predictions, squared_errors(values, whole.targets[start + rows], classifies))
 
     # Threads share out rows, not trees, so each row's answers are added in the same order however many there are.
-    list(pool.map(add_up, np.array_split(np.arange(len(matrix)), threads)))
-    covered = votes > 0
-    return covered, sums[covered] / votes[covered, np.newaxis]
+    parts = pool.map(answer, range(0, len(matrix), size))
+    return HeldOut(*map(np.concatenate, zip(*parts, strict=True)))

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamwood.compiled import allocating_kernel, cache_directory, step
-from streamwood.exact.criteria import FIRST_CLASS, add_row, clear, count_sums, is_regression, uncut_cost
+from streamwood.exact.criteria import STD, VARIANCE, add_row, clear, count_sums, is_regression, uncut_cost
 from streamwood.exact.ranks import MAX_DIGIT_BITS, Columns
 from streamwood.exact.splits import TIE, Rules, Split, Workspace, best_split, partition, threshold_of
 from streamwood.trees.layout import LEAF, MISSING_BOTH, NO_SLOT, NODE, Tree
+from streamwood.trees.sparse import AnyTree, SparseTree, compacted
 
 MAX_BIN_SUMS = 1 << 16  # beyond this the bins would leave the cache, and sorting is faster
 
@@ -31,11 +32,12 @@ class Pending(NamedTuple):
     end: NDArray[np.int64]  # [nodes]
 
 
-def grow_tree(columns: Columns, sample: Sample, rules: Rules, random: np.random.Generator) -> Tree:
+def grow_tree(columns: Columns, sample: Sample, rules: Rules, random: np.random.Generator) -> AnyTree:
+    """A tree of classes is sparse."""
     rows = np.flatnonzero(sample.weights > 0)
     most_leaves = max(min(len(rows) // rules.min_samples_leaf, rules.max_leaf_nodes), 1)
     capacity = 2 * most_leaves - 1
-    tree = Tree(np.empty(capacity, NODE), np.empty((capacity, sample.outputs)))  # pages never written cost nothing
+    tree = Tree(np.empty(capacity, NODE), np.empty((capacity, 1)))  # pages never written cost nothing
     sums = count_sums(rules.criterion, sample.outputs)
     work = Workspace(
         targets=np.empty(len(rows)),
@@ -53,7 +55,12 @@ def grow_tree(columns: Columns, sample: Sample, rules: Rules, random: np.random.
     size = _grow(columns, sample, rows, rules, work, random, tree, pending)
     for array in tree:
         array.resize((size, *array.shape[1:]), refcheck=False)
-    return tree
+    if rules.criterion in (VARIANCE, STD):
+        return tree
+    # Growing has left the rows in the order of their leaves, so each is an entry already.
+    spans = np.column_stack([pending.start[:size], pending.end[:size]]).astype(np.int32)
+    classes = sample.targets[rows].astype(np.int16)
+    return compacted(SparseTree(tree.nodes, spans, classes, sample.weights[rows], sample.outputs))
 
 
 def is_compiled() -> bool:
@@ -122,8 +129,7 @@ def _summarise(sample: Sample, rows: NDArray[np.int64], criterion: int, work: Wo
     leaf["feature"], leaf["slot"], leaf["missing"] = LEAF, NO_SLOT, MISSING_BOTH
     leaf["threshold"], leaf["categorical"], leaf["left"], leaf["weight"] = 0.0, 0, 0, weight
     leaf["impurity"] = uncut_cost(work.total, criterion) / weight if mixed else 0.0
-    for output in range(sample.outputs):
-        tree.values[node, output] = centre if is_regression(criterion) else work.total[FIRST_CLASS + output] / weight
+    tree.values[node, 0] = centre
     return mixed
 
 

@@ -8,12 +8,11 @@ from typing import Literal
 import msgspec
 import numba
 import numpy as np
-from numpy.typing import NDArray
 
 from streamwood.ensemble import Ensemble
 from streamwood.ensemble.table import Table
 from streamwood.errors import SettingsError, StreamwoodError
-from streamwood.exact.bagging import FOLDS, Grower, Grown, held_out_predictions
+from streamwood.exact.bagging import FOLDS, Grower, Grown, HeldOut, held_out_predictions
 from streamwood.exact.cart import Sample
 from streamwood.exact.criteria import CRITERIA
 from streamwood.exact.options import LARGEST_COUNT, FitOptions
@@ -21,8 +20,8 @@ from streamwood.exact.ranks import rank_columns
 from streamwood.exact.splits import Rules
 from streamwood.online.rules import MAX_DEPTH
 from streamwood.settings import ModelSettings
-from streamwood.trees.layout import Tree
-from streamwood.trees.pruning import choose_alpha, prune, squared_error
+from streamwood.trees.pruning import choose_alpha, prune
+from streamwood.trees.sparse import AnyTree
 
 CRITERIA_BY_TASK = {"classification": ("gini", "entropy"), "regression": ("variance", "std")}  # the default first
 MAX_FEATURES_BY_TASK: dict[str, Literal["sqrt"] | float] = {"classification": "sqrt", "regression": 0.5}
@@ -82,28 +81,28 @@ def fit_exact(
         grown = [job.result() for job in jobs]
         judged = slice(-folded, None)  # all of them, if none is folded
 
-        def held_out(trees: list[Tree]) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
+        def held_out(trees: list[AnyTree]) -> HeldOut:
             pairs = [Grown(tree, each.unseen) for tree, each in zip(trees, grown[judged], strict=True)]
-            return held_out_predictions(pairs, table.matrix, pool, threads)
+            return held_out_predictions(pairs, table.matrix, whole, classifies, pool, threads)
 
-        def loss(trees: list[Tree]) -> float:
-            rows, values = held_out(trees)
-            return squared_error(values, whole.targets[rows], whole.weights[rows], classifies)
+        def loss(trees: list[AnyTree]) -> float:
+            rows, _, errors = held_out(trees)
+            return float(whole.weights[rows] @ errors)
 
         alpha = options.ccp_alpha
         if alpha == "auto":
             alpha = choose_alpha([each.tree for each in grown[judged]], loss)
         trees = list(pool.map(prune, (each.tree for each in grown), [alpha] * len(grown)))
-        rows, values = held_out(trees[judged])
+        rows, predictions, _ = held_out(trees[judged])
     finally:
         pool.shutdown(cancel_futures=True)  # so that Ctrl-C does not wait for the whole forest
 
-    truth, scored = whole.targets[rows], bool(rows.any())
-    residuals = truth - values[:, 0] if scored and not classifies else None
+    truth, scored = whole.targets[rows], len(rows) > 0
+    residuals = truth - predictions if scored and not classifies else None
     report = FitReport(
         rows=len(whole.targets),
         validation="out_of_bag" if grower.leaves_rows_out else "cross_validation",
-        accuracy=float(np.mean(values.argmax(axis=1) == truth)) if scored and classifies else None,
+        accuracy=float(np.mean(predictions == truth)) if scored and classifies else None,
         rmse=None if residuals is None else float(np.sqrt(np.mean(residuals**2))),
         ccp_alpha=alpha,
     )

@@ -1,6 +1,7 @@
 """A member's trees, stacked in arrays with room to grow. Their values add up to the member's vote."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 from streamwood.settings import ModelSettings
 from streamwood.trees.layout import LEAF, NODE, Tree
+from streamwood.trees.sparse import AnyTree, SparseTree, compacted, dense
 
 # What the sum of a chain's values means.
 MEAN = 0  # bagged regression: the prediction
@@ -34,21 +36,53 @@ class Chain(NamedTuple):
     calibration: NDArray[np.void]  # [1] of CALIBRATION
 
 
+class SparseChain(NamedTuple):
+    """An exact classification tree, as a member holds it until it learns. Its link is SHARES."""
+
+    tree: SparseTree
+    class_counts: NDArray[np.float64]
+    calibration: NDArray[np.void]
+
+    @property
+    def sizes(self) -> NDArray[np.int64]:
+        return np.array([len(self.tree.nodes)], np.int64)
+
+
+AnyChain = Chain | SparseChain
+
+
 def link_of(settings: ModelSettings) -> int:
     if settings.task == "regression":
         return SUM if settings.ensemble == "boosting" else MEAN
     return LOGITS if settings.ensemble == "boosting" else SHARES
 
 
-def chain_of(trees: list[Tree], like: Chain | None = None) -> Chain:
+def neutral_calibration() -> NDArray[np.void]:
+    return np.array([(1, -np.inf, np.inf)], CALIBRATION)
+
+
+def chain_of(trees: list[Tree], like: AnyChain | None = None) -> Chain:
     """Stack trees, with the class counts and calibration of `like`, or neutral ones."""
     if like is None:
-        class_counts, calibration = np.zeros(trees[0].values.shape[1]), np.array([(1, -np.inf, np.inf)], CALIBRATION)
+        class_counts, calibration = np.zeros(trees[0].values.shape[1]), neutral_calibration()
     else:
         class_counts, calibration = like.class_counts.copy(), like.calibration.copy()
     nodes = stacked([tree.nodes.astype(NODE, copy=False) for tree in trees])
     sizes = np.array([len(tree.nodes) for tree in trees], np.int64)
     return Chain(nodes, stacked([tree.values for tree in trees]), sizes, class_counts, calibration)
+
+
+def chain_holding(trees: Sequence[AnyTree], like: AnyChain | None = None) -> AnyChain:
+    """`chain_of`, except that a lone sparse tree stays sparse."""
+    if len(trees) > 1 or not isinstance(tree := trees[0], SparseTree):
+        return chain_of(list(map(dense, trees)), like)
+    if like is None:
+        return SparseChain(tree, np.zeros(tree.outputs), neutral_calibration())
+    return SparseChain(tree, like.class_counts.copy(), like.calibration.copy())
+
+
+def trees_held(chain: AnyChain) -> Sequence[AnyTree]:
+    return [chain.tree] if isinstance(chain, SparseChain) else trees_of(chain)
 
 
 def trees_of(chain: Chain) -> list[Tree]:
@@ -85,10 +119,27 @@ def with_classes(chain: Chain, sources: NDArray[np.intp], link: int) -> Chain:
     return chain._replace(values=values, class_counts=take_outputs(chain.class_counts, sources))
 
 
+def sparse_with_classes(chain: SparseChain, sources: NDArray[np.intp]) -> SparseChain:
+    renumbered = np.full(chain.tree.outputs, -1, np.int16)
+    renumbered[sources[sources >= 0]] = np.flatnonzero(sources >= 0)
+    tree = compacted(chain.tree._replace(classes=renumbered[chain.tree.classes], outputs=len(sources)))
+    return chain._replace(tree=tree, class_counts=take_outputs(chain.class_counts, sources))
+
+
 def with_columns(chain: Chain, columns: NDArray[np.intp]) -> Chain:
     """The chain for another vocabulary. `columns` gives each old column's new one."""
     nodes = chain.nodes.copy()
     for tree in in_use(nodes, chain.sizes):
-        splits = tree["feature"] != LEAF
-        tree["feature"][splits] = columns[tree["feature"][splits]]
+        _renumber_features(tree, columns)
     return chain._replace(nodes=nodes)
+
+
+def sparse_with_columns(chain: SparseChain, columns: NDArray[np.intp]) -> SparseChain:
+    nodes = chain.tree.nodes.copy()
+    _renumber_features(nodes, columns)
+    return chain._replace(tree=chain.tree._replace(nodes=nodes))
+
+
+def _renumber_features(nodes: NDArray[np.void], columns: NDArray[np.intp]) -> None:
+    splits = nodes["feature"] != LEAF
+    nodes["feature"][splits] = columns[nodes["feature"][splits]]

@@ -5,29 +5,39 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.compiled import kernel
-from streamwood.members.chain import LOGITS, MEAN, SUM, Chain
+from streamwood.compiled import as_int, kernel
+from streamwood.members.chain import LOGITS, MEAN, SUM, AnyChain, Chain, SparseChain
 from streamwood.members.voting import combine, mean_votes
+from streamwood.trees.class_index import ClassIndex, class_index, class_share
 from streamwood.trees.layout import LEAF
 from streamwood.trees.walk import Forks, new_forks, push_children, right_share
 
 _STEPS = (np.arange(16) + 0.5) / 16
 
+Explainable = Chain | ClassIndex
+
+
+def explainable(chain: AnyChain) -> Explainable:
+    """The chain's inner nodes must be summarised. This takes time, so keep the result."""
+    return class_index(chain.tree) if isinstance(chain, SparseChain) else chain
+
 
 def contributions(
-    chains: Sequence[Chain], link: int, matrix: NDArray[np.float64], values: NDArray[np.float64]
+    chains: Sequence[Explainable], link: int, matrix: NDArray[np.float64], values: NDArray[np.float64]
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Baselines [rows] and contributions [rows, features] that add up to the largest of each row's `values`.
-
-    The chains' inner nodes must be summarised.
-    """
+    """Baselines [rows] and contributions [rows, features] that add up to the largest of each row's `values`."""
     rows, outputs = values.shape
     start, changes = np.zeros((rows, outputs)), np.zeros((rows, matrix.shape[1], outputs))
+    likeliest = values.argmax(axis=1)
     for chain in chains:
+        if isinstance(chain, ClassIndex):
+            start += 1 / len(chains) * chain.root
+            _add_changes_of_class(chain, matrix, likeliest, 1 / len(chains), new_forks(outputs), changes)
+            continue
         factors = (np.ones(rows) if link in (MEAN, SUM) else mean_votes([chain], link, matrix)[:, -1]) / len(chains)
         start += factors[:, None] * chain.values[:, 0].sum(axis=0)
         _add_changes(chain, matrix, factors, new_forks(outputs), changes)
-    chosen = np.eye(outputs)[values.argmax(axis=1)]
+    chosen = (np.arange(outputs) == likeliest[:, None]).astype(np.float64)
     slopes = _mean_slopes(start, changes.sum(axis=1), chosen) if link == LOGITS else chosen
     credits = np.einsum("rfo,ro->rf", changes, slopes)
     credits[np.isnan(matrix) & (np.abs(credits) < 1e-12 * np.abs(values).max(axis=1, keepdims=True))] = 0.0
@@ -71,3 +81,30 @@ def _add_changes(
                 for output in range(values.shape[1]):
                     after = (1 - right) * values[left, output] + right * values[left + 1, output]
                     changes[row, feature, output] += factors[row] * share * (after - values[index, output])
+
+
+@kernel
+def _add_changes_of_class(
+    by_class: ClassIndex,
+    matrix: NDArray[np.float64],
+    labels: NDArray[np.intp],
+    factor: float,
+    forks: Forks,
+    changes: NDArray[np.float64],
+) -> None:
+    """`_add_changes` for a sparse tree. Shares are explained one class at a time, so the others are left out."""
+    nodes = by_class.tree.nodes
+    for row in range(len(matrix)):
+        label = labels[row]
+        forks.nodes[0], forks.shares[0], pending = 0, 1.0, 1
+        while pending:
+            pending -= 1
+            index, share = forks.nodes[pending], forks.shares[pending]
+            feature, left = nodes[index]["feature"], as_int(nodes[index]["left"])
+            if feature == LEAF:
+                continue
+            right = right_share(nodes, index, matrix[row], share, pending)
+            pending = push_children(forks, pending, left, share, right)
+            after = (1 - right) * class_share(by_class, left, label) if right < 1 else 0.0
+            after += right * class_share(by_class, left + 1, label) if right > 0 else 0.0
+            changes[row, feature, label] += factor * share * (after - class_share(by_class, index, label))

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamwood.compiled import kernel, step, unsigned
-from streamwood.members.chain import LOGITS, MEAN, SHARES, SUM, Chain
+from streamwood.members.chain import LOGITS, MEAN, SHARES, SUM, AnyChain, Chain, SparseChain
 from streamwood.trees.layout import LEAF, Tree
-from streamwood.trees.walk import Forks, blend, deciding_node, new_forks
+from streamwood.trees.walk import Forks, add_values, blend, deciding_node, new_forks
 
 
 class Ballot(NamedTuple):
@@ -28,13 +28,17 @@ def new_ballot(trees: int, outputs: int) -> Ballot:
     return Ballot(np.empty(trees, np.int64), np.empty(outputs), new_forks(outputs))
 
 
-def mean_votes(chains: Sequence[Chain], link: int, matrix: NDArray[np.float64]) -> NDArray[np.float64]:
+def mean_votes(chains: Sequence[AnyChain], link: int, matrix: NDArray[np.float64]) -> NDArray[np.float64]:
     """[rows, outputs + 1]"""
     outputs = len(chains[0].class_counts)
     ballot = new_ballot(max(len(chain.sizes) for chain in chains), outputs)
     total, vote = np.zeros((len(matrix), outputs + 1)), np.empty(outputs + 1)
     for chain in chains:
-        _add_votes(chain, link, matrix, ballot, vote, total)
+        if isinstance(chain, SparseChain):
+            add_values(chain.tree, matrix, np.arange(len(matrix)), total)
+            total[:, outputs] += 1.0
+        else:
+            _add_votes(chain, link, matrix, ballot, vote, total)
     return total / len(chains)
 
 

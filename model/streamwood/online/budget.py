@@ -14,6 +14,7 @@ from streamwood.trees.layout import NODE
 MEBIBYTE = 1 << 20
 SPARE_SHARE = 0.2  # of a member's bytes, set aside for the replacement that it grows after a warning
 _FEWEST_NODES = 7
+_KEPT_BY_PRUNING = 0.8  # of the room, so that a full tree is not pruned at every split
 _OVERHEAD = 1024  # per member: counters, calibration, the overall drift window, and names in the stored form
 _TREE_OVERHEAD = 64
 _SMALLEST_TREE = 8 * 1024  # bytes of the budget per tree
@@ -27,6 +28,10 @@ class Room(NamedTuple):
     features_per_leaf: int  # the width of each slot
     lookups: tuple[int, ...] = ()  # the columns that should have a lookup tree
     max_depth: int = 0  # of one
+
+    def nodes_kept(self, nodes: int) -> int:
+        """The most that a tree of this size may keep, if it is to have space for one more split."""
+        return nodes if nodes + 2 <= self.nodes else min(int(_KEPT_BY_PRUNING * self.nodes), self.nodes - 2)
 
 
 class Budget:

@@ -5,12 +5,24 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.members.chain import Chain, chain_of, trees_of, with_classes, with_columns
+from streamwood.members.chain import (
+    AnyChain,
+    Chain,
+    SparseChain,
+    chain_of,
+    sparse_with_classes,
+    sparse_with_columns,
+    trees_of,
+    with_classes,
+    with_columns,
+)
 from streamwood.members.intervals import RecentErrors
-from streamwood.online.budget import Budget
+from streamwood.online.budget import Budget, Room
 from streamwood.online.learner import Learner, Terms, Timeline, seedling
 from streamwood.online.workspace import Examples
+from streamwood.trees.collapse import strongest_part
 from streamwood.trees.layout import NO_SLOT, NODE
+from streamwood.trees.sparse import dense
 from streamwood.trees.statistics import summarised
 
 HALF_LIFE = 16_384  # records, of the weights on nodes
@@ -19,20 +31,20 @@ HALF_LIFE = 16_384  # records, of the weights on nodes
 @dataclass
 class Member:
     index: int  # in the whole forest
-    state: Chain | Learner  # a bare chain if it is new, exact or published; its inner nodes are then summarised
+    state: AnyChain | Learner  # a bare chain if it is new, exact or published; its inner nodes are then summarised
     records: int = 0
     errors: RecentErrors = field(default_factory=RecentErrors)  # regression only
     timeline: Timeline = field(default_factory=Timeline)
 
     @property
-    def chain(self) -> Chain:
+    def chain(self) -> AnyChain:
         return self.state.main.chain if isinstance(self.state, Learner) else self.state
 
-    def summarised_chain(self) -> Chain:
+    def summarised_chain(self) -> AnyChain:
         """The trees with current statistics on their inner nodes, and no trace of learning."""
         if not isinstance(self.state, Learner):
             return self.state
-        chain = chain_of([summarised(tree) for tree in trees_of(self.chain)], like=self.chain)
+        chain = chain_of([summarised(tree) for tree in trees_of(self.state.main.chain)], like=self.chain)
         chain.nodes["slot"] = NO_SLOT
         return chain
 
@@ -40,14 +52,18 @@ class Member:
         outputs = len(self.chain.class_counts)
         if isinstance(self.state, Learner):
             return budget.fixed_bytes(outputs) + sum(sapling.size_bytes for sapling in self.state.saplings)
+        if isinstance(self.state, SparseChain):
+            return budget.fixed_bytes(0) + self.state.class_counts.nbytes + self.state.tree.size_bytes
         return budget.fixed_bytes(outputs) + int(self.chain.sizes.sum()) * (NODE.itemsize + 8 * outputs)
 
     def start(self, target: float, link: int) -> None:
         """Learn the very first record, which there is nothing to score with."""
-        trees, _, outputs = self.chain.values.shape
+        trees, outputs = len(self.chain.sizes), len(self.chain.class_counts)
         self.state, self.records = seedling(trees, outputs, target, link), 1
 
     def learner(self, terms: Terms) -> Learner:
+        if isinstance(self.state, SparseChain):
+            self.state = _dense_within(self.state, terms.room)
         if not isinstance(self.state, Learner):
             self.state = Learner.taking_up(self.state, terms.rules)
         return self.state
@@ -75,6 +91,8 @@ class Member:
         """`sources` gives each new class's old index, or -1."""
         if isinstance(self.state, Learner):
             self.state.set_classes(sources, link)
+        elif isinstance(self.state, SparseChain):
+            self.state = sparse_with_classes(self.state, sources)
         else:
             self.state = with_classes(self.state, sources, link)
 
@@ -83,5 +101,14 @@ class Member:
         if isinstance(self.state, Learner):
             for sapling in self.state.saplings:
                 sapling.set_columns(columns)
+        elif isinstance(self.state, SparseChain):
+            self.state = sparse_with_columns(self.state, columns)
         else:
             self.state = with_columns(self.state, columns)
+
+
+def _dense_within(chain: SparseChain, room: Room) -> Chain:
+    """Learning needs every class at every node, so the tree is first pruned as learning would prune it."""
+    nodes = len(chain.tree.nodes)
+    kept = room.nodes_kept(nodes)
+    return chain_of([strongest_part(chain.tree, kept) if kept < nodes else dense(chain.tree)], like=chain)

@@ -27,8 +27,6 @@ from streamwood.trees.collapse import collapse_and_trace, weakest_links
 from streamwood.trees.layout import NO_SLOT, Tree
 from streamwood.trees.statistics import summarised
 
-_KEPT_BY_PRUNING = 0.8  # of the room, so that a full tree is not pruned at every split
-
 
 @dataclass
 class Sapling:
@@ -62,8 +60,7 @@ class Sapling:
         if self.growth.candidates.shape[2] != room.features_per_leaf or self.growth.slots_used.max() > room.slots:
             self._release_slots(room.features_per_leaf)
         for index, tree in enumerate(trees_of(self.chain)):
-            if len(tree.nodes) + 2 > room.nodes:
-                kept = min(int(_KEPT_BY_PRUNING * room.nodes), room.nodes - 2)
+            if (kept := room.nodes_kept(len(tree.nodes))) < len(tree.nodes):
                 self._collapse(index, weakest_links(summarised(tree), kept))
         for index, column in lookups_to_plant(trees_of(self.chain), room.lookups) if room.lookups else ():
             replaced = summarised(trees_of(self.chain)[index])

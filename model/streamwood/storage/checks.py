@@ -3,14 +3,16 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.members.chain import Chain, in_use, trees_of
+from streamwood.members.chain import AnyChain, Chain, in_use, trees_held, trees_of
 from streamwood.online.adwin import BUCKETS
 from streamwood.online.growth import CURVATURE, CUTS, NO_FEATURE, TRACKED, Growth
 from streamwood.online.watch import Watch
 from streamwood.storage.envelope import damaged
 from streamwood.trees.layout import LEAF, MISSING_BOTH, NO_SLOT
+from streamwood.trees.sparse import SparseTree
 
 _HUGE = 1e60  # beyond anything that records within the limits can lead to, yet safe to square and add
+_ROUNDING = 1 + 1e-6  # the same weights, added in another order, differ by less than this factor
 
 
 def require(condition: bool | np.bool_, otherwise: str) -> None:
@@ -18,8 +20,9 @@ def require(condition: bool | np.bool_, otherwise: str) -> None:
         raise damaged("model", otherwise)
 
 
-def check_chain(chain: Chain, features: int) -> None:
-    for nodes, values in trees_of(chain):
+def check_chain(chain: AnyChain, features: int) -> None:
+    for tree in trees_held(chain):
+        nodes = tree.nodes
         splits = (nodes["feature"] != LEAF).nonzero()[0]
         left = nodes["left"][splits]
         each_once = len(nodes) % 2 == 1 and np.array_equal(np.sort(left), np.arange(1, len(nodes), 2))
@@ -29,12 +32,33 @@ def check_chain(chain: Chain, features: int) -> None:
         require(not np.isnan(nodes["threshold"]).any(), "a threshold is not a number")
         weights = _within(nodes["weight"][:1], 0, _HUGE) and _within(nodes["weight"][1:], 1e-300, _HUGE)
         require(weights and _within(nodes["impurity"], -_HUGE, _HUGE), "a node's statistics are out of range")
-        require(_within(values, -_HUGE, _HUGE), "a node's value is out of range")
+        if isinstance(tree, SparseTree):
+            _check_entries(tree)
+        else:
+            require(_within(tree.values, -_HUGE, _HUGE), "a node's value is out of range")
     calibration = chain.calibration
     in_order = calibration["low"] <= calibration["high"]
     finite = _within(calibration["low"], -np.inf, _HUGE) and _within(calibration["high"], -_HUGE, np.inf)
     require(in_order[0] and finite and _within(calibration["sharpness"], 0, 10), "its calibration is out of range")
     require(_within(chain.class_counts, 0, _HUGE), "a class count is out of range")
+
+
+def _check_entries(tree: SparseTree) -> None:
+    """Its nodes are known to form a tree."""
+    (starts, ends), weights, leaves = tree.spans.T, tree.nodes["weight"], tree.nodes["feature"] == LEAF
+    left = tree.nodes["left"][~leaves]
+    parted = (starts[left] == starts[~leaves]) & (ends[left] == starts[left + 1]) & (ends[left + 1] == ends[~leaves])
+    whole = (starts[0], ends[0]) == (0, len(tree.classes))
+    require(whole and parted.all() and (starts <= ends).all(), "its leaves do not share out their class weights")
+    require(_within(tree.classes, 0, tree.outputs - 1), "a leaf holds a class that is not there")
+    require(_within(tree.weights, 0, _HUGE), "a class weight is out of range")
+
+    # A node's weight divides those of the classes below it, so it must be no less than they are.
+    filled = np.flatnonzero(leaves & (starts < ends))
+    filled = filled[np.argsort(starts[filled])]
+    below = np.zeros(len(weights))
+    below[filled], below[~leaves] = np.add.reduceat(tree.weights, starts[filled]), weights[left] + weights[left + 1]
+    require(weights[0] > 0 and (below <= _ROUNDING * weights).all(), "a node weighs less than its classes")
 
 
 def check_growth(chain: Chain, growth: Growth, features: int) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from streamwood.errors import ModelFileError
-from streamwood.members.chain import CALIBRATION, Chain, stacked
+from streamwood.members.chain import CALIBRATION, SHARES, AnyChain, Chain, SparseChain, stacked
 from streamwood.members.intervals import REMEMBERED, RecentErrors
 from streamwood.online.adwin import WINDOW
 from streamwood.online.contents import Contents
@@ -23,8 +23,9 @@ from streamwood.storage.checks import check_chain, check_growth, check_watch, re
 from streamwood.storage.envelope import damaged, unseal
 from streamwood.storage.migrations import migrate_model
 from streamwood.storage.names import read_names
-from streamwood.storage.schema import StoredChain, StoredGrowth, StoredMember, StoredModel
+from streamwood.storage.schema import StoredChain, StoredEntries, StoredGrowth, StoredMember, StoredModel
 from streamwood.trees.layout import NODE
+from streamwood.trees.sparse import SparseTree
 
 
 def read_model(data: bytes) -> tuple[Contents, dict[str, Any] | None]:
@@ -78,21 +79,31 @@ def _member(stored: StoredMember, contents: Contents) -> Member:
     return member
 
 
-def _chain(stored: StoredChain, trees: int, contents: Contents) -> Chain:
+def _chain(stored: StoredChain, trees: int, contents: Contents) -> AnyChain:
     require(len(stored.nodes) == trees, "a member has the wrong number of trees")
     sizes = np.array([len(nodes) // NODE.itemsize for nodes in stored.nodes], np.int64)
-    chain = Chain(
-        _by_tree(stored.nodes, NODE, sizes),
-        _by_tree(stored.values, "<f8", sizes, contents.outputs),
-        sizes,
-        array_of(stored.class_counts, "<f8", contents.outputs),
-        array_of(stored.calibration, CALIBRATION, 1),
-    )
+    nodes = _by_tree(stored.nodes, NODE, sizes)
+    class_counts = array_of(stored.class_counts, "<f8", contents.outputs)
+    calibration = array_of(stored.calibration, CALIBRATION, 1)
+    chain: AnyChain
+    if stored.entries is None:
+        chain = Chain(nodes, _by_tree(stored.values, "<f8", sizes, contents.outputs), sizes, class_counts, calibration)
+    else:
+        require(contents.link == SHARES and trees == 1 and not stored.values, "a tree of this kind cannot be sparse")
+        chain = SparseChain(_sparse_tree(nodes[0], stored.entries, contents.outputs), class_counts, calibration)
     check_chain(chain, len(contents.vocabulary.features))
     return chain
 
 
-def _sapling(chain: Chain, stored: StoredGrowth, contents: Contents) -> Sapling:
+def _sparse_tree(nodes: NDArray[np.void], stored: StoredEntries, outputs: int) -> SparseTree:
+    entries = len(stored.classes) // 2
+    classes, weights = array_of(stored.classes, "<i2", entries), array_of(stored.weights, "<f8", entries)
+    return SparseTree(nodes, array_of(stored.spans, "<i4", len(nodes), 2), classes, weights, outputs)
+
+
+def _sapling(chain: AnyChain, stored: StoredGrowth, contents: Contents) -> Sapling:
+    if isinstance(chain, SparseChain):
+        raise damaged("model", "a tree that is learning cannot be sparse")
     require(len(stored.slots) == len(chain.sizes), "a member has the wrong number of trees")
     used = np.array([len(slots) // SLOT.itemsize for slots in stored.slots], np.int64)
     growth = Growth(

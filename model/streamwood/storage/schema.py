@@ -8,11 +8,18 @@ from streamwood.storage.arrays import Count
 from streamwood.storage.names import StoredNames
 
 
+class StoredEntries(Struct):
+    spans: bytes
+    classes: bytes
+    weights: bytes
+
+
 class StoredChain(Struct):
     nodes: list[bytes]
     values: list[bytes]
     class_counts: bytes
     calibration: bytes
+    entries: StoredEntries | None = None  # of a sparse tree, which has no `values`
 
 
 class StoredGrowth(Struct):

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.members.chain import Chain, in_use
+from streamwood.members.chain import AnyChain, SparseChain, in_use
 from streamwood.online.contents import Contents
 from streamwood.online.growth import NODE_ARRAYS, SLOT_ARRAYS
 from streamwood.online.learner import Learner
@@ -53,13 +53,14 @@ def _learner(learner: Learner) -> Body:
     }
 
 
-def _chain(chain: Chain) -> Body:
-    return {
-        "nodes": _by_tree(chain.nodes, chain.sizes),
-        "values": _by_tree(chain.values, chain.sizes),
-        "class_counts": chain.class_counts.tobytes(),
-        "calibration": chain.calibration.tobytes(),
-    }
+def _chain(chain: AnyChain) -> Body:
+    if isinstance(chain, SparseChain):
+        tree = chain.tree
+        entries = {"spans": _view(tree.spans), "classes": _view(tree.classes), "weights": _view(tree.weights)}
+        trees: Body = {"nodes": [_view(tree.nodes)], "values": [], "entries": entries}
+    else:
+        trees = {"nodes": _by_tree(chain.nodes, chain.sizes), "values": _by_tree(chain.values, chain.sizes)}
+    return {**trees, "class_counts": chain.class_counts.tobytes(), "calibration": chain.calibration.tobytes()}
 
 
 def _growth(sapling: Sapling) -> Body:
@@ -73,5 +74,9 @@ def _growth(sapling: Sapling) -> Body:
 
 
 def _by_tree(array: NDArray[Any], sizes: NDArray[np.int64]) -> list[memoryview]:
-    """Views: the envelope does the copying."""
-    return [part.reshape(-1).view(np.uint8).data for part in in_use(array, sizes)]
+    return list(map(_view, in_use(array, sizes)))
+
+
+def _view(array: NDArray[Any]) -> memoryview:
+    """The envelope does the copying."""
+    return array.reshape(-1).view(np.uint8).data

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from streamwood.compiled import allocating_kernel
 from streamwood.trees.collapse import collapse
-from streamwood.trees.layout import LEAF, Tree
+from streamwood.trees.layout import LEAF
+from streamwood.trees.sparse import AnyTree
 
 CANDIDATES = 32  # alphas that validation tries
 
@@ -27,7 +28,7 @@ class PruningStep(NamedTuple):
 class WeakestLinks:
     """The order in which a tree's splits give way. Finding it once makes each further pruning cheap."""
 
-    def __init__(self, tree: Tree) -> None:
+    def __init__(self, tree: AnyTree) -> None:
         self.tree = tree
         weights = tree.nodes["weight"]
         costs = tree.nodes["impurity"] * weights / (weights[0] or 1.0)
@@ -40,7 +41,7 @@ class WeakestLinks:
         """From the whole tree, at alpha 0, to its root alone."""
         return list(map(PruningStep, self.alphas.tolist(), self._impurities.tolist(), self._leaves.tolist()))
 
-    def pruned(self, alpha: float) -> Tree:
+    def pruned(self, alpha: float) -> AnyTree:
         if alpha == 0:
             return self.tree
         make_leaf = np.zeros(len(self.tree.nodes), np.bool_)
@@ -48,11 +49,11 @@ class WeakestLinks:
         return collapse(self.tree, make_leaf)
 
 
-def prune(tree: Tree, alpha: float) -> Tree:
+def prune(tree: AnyTree, alpha: float) -> AnyTree:
     return WeakestLinks(tree).pruned(alpha) if alpha else tree
 
 
-def choose_alpha(trees: Sequence[Tree], loss: Callable[[list[Tree]], float]) -> float:
+def choose_alpha(trees: Sequence[AnyTree], loss: Callable[[list[AnyTree]], float]) -> float:
     """The alpha whose pruned trees have the least `loss` on held-out rows. In a tie the smaller trees win."""
     links = [WeakestLinks(tree) for tree in trees]
     steps = np.unique(np.concatenate([link.alphas for link in links]))[::-1]
@@ -64,12 +65,10 @@ def choose_alpha(trees: Sequence[Tree], loss: Callable[[list[Tree]], float]) -> 
     return min(candidates.tolist(), key=lambda alpha: loss([link.pruned(alpha) for link in links]))  # type: ignore[no-any-return]
 
 
-def squared_error(
-    values: NDArray[np.float64], truth: NDArray[np.float64], weights: NDArray[np.float64], classifies: bool
-) -> float:
-    """The loss that validation minimises. For classes it is the Brier score, which is far less noisy than accuracy."""
+def squared_errors(values: NDArray[np.float64], truth: NDArray[np.float64], classifies: bool) -> NDArray[np.float64]:
+    """[rows]: the loss that validation minimises. For classes it is the Brier score, far less noisy than accuracy."""
     wanted = np.arange(values.shape[1]) == truth[:, np.newaxis] if classifies else truth[:, np.newaxis]
-    return float(weights @ ((values - wanted) ** 2).sum(axis=1))
+    return ((values - wanted) ** 2).sum(axis=1)  # type: ignore[no-any-return]
 
 
 @allocating_kernel

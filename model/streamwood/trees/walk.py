@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from streamwood.compiled import as_int, kernel, step, subroutine, unsigned
 from streamwood.trees.layout import LEAF, MISSING_BOTH, Tree
+from streamwood.trees.sparse import AnyTree, SparseTree
 
 NO_ROUTE = -1
 _FORKS = 64
@@ -105,16 +106,55 @@ def blend(tree: Tree, start: int, row: NDArray[np.float64], forks: Forks) -> flo
     return deviation
 
 
-def tree_values(tree: Tree, matrix: NDArray[np.float64]) -> NDArray[np.float64]:
-    """One tree's answer to each row: [rows, outputs]."""
-    values = np.empty((len(matrix), tree.values.shape[1]))
-    _fill_values(tree, np.ascontiguousarray(matrix), new_forks(values.shape[1]), values)
-    return values
+def add_values(tree: AnyTree, matrix: NDArray[np.float64], rows: NDArray[np.intp], total: NDArray[np.float64]) -> None:
+    """Add one tree's answers to these rows of `total`, which has a column for each output and may have more."""
+    if isinstance(tree, SparseTree):
+        _add_shares(tree, matrix, rows, new_forks(tree.outputs), total)
+    else:
+        _add_values(tree, matrix, rows, new_forks(tree.values.shape[1]), total)
 
 
 @kernel
-def _fill_values(tree: Tree, matrix: NDArray[np.float64], forks: Forks, values: NDArray[np.float64]) -> None:
-    for row in range(len(matrix)):
+def _add_values(
+    tree: Tree, matrix: NDArray[np.float64], rows: NDArray[np.intp], forks: Forks, total: NDArray[np.float64]
+) -> None:
+    for row in rows:
         blend(tree, deciding_node(tree.nodes, matrix[row], 0.0), matrix[row], forks)
-        for output in range(values.shape[1]):
-            values[row, output] = forks.mean[output]
+        for output in range(len(forks.mean)):
+            total[row, output] += forks.mean[output]
+
+
+@kernel
+def _add_shares(
+    tree: SparseTree, matrix: NDArray[np.float64], rows: NDArray[np.intp], forks: Forks, total: NDArray[np.float64]
+) -> None:
+    for row in rows:
+        stop = deciding_node(tree.nodes, matrix[row], 0.0)
+        if tree.nodes[stop]["feature"] == LEAF:
+            _add_leaf(tree, stop, 1.0, total[row])
+        else:
+            _blend_shares(tree, stop, matrix[row], forks)
+            for output in range(tree.outputs):
+                total[row, output] += forks.mean[output]
+
+
+@subroutine
+def _blend_shares(tree: SparseTree, start: int, row: NDArray[np.float64], forks: Forks) -> None:
+    """`blend`, for a sparse tree."""
+    for output in range(tree.outputs):
+        forks.mean[output] = 0.0
+    forks.nodes[0], forks.shares[0], pending = start, 1.0, 1
+    while pending:
+        pending -= 1
+        index, share = forks.nodes[pending], forks.shares[pending]
+        if tree.nodes[index]["feature"] == LEAF:
+            _add_leaf(tree, index, share, forks.mean)
+        else:
+            right = right_share(tree.nodes, index, row, share, pending)
+            pending = push_children(forks, pending, tree.nodes[index]["left"], share, right)
+
+
+@step
+def _add_leaf(tree: SparseTree, leaf: int, share: float, total: NDArray[np.float64]) -> None:
+    for entry in range(tree.spans[leaf, 0], tree.spans[leaf, 1]):
+        total[tree.classes[entry]] += share * (tree.weights[entry] / tree.nodes[leaf]["weight"])

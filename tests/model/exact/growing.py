@@ -7,6 +7,7 @@ from streamwood.exact.criteria import CRITERIA
 from streamwood.exact.ranks import rank_columns
 from streamwood.exact.splits import Rules
 from streamwood.trees.layout import LEAF
+from streamwood.trees.sparse import dense
 
 
 def grow(matrix, targets, criterion="variance", weights=None, categorical=(), **limits):
@@ -33,6 +34,7 @@ def rows_by_node(tree, matrix):
 
 def assert_same_tree(ours, model, matrix):
     """Nodes are matched by their rows: two features may part a node's rows alike, and either may be named."""
+    ours = dense(ours)
     theirs, membership = model.tree_, model.decision_path(matrix).toarray().T
     their_node = {tuple(np.flatnonzero(rows)): node for node, rows in enumerate(membership)}
     our_node = {tuple(rows): node for node, rows in rows_by_node(ours, matrix).items()}

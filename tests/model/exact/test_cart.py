@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from streamwood.trees.layout import LEAF, MISSING_BOTH, MISSING_LEFT, MISSING_RIGHT, NO_SLOT, ONLY_MISSING
+from streamwood.trees.sparse import dense
 from tests.model.exact.growing import grow, rows_by_node
 
 NAN = float("nan")
@@ -89,7 +90,7 @@ def test_the_targets_scale_and_origin_do_not_change_the_splits(scale, shift):
 def test_a_large_tree_keeps_the_layout_and_fits_every_row():
     random = np.random.default_rng(0)
     matrix, targets = random.random((6000, 2)), random.integers(0, 3, 6000)  # enough ranks for two radix passes
-    nodes = (tree := grow(matrix, targets, "gini")).nodes
+    nodes = (tree := dense(grow(matrix, targets, "gini"))).nodes
     inner = np.flatnonzero(nodes["feature"] != LEAF)
     left = nodes["left"][inner]
     assert (left > inner).all() and (nodes["slot"] == NO_SLOT).all()
