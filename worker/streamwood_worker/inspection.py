@@ -1,10 +1,12 @@
 """The report that `streamwood inspect` gives. The text is made from the JSON object, so the two cannot disagree."""
 
+import json
 from collections.abc import Iterator
 from typing import Any
 
 from streamwood.ensemble import Ensemble
-from streamwood.ensemble.describe import Line, as_text, count_leaves, describe_nodes, tree_at
+from streamwood.ensemble.describe import Line, as_text
+from streamwood.ensemble.node_stream import stream_nodes
 from streamwood.trees.pruning import WeakestLinks
 from streamwood_worker.terminal import listing
 
@@ -16,26 +18,39 @@ BAR_WIDTH = 20
 
 
 def report_object(forest: Ensemble, index: int, with_path: bool) -> Report:
+    """Its "tree" is an iterator, for `json_pieces`."""
     answers = "class_shares" if forest.settings.task == "classification" else "means"
-    trees = forest.trees
+    tree = forest.held_tree(index)
     report = {
         "target": forest.settings.target,
         "task": forest.settings.task,
         "classes": list(forest.classes),
         "records_learned": forest.records_learned,
-        "trees": len(trees),
-        "leaves": count_leaves(trees),
+        "trees": len(forest.trees),
+        "leaves": forest.leaves,
         "model_bytes": forest.size_bytes,
         "limit_bytes": forest.limit_bytes,
         "fields": [field._asdict() for field in forest.fields()],
         "importances": forest.importances(),
         "tree_index": index,
         "tree_values": "parts" if forest.settings.ensemble == "boosting" else answers,
-        "tree": describe_nodes(forest, index),
+        "tree": stream_nodes(forest, tree),
     }
     if with_path:
-        report["pruning_path"] = [step._asdict() for step in WeakestLinks(tree_at(forest, index)).path()]
+        report["pruning_path"] = [step._asdict() for step in WeakestLinks(tree).path()]
     return report
+
+
+def json_pieces(report: Report) -> Iterator[str]:
+    """One line of JSON. The tree's nodes are never all in memory."""
+    for place, (key, value) in enumerate(report.items()):
+        yield f"{', ' if place else '{'}{json.dumps(key)}: "
+        if key == "tree":
+            yield from (f"{', ' if number else '['}{json.dumps(node)}" for number, node in enumerate(value))
+            yield "]"
+        else:
+            yield json.dumps(value)
+    yield "}\n"
 
 
 def report_lines(report: Report, lines: list[Line]) -> Iterator[str]:

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from streamwood.ensemble import Ensemble
+from streamwood_worker.cli import predict
 from tests.worker.cli.running import run_cli
 
 
@@ -22,6 +23,12 @@ def test_each_row_gets_the_answer_that_its_json_would(learned, explain):
     answers = [json.loads(line) for line in run.out.splitlines()]
     assert answers == Ensemble.load(model).answers(records, explain=explain)
     assert (answers[0]["id"], "explanation" in answers[0], run.err) == ("tx-0", explain, "")
+
+
+def test_answering_a_few_rows_at_a_time_changes_nothing(learned, monkeypatch):
+    whole = run_cli("predict", *learned[:2]).out
+    monkeypatch.setattr(predict, "_PROBABILITIES_AT_ONCE", 50)
+    assert run_cli("predict", *learned[:2]).out == whole
 
 
 def test_a_file_that_lacks_the_models_fields_is_answered_with_a_warning(learned, tmp_path):

@@ -48,7 +48,6 @@ def fit(
     as_json: JsonFlag = False,
 ) -> None:
     """Fit a random forest of exact trees, or one tree, on a whole file. Needs no Kafka."""
-    from streamwood.ensemble.describe import count_leaves
     from streamwood.ensemble.table import Table
     from streamwood.exact.fitting import exact_settings
     from streamwood_worker.files.source import Source
@@ -79,7 +78,7 @@ def fit(
     forest, report = _fit_with_progress(table, options, threads)
     with writing(model_out):
         forest.save(model_out)
-    leaves = count_leaves(forest.trees)
+    leaves = forest.leaves
     summary = {
         "task": settings.task,
         **{name: value for name, value in dataclasses.asdict(report).items() if value is not None},
@@ -90,7 +89,7 @@ def fit(
         "model_bytes": forest.size_bytes,
     }
     print(json.dumps(summary) if as_json else "\n".join(_lines(summary, options, model_out)))
-    if (kept := count_leaves(forest.split(1)[0].trees)) < leaves:
+    if (kept := forest.leaves_within_limit) < leaves:
         tell(
             f"To learn on within model_memory_mb ({settings.model_memory_mb:g}), as after an import, it would keep its "
             f"strongest {kept:,} leaves. Fit with a larger --model-memory-mb to keep more."

@@ -1,6 +1,6 @@
 """`streamwood inspect`: what a saved model holds."""
 
-import json
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -22,13 +22,15 @@ def inspect(
     """Show a saved model's size, fields and importances, and one of its trees."""
     from streamwood.ensemble import Ensemble
     from streamwood.ensemble.describe import outline
-    from streamwood_worker.inspection import meaning_of_values, report_lines, report_object
+    from streamwood.ensemble.node_stream import stream_nodes
+    from streamwood_worker.inspection import json_pieces, meaning_of_values, report_lines, report_object
 
     check_outputs([plot], [model])
     if plot:
         check_picture(plot)
-    report = report_object(Ensemble.load(model), tree, pruning_path)
-    lines = outline(report["tree"], depth)
+    forest = Ensemble.load(model)
+    report = report_object(forest, tree, pruning_path)
+    lines = outline(list(stream_nodes(forest, forest.held_tree(tree), depth)), depth) if plot or not as_json else []
     if plot:
         from streamwood.ensemble.picture import draw_tree
 
@@ -37,4 +39,7 @@ def inspect(
         with writing(plot):
             draw_tree(lines, report["tree_values"] == "parts", title, caption, plot)
         tell(f"Drew {plot}.")
-    print(json.dumps(report) if as_json else "\n".join(map(printable, report_lines(report, lines))))
+    if as_json:
+        sys.stdout.writelines(json_pieces(report))
+    else:
+        print("\n".join(map(printable, report_lines(report, lines))))

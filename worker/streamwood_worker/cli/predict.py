@@ -12,6 +12,8 @@ from streamwood_worker.config.load import Given
 from streamwood_worker.files.dialect import Dialect
 from streamwood_worker.terminal import listing, warn
 
+_PROBABILITIES_AT_ONCE = 1 << 16  # each answer names every class
+
 
 @file_flags
 @setting_flags("explain")
@@ -34,6 +36,9 @@ def predict(
     if absent := [name for name, share in forest.importances().items() if share > 0 and name not in present]:
         warn(f"{file} lacks fields that the model uses, so they count as missing: {listing(absent)}.")
     encode_lines = msgspec.json.Encoder().encode_lines
+    size = _PROBABILITIES_AT_ONCE // max(len(forest.classes), 1)
     for records in source.batches(progress=not sys.stdout.isatty()):
-        sys.stdout.write(encode_lines(forest.answers(records, explain=given.get("explain"))).decode())
+        for start in range(0, len(records), size):
+            answers = forest.answers(records[start : start + size], explain=given.get("explain"))
+            sys.stdout.write(encode_lines(answers).decode())
     sys.stdout.flush()
