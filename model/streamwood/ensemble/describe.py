@@ -1,5 +1,6 @@
 """A tree in the user's own field and class names: as plain data, and as an outline for people to read."""
 
+from itertools import compress
 from typing import Literal, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
@@ -73,7 +74,11 @@ def _describe(ensemble: Ensemble, record: np.void, values: list[float]) -> Node:
         node.update({"feature": name, "missing": _SIDES[record["missing"]], "left": left, "right": left + 1})
         if threshold != ONLY_MISSING and vocabulary.features[column].categorical:
             del node["threshold"]
-            if record["categorical"]:
+            if vocabulary.features[column] in vocabulary.sources:  # its categories are classes
+                codes = ensemble.contents.classes.codes
+                goes_left = codes == threshold if record["categorical"] else codes <= threshold
+                node["categories"] = sorted(compress(ensemble.classes, goes_left))
+            elif record["categorical"]:
                 node["categories"] = [vocabulary.category_name(column, threshold)]
             else:
                 node["categories"] = vocabulary.categories_up_to(column, threshold)

@@ -7,11 +7,15 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.ensemble.teaching import stretches
+from streamwood.ensemble.census import choose_classes, choose_features, kept_for_later, with_features
 from streamwood.errors import RecordError
 from streamwood.online.contents import Contents
+from streamwood.records.batch import Batch
 from streamwood.records.decoder import Records
+from streamwood.records.features import Feature
+from streamwood.records.limits import MAX_CELLS
 from streamwood.records.rules import newest_rules
+from streamwood.records.usage import TABLE_FROM
 from streamwood.records.vocabulary import Vocabulary
 from streamwood.settings import ModelSettings
 
@@ -28,25 +32,13 @@ class Table:
     @classmethod
     def read(cls, stream: Iterable[Records], settings: ModelSettings) -> "Table":
         contents = Contents.without_members(settings, newest_rules())
-        vocabulary, offset = contents.vocabulary, 0
-        parts, targets, weights, rejected = [], [np.empty(0)], [np.empty(0)], {}
-        for batch in chain.from_iterable(map(contents.decoder.batches, stream)):
-            assert batch.labels is not None
-            refused = dict(batch.rejected)
-            for rows, stretch_targets in stretches(contents, batch, refused):
-                vocabulary.observe(batch, rows, stretch_targets)
-                parts.append(vocabulary.encode(batch, rows))
-                targets.append(stretch_targets)
-                weights.append(batch.labels.weights[rows])
-            rejected.update({offset + row: refused[row] for row in sorted(refused)})
-            offset += batch.size
-        matrix, start = np.full((vocabulary.records, len(vocabulary.features)), np.nan), 0
-        for part in parts:  # features that came later are missing from the earlier parts
-            matrix[start : (start := start + len(part)), : part.shape[1]] = part
-        vocabulary.review_categories()
-        matrix[:, [usage.id_like for usage in vocabulary.usage.values()]] = np.nan
-        unlabelled = offset - len(matrix) - len(rejected)
-        return cls(contents, matrix, np.concatenate(targets), np.concatenate(weights), rejected, unlabelled)
+        batches = list(kept_for_later(chain.from_iterable(map(contents.decoder.batches, stream))))
+        size = sum(batch.size for batch in batches)
+        rows, rejected = choose_classes(contents, batches)
+        matrix, targets, weights = _read_rows(contents, batches, rows)
+        matrix = _with_tables(contents, matrix, targets)
+        matrix[:, [usage.id_like for usage in contents.vocabulary.usage.values()]] = np.nan
+        return cls(contents, matrix, targets, weights, rejected, size - len(matrix) - len(rejected))
 
     @property
     def vocabulary(self) -> Vocabulary:
@@ -59,3 +51,55 @@ class Table:
     @property
     def classes(self) -> tuple[str, ...]:
         return self.contents.classes.names
+
+
+def _read_rows(
+    contents: Contents, batches: list[Batch], chosen_rows: list[NDArray[np.intp]]
+) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]:
+    """The matrix, targets and weights. `batches` is emptied on the way, to free their memory."""
+    vocabulary, chosen = contents.vocabulary, choose_features(contents.vocabulary, batches, chosen_rows)
+    matrix = np.full((sum(map(len, chosen_rows)), len(chosen)), np.nan)
+    targets, weights = np.empty((2, len(matrix)))
+    for all_rows in chosen_rows:
+        batch = with_features(batches.pop(0), chosen)
+        assert batch.labels is not None
+        step = 1 + MAX_CELLS // (len(chosen) + 1)
+        for rows in (all_rows[start : start + step] for start in range(0, len(all_rows), step)):
+            places = slice(vocabulary.records, vocabulary.records + len(rows))
+            if contents.settings.task == "regression":
+                targets[places] = batch.labels.targets[rows]
+            else:
+                contents.classes.observe(batch.labels, rows, np.ones(len(rows), np.bool_))
+                targets[places] = contents.classes.indices(batch.labels, rows)
+            weights[places] = batch.labels.weights[rows]
+            part, _ = vocabulary.learn(batch, rows, contents.coded(targets[places]))
+            matrix[places, : part.shape[1]] = part  # features that come later are missing from it
+    return matrix, targets, weights
+
+
+def _with_tables(contents: Contents, matrix: NDArray[np.float64], targets: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Review the categories, and add the columns of the tables that they earn.
+
+    The rows are taken in a shuffled order. In a sorted file, the earlier targets would give away a row's place.
+    """
+    vocabulary = contents.vocabulary
+    order = np.random.default_rng(contents.settings.seed).permutation(len(matrix))
+    coded = contents.coded(targets[order])
+    categories: dict[Feature, int] = {}
+    for column, feature in enumerate(vocabulary.features):
+        if feature.categorical and (count := len(np.unique(matrix[:, column]))) > TABLE_FROM:
+            categories[feature] = count
+    most = 0
+    for feature in sorted(categories, key=categories.__getitem__):  # likely ids come last
+        if (test := vocabulary.start_test(feature)) is not None:
+            test.add(matrix[order, vocabulary.columns[feature]], coded, vocabulary.of_classes)
+            most = categories[feature] if vocabulary.usage[feature].deserves_table() else most
+    vocabulary.review_categories(most)
+    if not vocabulary.sources:
+        return matrix
+    matrix = np.hstack([matrix, np.empty((len(matrix), len(vocabulary.sources)))])
+    for feature in categories:
+        if (table := vocabulary.usage[feature].table) is not None:
+            told, _ = table.learn(matrix[order, vocabulary.columns[feature]], coded)
+            matrix[np.ix_(order, vocabulary.columns_from(feature))] = told
+    return matrix

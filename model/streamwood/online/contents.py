@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamwood.errors import SettingsError, StreamwoodError
 from streamwood.members.chain import chain_of, link_of
@@ -18,6 +19,10 @@ from streamwood.online.rules import rules_for
 from streamwood.online.workspace import new_scratch
 from streamwood.records.classes import Classes
 from streamwood.records.decoder import Decoder
+from streamwood.records.features import Feature
+from streamwood.records.target_table import TargetTable
+from streamwood.records.turnover import Newcomers
+from streamwood.records.usage import Usage
 from streamwood.records.vocabulary import Vocabulary
 from streamwood.settings import ModelSettings
 from streamwood.trees.layout import empty_tree
@@ -43,7 +48,8 @@ class Contents:
     def without_members(cls, settings: ModelSettings, record_rules: int) -> "Contents":
         budget = Budget(settings)
         classes = Classes(budget.max_classes, budget.classes)
-        return cls(settings.model_settings(), record_rules, budget, Vocabulary(budget.vocabulary), classes, [])
+        vocabulary = Vocabulary(settings, budget.vocabulary)
+        return cls(settings.model_settings(), record_rules, budget, vocabulary, classes, [])
 
     @classmethod
     def empty(cls, settings: ModelSettings, shard: int, shards: int, record_rules: int) -> "Contents":
@@ -71,6 +77,10 @@ class Contents:
         names = (self.vocabulary.size_bytes + self.classes.size_bytes) * len(self.members) // self.settings.members
         return names + sum(member.size_bytes(self.budget) for member in self.members)
 
+    def coded(self, targets: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Targets as the vocabulary takes them: with each class's code in place of its index."""
+        return targets if self.settings.task == "regression" else self.classes.codes[targets.astype(np.intp)]
+
     def terms(self) -> list[Terms]:
         """What each member learns under at present."""
         shape = self.outputs, self.vocabulary.reviewed_features, self.vocabulary.relevant
@@ -97,18 +107,9 @@ def merge(shards: Sequence[Contents]) -> Contents:
     if len({shard.record_rules for shard in shards}) > 1:
         raise StreamwoodError("These shards read records by different rules. Merge only shards of one forest.")
     merged = Contents.without_members(shards[0].settings, shards[0].record_rules)
-    usage = {}
-    for shard in sorted(shards, key=lambda shard: -shard.vocabulary.records):
-        for feature, known in shard.vocabulary.usage.items():
-            if feature not in usage:
-                usage[feature] = replace(known, names=dict(known.names), relevance=deepcopy(known.relevance))
-            usage[feature].id_like &= known.id_like  # what any shard's trees use must reach them
-        for name, seen in shard.classes.usage.items():
-            merged.classes.usage.setdefault(name, replace(seen)).respell(seen.spelling)
-    furthest = max((shard.vocabulary for shard in shards), key=lambda vocabulary: vocabulary.records)
-    merged.vocabulary.replace_features(usage)
-    merged.vocabulary.records, merged.vocabulary.reviewed_features = furthest.records, furthest.reviewed_features
-    merged.vocabulary.unused = dict(furthest.unused)
+    furthest_first = sorted(shards, key=lambda shard: -shard.vocabulary.records)
+    _merge_vocabularies([shard.vocabulary for shard in furthest_first], merged.vocabulary)
+    _merge_classes([shard.classes for shard in furthest_first], merged.classes)
     merged.extra, merged.shard_extras = _merged_extras(shards)
 
     for shard in shards:
@@ -140,6 +141,45 @@ def split(whole: Contents, shards: int) -> list[Contents]:
                 member.learner(terms).fit_in(terms)
         parts.append(part)
     return parts
+
+
+def _merge_vocabularies(furthest_first: list[Vocabulary], merged: Vocabulary) -> None:
+    usage: dict[Feature, Usage] = {}
+    other_tables: list[tuple[TargetTable, TargetTable]] = []
+    for vocabulary in furthest_first:
+        for feature, known in vocabulary.usage.items():
+            if feature not in usage:
+                usage[feature] = replace(
+                    known, names=dict(known.names), relevance=deepcopy(known.relevance), table=None
+                )
+            own = usage[feature]
+            own.id_like &= known.id_like  # what any shard's trees use must reach them
+            if known.table is not None and own.table is not None:
+                other_tables.append((own.table, known.table))
+            elif known.table is not None:
+                own.table, own.relevance = deepcopy(known.table), deepcopy(known.relevance)
+    merged.replace_features(usage)
+    # Shards that learn from different partitions may each know categories of their own.
+    tables = sum(known.table is not None for known in usage.values())
+    for table, other in other_tables:
+        spare = merged.room_for_tables - sum(known.table_bytes(when_full=True) for known in usage.values())
+        table.take_from(other, table.room + max(spare, 0) // tables // table.entry_bytes)
+    merged.replace_features(usage)
+    furthest = furthest_first[0]
+    merged.records, merged.reviewed_features = furthest.records, furthest.reviewed_features
+    merged.unused, merged.newcomers = dict(furthest.unused), _own_list(furthest.newcomers)
+
+
+def _merge_classes(furthest_first: list[Classes], merged: Classes) -> None:
+    for classes in furthest_first:
+        for name, seen in classes.usage.items():
+            merged.usage.setdefault(name, replace(seen)).respell(seen.spelling)
+    merged.labels_seen = max(classes.labels_seen for classes in furthest_first)
+    merged.newcomers = _own_list(furthest_first[0].newcomers)
+
+
+def _own_list(newcomers: Newcomers) -> Newcomers:
+    return replace(newcomers, waiting=dict(newcomers.waiting))
 
 
 def _merged_extras(shards: Sequence[Contents]) -> tuple[Extra, dict[tuple[int, ...], Extra]]:

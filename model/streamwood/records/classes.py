@@ -2,19 +2,24 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamwood.records.labels import Labels
-from streamwood.records.vocabulary import STALE_AFTER
+from streamwood.records.turnover import WAITING_BYTES, Newcomers, Presence, gone_at_review, repeated, stale
+from streamwood.records.values import category_code
 from streamwood.results import Label
+
+_SETTLED = 4_096  # records; before that, a flood of new classes is to be expected
+_FLOOD = 32  # classes that have come only once
+_FAR_COMMONER = 20  # times
 
 
 @dataclass
-class ClassUsage:
+class ClassUsage(Presence):
     spelling: Label
-    last_seen: int = 0  # in records learned
 
     def respell(self, spelling: Label) -> None:
         """Answers prefer boolean, then number, then string among the spellings seen."""
@@ -26,18 +31,20 @@ class Classes:
         self.limit = limit
         self.limit_bytes = limit_bytes
         self.usage: dict[str, ClassUsage] = {}
+        self.newcomers = Newcomers.within(limit_bytes // 8)
+        self.labels_seen = 0  # the classes' clock. Refused labels count, or it would stop when it is most needed
 
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(self.usage)
 
     @property
-    def size_bytes(self) -> int:
-        return sum(map(_cost, self.usage))
+    def codes(self) -> NDArray[np.float64]:
+        return _codes(self.names)
 
     @property
-    def full(self) -> bool:
-        return len(self.usage) >= self.limit
+    def size_bytes(self) -> int:
+        return sum(map(class_cost, self.usage)) + self.newcomers.size_bytes
 
     def sources_for(self, names: Iterable[str]) -> NDArray[np.intp]:
         """Each name's class, or -1 if it is none of these."""
@@ -47,25 +54,83 @@ class Classes:
         """Each row's class, or -1 if it is new."""
         return self.sources_for(name for name, _ in labels.spellings)[labels.targets[rows].astype(np.intp)]
 
-    def admit(self, name: str, spelling: Label) -> bool:
-        if self.full or self.size_bytes + _cost(name) > self.limit_bytes:
+    @property
+    def name_room(self) -> int:
+        """The bytes for the classes themselves."""
+        return self.limit_bytes - self.newcomers.limit * WAITING_BYTES
+
+    @property
+    def full(self) -> bool:
+        """Whether there is no room for another class like the newest."""
+        return not self.has_room_for(next(reversed(self.usage), ""))
+
+    def has_room_for(self, name: str) -> bool:
+        return len(self.usage) < self.limit and sum(map(class_cost, [name, *self.usage])) <= self.name_room
+
+    def turn_away_stranger(self, name: str, ahead: int) -> bool:
+        """Refuse a label, that many records ahead, if it is one that `apply` would refuse whatever came before it."""
+        now = self.labels_seen + ahead + 1
+        if name in self.newcomers or not self.newcomers.is_wary(now):
             return False
-        self.usage[name] = ClassUsage(spelling)
+        self.newcomers.put_back(name, 1, now)
+        self.newcomers.beware(now)
         return True
 
-    def observe(self, labels: Labels, rows: NDArray[np.intp], records_before: int) -> None:
-        """Take in rows whose classes have all been admitted."""
-        last_seen = np.zeros(len(labels.spellings), np.intp)
-        np.maximum.at(last_seen, labels.targets[rows].astype(np.intp), records_before + 1 + np.arange(len(rows)))
-        for (name, spelling), last in zip(labels.spellings, last_seen.tolist(), strict=True):
-            if last:
-                self.usage[name].last_seen = max(self.usage[name].last_seen, last)
-                self.usage[name].respell(spelling)
+    def apply(self, name: str, spelling: Label) -> bool:
+        """The next record has a new class. Admit it, perhaps in the place of others; or count the record as refused."""
+        now = self.labels_seen + 1
+        earlier = self.newcomers.call(name, now)
+        if not earlier.values and now > _SETTLED and self._is_flooded():
+            self.newcomers.beware(now)
+        if earlier.values and not self.has_room_for(name) and class_cost(name) <= self.name_room:
+            self._forget(self._giving_way_to(earlier, now))
+        if (earlier.values or not self.newcomers.is_wary(now)) and self.has_room_for(name):
+            self.usage[name] = ClassUsage(spelling, **vars(earlier))
+            return True
+        self.newcomers.put_back(name, earlier.values + 1, earlier.first_seen)
+        self.newcomers.beware(now)
+        self.labels_seen = now
+        return False
 
-    def retire_stale(self, records: int) -> None:
-        """Only when room is short: a class that comes once in a million records may be the one that matters."""
-        if len(self.usage) > 0.9 * self.limit or self.size_bytes > 0.75 * self.limit_bytes:
-            self.usage = {name: usage for name, usage in self.usage.items() if records - usage.last_seen < STALE_AFTER}
+    def observe(self, labels: Labels, rows: NDArray[np.intp], learned: NDArray[np.bool_]) -> None:
+        """Take in the next rows. Those that are `learned` have admitted classes, and the others were turned away."""
+        spellings, last_seen = labels.targets[rows[learned]].astype(np.intp), np.zeros(len(labels.spellings), np.intp)
+        np.maximum.at(last_seen, spellings, self.labels_seen + 1 + learned.nonzero()[0])
+        counts = np.bincount(spellings)
+        for position in counts.nonzero()[0].tolist():
+            name, spelling = labels.spellings[position]
+            usage = self.usage[name]
+            usage.values += int(counts[position])
+            usage.last_seen = max(usage.last_seen, int(last_seen[position]))
+            usage.respell(spelling)
+        self.labels_seen += len(rows)
+
+    def review(self) -> None:
+        """A class that has come twice stays while there is room: one in a million may be the one that matters."""
+        short_of_room = len(self.usage) > 0.9 * self.limit or self.size_bytes > 0.75 * self.limit_bytes
+        self._forget(gone_at_review(self.usage, self.labels_seen, short_of_room)[: len(self.usage) - 1])
+
+    def _is_flooded(self) -> bool:
+        proven = repeated(self.usage)
+        return len(self.usage) - proven >= max(_FLOOD, proven)
+
+    def _giving_way_to(self, newcomer: Presence, now: int) -> list[str]:
+        """All that it has outdone while they were silent; or else the rarest, if that is far rarer."""
+        outdone = [
+            name
+            for name, usage in self.usage.items()
+            if usage.values <= newcomer.values and usage.last_seen < newcomer.first_seen
+        ]
+        if outdone := outdone or stale(self.usage, now, short_of_room=True):
+            return outdone
+        gaps = {name: (now - usage.first_seen) / max(usage.values, 1) for name, usage in self.usage.items()}
+        own_gap = (now - newcomer.first_seen) / newcomer.values
+        if newcomer.values > 1 and max(gaps.values(), default=0) > _FAR_COMMONER * max(own_gap, 1):
+            return [max(gaps, key=gaps.__getitem__)]
+        return []
+
+    def _forget(self, names: list[str]) -> None:
+        self.newcomers.take_back([(name, self.usage.pop(name)) for name in names], len(self.usage))
 
 
 def positions_in(known: Iterable[str], names: Iterable[str]) -> NDArray[np.intp]:
@@ -74,5 +139,16 @@ def positions_in(known: Iterable[str], names: Iterable[str]) -> NDArray[np.intp]
     return np.array([positions.get(name, -1) for name in names], np.intp)
 
 
-def _cost(name: str) -> int:
-    return 16 + 2 * len(name.encode())
+@lru_cache(maxsize=4)
+def _codes(names: tuple[str, ...]) -> NDArray[np.float64]:
+    return np.array(list(map(_code, names)), np.float64)
+
+
+@lru_cache(maxsize=4096)
+def _code(name: str) -> float:
+    """A hash that float32 holds exactly. Unlike an index, it stays the same as other classes come and go."""
+    return 1 + category_code(name) % (2**24 - 1)
+
+
+def class_cost(name: str) -> int:
+    return 28 + 2 * len(name.encode())

@@ -19,13 +19,15 @@ _UNUSED: dict[str, tuple[FieldKind, str]] = {
     "missing": ("empty", "has had no value so far"),
     "array": ("array", "arrays are skipped"),
     "no_room": ("skipped", "no room for more fields; ignore some, or raise model_memory_mb"),
+    "scarce": ("skipped", "one of many fields that hardly ever come"),
 }
 
 
 def report_fields(vocabulary: Vocabulary) -> list[FieldReport]:
     by_field: dict[str, list[Feature]] = {}
     for feature in vocabulary.features:
-        by_field.setdefault(feature.field, []).append(feature)
+        if feature not in vocabulary.sources:
+            by_field.setdefault(feature.field, []).append(feature)
     reports = [_report(name, features, vocabulary) for name, features in by_field.items()]
     for name, reason in vocabulary.unused.items():
         if name not in by_field:
@@ -42,11 +44,17 @@ def _report(name: str, features: list[Feature], vocabulary: Vocabulary) -> Field
     notes = []
     if len(values) > 1:
         notes.append(f"holds {' and '.join(sorted(values))} values; force one kind with numeric or categorical")
-    if any(vocabulary.usage[feature].hardly_repeats() for feature in features):
-        notes.append("id-like or free text: its values hardly repeat, so they are not used")
+    notes += [note for feature in features if (note := _why_hidden(feature, vocabulary))]
     if vocabulary.unused.get(name) == "array":
         notes.append(_UNUSED["array"][1])
     missing_share = max(0.0, 1 - sum(values.values()) / max(vocabulary.records, 1))
     return FieldReport(
         name, "mixed" if len(values) > 1 else next(iter(values)), missing_share, "; ".join(notes) or None
     )
+
+
+def _why_hidden(feature: Feature, vocabulary: Vocabulary) -> str | None:
+    usage = vocabulary.usage[feature]
+    if not usage.hardly_repeats() or usage.table is not None or vocabulary.is_declared_categorical(feature):
+        return None
+    return "id-like or free text: its values hardly repeat, so they are not used unless they prove to matter"
