@@ -19,7 +19,7 @@ from streamwood.records.batch import Batch
 from streamwood.records.classes import ClassUsage, class_cost
 from streamwood.records.features import Feature
 from streamwood.records.limits import MAX_FIELDS
-from streamwood.records.turnover import SCARCE
+from streamwood.records.turnover import SCARCE, crowd
 from streamwood.records.vocabulary import MAX_NAMES_PER_FEATURE, Sighting, Vocabulary, feature_cost
 from streamwood.results import Label
 
@@ -102,8 +102,8 @@ def with_features(batch: Batch, chosen: set[Feature]) -> Batch:
 def _junk(counts: Counter[Name]) -> set[Name]:
     """The scarce names, if they far outnumber the others, and are far rarer. The thin end of a long tail is neither."""
     most = min(SCARCE, max(counts.values(), default=0) // _FAR_RARER)
-    scarce = {name for name, count in counts.items() if count <= most}
-    return scarce if len(scarce) > max(_CROWD, 4 * (len(counts) - len(scarce))) else set()
+    scarce = {name: count for name, count in counts.items() if count <= most}
+    return set(crowd(scarce, max(_CROWD, 4 * (len(counts) - len(scarce)))))
 
 
 def _commonest(

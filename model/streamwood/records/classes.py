@@ -108,7 +108,8 @@ class Classes:
     def review(self) -> None:
         """A class that has come twice stays while there is room: one in a million may be the one that matters."""
         short_of_room = len(self.usage) > 0.9 * self.limit or self.size_bytes > 0.75 * self.limit_bytes
-        self._forget(gone_at_review(self.usage, self.labels_seen, short_of_room)[: len(self.usage) - 1])
+        gone = gone_at_review(self.usage, self.labels_seen, short_of_room, self.newcomers.is_wary(self.labels_seen))
+        self._forget(gone[: len(self.usage) - 1])  # a model that has learned always has a class
 
     def _is_flooded(self) -> bool:
         proven = repeated(self.usage)

@@ -8,7 +8,6 @@ from streamwood.compiled import kernel, step
 NO_ENTRY = -1
 FOLLOWED = 3  # classes in an entry
 SHORTEST_MEMORY, LONGEST_MEMORY = 2.0, 255.0  # in records of one category
-SMALLEST_SPREAD = 1e-30
 
 _COMMON = [
     ("surprise", "<f4"),  # how far the entry was off at its last record
@@ -21,12 +20,14 @@ TUNING = np.dtype(
     [
         ("memory", "<f8"),
         ("squared_surprise", "<f8"),  # the usual one
-        ("spread", "<f8"),  # a numeric target's usual distance from the overall mean
+        ("reach", "<f8"),  # how far from the overall mean numeric targets have lately gone
     ]
 )
 
 _OVERALL_RATE = 1 / 1000
-_WILD = 8  # times the usual distance; a target beyond it is cut down to it
+_WILD = 2  # times the reach; a target beyond it is cut down to it
+_REACH_KEPT = 1 - 1 / 5000  # so slow to shrink that targets which are seldom far, such as claims, keep it up
+_SHORTEST_REACH = 1e-30
 _TUNING_RATE = 0.005
 _CHANCE_AGREEMENT = 0.01  # up to which the memory goes on growing
 _MOST_AGREEMENT = 4.0
@@ -99,11 +100,11 @@ def _learn_number(entry: np.void, overall: np.void, tuning: np.void, target: flo
     if not entry["records"]:
         entry["mean"] = overall["mean"]
     # A category that is far off time after time is believed, more with each record.
-    surprise = _within(target - entry["mean"], _WILD * max(tuning["spread"], abs(entry["surprise"])))
+    surprise = _within(target - entry["mean"], 2 * _WILD * max(tuning["reach"], abs(entry["surprise"])))
     entry["mean"] += surprise * _count_in(entry, tuning, surprise)
-    distance = _within(target - overall["mean"], _WILD * tuning["spread"])
+    distance = _within(target - overall["mean"], _WILD * tuning["reach"])
     overall["mean"] += _OVERALL_RATE * distance
-    tuning["spread"] = max(tuning["spread"] + _OVERALL_RATE * (abs(distance) - tuning["spread"]), SMALLEST_SPREAD)
+    tuning["reach"] = max(_REACH_KEPT * tuning["reach"], abs(distance), _SHORTEST_REACH)
 
 
 @step

@@ -61,8 +61,8 @@ class TargetTable:
         else:
             overall["mean"] = middle = np.median(sample)
             distances = np.abs(sample[sample != middle] - middle)
-            tuning["spread"] = np.median(distances) if len(distances) > 2 else 1.0
-            tuning["squared_surprise"] = tuning["spread"] ** 2
+            tuning["reach"] = np.median(distances) if len(distances) > 2 else 1.0
+            tuning["squared_surprise"] = tuning["reach"] ** 2
         return cls(np.empty(0, np.uint32), np.empty(0, overall.dtype), overall, tuning)
 
     @property

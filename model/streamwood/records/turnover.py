@@ -6,6 +6,7 @@ counted in records.
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from statistics import median_low
 from typing import TypeVar
 from zlib import crc32
 
@@ -76,7 +77,7 @@ class Newcomers:
         """Note forgotten names. If they were a crowd, more like them are to be expected."""
         for name, presence in gone:
             self.put_back(name, presence.values, presence.first_seen)
-        if _is_crowd(len(gone), staying):
+        if len(gone) >= max(_SMALLEST_CROWD, staying // 4):
             self.beware(max(presence.last_seen for _, presence in gone))
 
 
@@ -94,16 +95,24 @@ def repeated(names: Mapping[Name, Presence]) -> int:
     return sum(own.values > 1 for own in names.values())
 
 
-def gone_at_review(names: Mapping[Name, Presence], now: int, short_of_room: bool) -> list[Name]:
-    """The stale names, and the scarce ones that have stopped if they are a crowd."""
+def gone_at_review(names: Mapping[Name, Presence], now: int, short_of_room: bool, wary: bool) -> list[Name]:
+    """The stale names, and the scarce ones that have stopped if they are a crowd, or the stragglers of one."""
     proven = sum(own.values > SCARCE for own in names.values())
     # Among many names, each has to wait longer for its turn.
-    junk = stopped(names, now, max(_QUIET, 4 * repeated(names)))
-    return list(dict.fromkeys(stale(names, now, short_of_room) + (junk if _is_crowd(len(junk), proven) else [])))
+    counts = {name: names[name].values for name in stopped(names, now, max(_QUIET, 4 * repeated(names)))}
+    stragglers = [name for name, count in counts.items() if wary and count <= 1]
+    junk = crowd(counts, max(_SMALLEST_CROWD, proven // 4))
+    return list(dict.fromkeys(stale(names, now, short_of_room) + junk + stragglers))
 
 
-def _is_crowd(count: int, others: int) -> bool:
-    return count >= max(_SMALLEST_CROWD, others // 4)
+def crowd(counts: Mapping[Name, int], smallest: int) -> list[Name]:
+    """Those of the scarce names that are many and alike. One that has come twice as often as most stands out."""
+    found: list[Name] = []
+    while len(counts) >= smallest:
+        stands_out = max(2 * median_low(counts.values()), 1)
+        found += [name for name, count in counts.items() if count < stands_out]
+        counts = {name: count for name, count in counts.items() if count >= stands_out}
+    return found
 
 
 def _hash(name: str) -> int:

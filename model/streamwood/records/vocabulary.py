@@ -253,7 +253,8 @@ class Vocabulary:
 
     def review(self, until_next: int) -> None:
         """Forget the features that have gone, and judge the categorical ones anew."""
-        if gone := gone_at_review(self._own_usage(), self.records, self._is_short_of_room()):
+        wary = self.newcomers.is_wary(self.records)
+        if gone := gone_at_review(self._own_usage(), self.records, self._is_short_of_room(), wary):
             self._forget(gone)
         self.review_categories(until_next)
         if not self.newcomers.is_wary(self.records) and not self._is_short_of_room():

@@ -144,7 +144,7 @@ def _read_table(stored: StoredTable, of_classes: bool) -> TargetTable:
         require(_within(entries[name], low, high) and _within(overall[name], low, high), "a table is out of range")
     require(
         _within(tuning["memory"], SHORTEST_MEMORY, LONGEST_MEMORY)
-        and _within(tuning["spread"], 0, _FARTHEST)
+        and _within(tuning["reach"], 0, _FARTHEST)
         and _within(tuning["squared_surprise"], 0, _FARTHEST**2),
         "a table's tuning is out of range",
     )

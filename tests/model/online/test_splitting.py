@@ -69,7 +69,7 @@ def test_hundreds_of_categories_are_told_apart_and_a_split_lists_its_side():
     assert np.std(model.predict(requests).values[:, 0] - effects) < 0.2
 
     nodes = model.trees[0].nodes
-    split = np.flatnonzero((nodes["feature"] != LEAF) & (nodes["categorical"] == 0))[0]
+    split = np.flatnonzero((nodes["feature"] == 0) & (nodes["categorical"] == 0))[0]  # on the shop itself
     left = {request["shop"] for request in requests if category_code(request["shop"]) <= nodes["threshold"][split]}
     assert set(describe_nodes(model, 0)[split]["categories"]) == left
 
