@@ -13,7 +13,8 @@ from streamwood.ensemble import Ensemble
 from streamwood.ensemble.describe import Node, describe_nodes
 from streamwood.ensemble.table import Table
 from streamwood.errors import RecordError, SettingsError, StreamwoodError
-from streamwood.exact.fitting import FitReport, exact_settings, fit_exact
+from streamwood.exact.choosing import fit_settings, fit_table
+from streamwood.exact.fitting import FitReport
 from streamwood.exact.options import FitOptions
 from streamwood.records import inputs
 from streamwood.records.inputs import Data, Targets
@@ -60,19 +61,21 @@ class Forest(RiverHooks):
         return len(lesson.outcomes.rows)
 
     def fit(self, data: Data, y: Targets | None = None, **options: Any) -> FitReport:
-        """Replace the model with exact trees grown from all the rows. `learn` can go on from them."""
-        chosen = FitOptions.parse(_plain(options))
-        settings = exact_settings(self._settings, chosen)
+        """Replace the model with one fitted to all the rows: boosted, or of exact trees if any option is given."""
+        chosen = FitOptions.parse(_plain(options)) if options else None
+        settings = fit_settings(self._settings, chosen)
         table = Table.read([inputs.labelled(data, y, settings)], settings)
         _warn_of(table.rejected.values())
-        ensemble, report = fit_exact(table, chosen, self._threads)
+        ensemble, report = fit_table(table, chosen, self._threads)
         self._adopt(ensemble, self._threads)
         return report
 
     def learn_one(self, x: Mapping[str, Any], y: Label) -> None:
-        """Learn one record. An unusable one raises `RecordError`."""
+        """Learn one record. An unusable one raises `RecordError`, except that a wild target only warns."""
         for error in self._ensemble.learn([{**x, self._settings.target: y}]).rejected.values():
-            raise error
+            if error.code != "wild_target":  # it may be real, so no caller could have known to leave it out
+                raise error
+            _warn_of([error])
 
     # Predicting
 

@@ -13,6 +13,8 @@ from streamwood.errors import SettingsError
 Task = Literal["classification", "regression"]
 Globs = tuple[str, ...]
 
+_SHORTEST_DELAY = 16  # records; under this, labels are judged as if they came at once
+
 
 class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """What to predict, from which fields, with what kind of forest."""
@@ -34,6 +36,16 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     interval_level: Annotated[
         float, Meta(ge=0.5, le=0.99, description="The share of targets that regression intervals should hold.")
     ] = 0.9
+    label_delay: Annotated[
+        int,
+        Meta(
+            ge=0, le=10**12, description="Records learned between an answer and its label. Set it if labels are late."
+        ),
+    ] = 0
+    target_reach: Annotated[
+        float,
+        Meta(ge=0, le=1e18, description="Refuse a target this many ranges outside the range so far; 0 never does."),
+    ] = 20.0
 
     trees: Annotated[int, Meta(ge=1, le=10_000, description="Trees in the whole forest.")] = 30
     seed: Annotated[int, Meta(ge=0, le=2**63 - 1, description="Same seed and records, same model.")] = 1
@@ -43,6 +55,9 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     ensemble: Annotated[
         Literal["boosting", "bagging"], Meta(description="Members are boosted chains of trees, or single trees.")
     ] = "boosting"
+    refit: Annotated[
+        bool, Meta(description="Keep a sample of past records, and fit boosted trees to it again and again.")
+    ] = True
     max_features: Annotated[
         Literal["sqrt", "log2"] | int | float | None,
         Meta(description="Features that a leaf considers at once: sqrt, log2, a count or a share."),
@@ -105,6 +120,14 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     def trees_of_member(self, member: int) -> int:
         """The trees are dealt out evenly."""
         return len(range(member, self.trees, self.members))
+
+    def is_slow(self, member: int) -> bool:
+        """Under a delay, the later half of the members do not chase what will be over before its labels come."""
+        return self.judged_delay > 0 and member >= self.members // 2
+
+    @property
+    def judged_delay(self) -> int:
+        return self.label_delay if self.label_delay >= _SHORTEST_DELAY else 0
 
     @property
     def members(self) -> int:

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 NAMES = (
+    "late",
     "accuracy",
     "missing",
     "recovery",

@@ -1,6 +1,5 @@
 """LightGBM as most teams run it: its defaults and `reg_lambda=1`, fitted again on a schedule. One thread."""
 
-import time
 from pathlib import Path
 
 import lightgbm
@@ -29,9 +28,8 @@ def fitted_answers(x: pd.DataFrame, y: pd.Series, task: str, known: np.ndarray, 
     return answers
 
 
-def refitted_answers(x: pd.DataFrame, y: pd.Series, task: str, delay: int) -> tuple[np.ndarray, float]:
-    """The answers to the rows after the first fifth, and the processor seconds that they took."""
-    began = time.process_time()
+def refitted_answers(x: pd.DataFrame, y: pd.Series, task: str, delay: int) -> np.ndarray:
+    """The answers to the rows after the first fifth."""
     blocks = np.array_split(np.arange(len(y) // 5, len(y)), BLOCKS)
     answers = [fitted_answers(x, y, task, np.arange(block[0] - delay), block) for block in blocks]
-    return np.concatenate(answers), time.process_time() - began
+    return np.concatenate(answers)

@@ -212,7 +212,9 @@ def _partition(rows: NDArray[np.int32], bins: NDArray[np.uint8], work: Work) -> 
 def _share_histogram(binned: Binned, offered: Offered, work: Work, parent: int, left: int, lanes: int) -> None:
     """Only the smaller child's rows are summed. The other's histogram is what remains of the parent's."""
     twigs = work.twigs
-    side = as_int(twigs[left]["ends"][0] - twigs[left]["starts"][0] > twigs[left + 1]["ends"][0] - twigs[left]["ends"][0])
+    side = as_int(
+        twigs[left]["ends"][0] - twigs[left]["starts"][0] > twigs[left + 1]["ends"][0] - twigs[left]["ends"][0]
+    )
     smaller, larger = twigs[left + side], twigs[left + 1 - side]
     smaller["histogram"], larger["histogram"] = (left + 1) // 2, twigs[parent]["histogram"]
     part, rest = work.histograms[smaller["histogram"]], work.histograms[larger["histogram"]]

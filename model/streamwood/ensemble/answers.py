@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamwood.ensemble.blending import Blender
 from streamwood.ensemble.predicting import matrices, predict_matrix, predict_rows
 from streamwood.errors import RecordError
+from streamwood.members.chain import chain_of, trees_of
 from streamwood.members.explaining import Explainable, contributions
 from streamwood.online.contents import Contents
 from streamwood.records.batch import Batch
@@ -55,11 +57,25 @@ def explanations(
     """Each row's baseline, and contributions by field, largest first. `chains` are the voters'."""
     fields = [feature.field for feature in contents.vocabulary.features]
     explained = []
+    chains, divisors = _with_say(contents, chains) if len(rows) else ([], [])
     for matrix in matrices(contents, batch, rows, (len(fields) + 48) * contents.outputs):
-        baselines, credits = contributions(chains, contents.link, matrix, predict_matrix(contents, matrix).values)
+        baselines, credits = contributions(
+            chains, divisors, contents.link, matrix, predict_matrix(contents, matrix).values
+        )
         for baseline, row in zip(baselines.tolist(), credits, strict=True):
             explained.append({"baseline": baseline, "contributions": by_field(fields, row)})
     return explained
+
+
+def _with_say(contents: Contents, members: Sequence[Explainable]) -> tuple[list[Explainable], list[float]]:
+    """All the chains that count in the forest's answer, and what each one's vote is divided by."""
+    blender = Blender(contents)
+    if (blend := blender.present()) is None:
+        return list(members), [len(members)] * len(members)
+    weighted = list(zip(members, blend.members.tolist(), strict=True))
+    if (chain := blender.refitted) is not None:
+        weighted += [(chain, blend.refitted), (chain_of(trees_of(chain)[:1], like=chain), blend.base)]
+    return [chain for chain, weight in weighted if weight > 0], [1 / weight for _, weight in weighted if weight > 0]
 
 
 def by_field(fields: list[str], amounts: NDArray[np.float64]) -> dict[str, float]:

@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple, NotRequired, TypedDict
 import numpy as np
 
 from streamwood.ensemble.ensemble import Ensemble
-from streamwood.errors import StreamwoodError
-from streamwood.trees.layout import LEAF, MISSING_BOTH, MISSING_LEFT, MISSING_RIGHT, ONLY_MISSING, Tree
+from streamwood.trees.layout import LEAF, MISSING_BOTH, MISSING_LEFT, MISSING_RIGHT, ONLY_MISSING
+from streamwood.trees.sparse import dense
 
 Side = Literal["left", "right", "both"]
 _SIDES: dict[int, Side] = {MISSING_LEFT: "left", MISSING_RIGHT: "right", MISSING_BOTH: "both"}
@@ -37,25 +37,14 @@ class Line(NamedTuple):
     hidden_leaves: int  # below it, where the outline stops short of the tree
 
 
-def tree_at(ensemble: Ensemble, index: int) -> Tree:
-    trees = ensemble.trees
-    if not 0 <= index < len(trees):
-        raise StreamwoodError(f"There is no tree {index}. Give a number from 0 to {len(trees) - 1}.")
-    return trees[index]
-
-
-def count_leaves(trees: list[Tree]) -> int:
-    return sum((len(tree.nodes) + 1) // 2 for tree in trees)
-
-
 def describe_nodes(ensemble: Ensemble, index: int) -> list[Node]:
-    tree = tree_at(ensemble, index)
+    tree = dense(ensemble.held_tree(index))
     return [
-        _describe(ensemble, record, values) for record, values in zip(tree.nodes, tree.values.tolist(), strict=True)
+        describe_node(ensemble, record, values) for record, values in zip(tree.nodes, tree.values.tolist(), strict=True)
     ]
 
 
-def _describe(ensemble: Ensemble, record: np.void, values: list[float]) -> Node:
+def describe_node(ensemble: Ensemble, record: np.void, values: list[float]) -> Node:
     classifies = ensemble.settings.task == "classification"
     node = Node(
         feature=None,

@@ -12,17 +12,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamwood.ensemble.answers import Answer, answer_batch, by_field, explanations
+from streamwood.ensemble.blending import Blender
 from streamwood.ensemble.predicting import predict_parts, score_batch
 from streamwood.ensemble.table import Table
-from streamwood.ensemble.teaching import teach
+from streamwood.ensemble.teaching import teach, teach_while_asked
 from streamwood.ensemble.trees import DenseTrees
 from streamwood.errors import StreamwoodError
-from streamwood.members.chain import LOGITS, chain_holding, trees_held
+from streamwood.members.chain import LOGITS, chain_holding, trees_held, trees_of
 from streamwood.members.explaining import Explainable, explainable
 from streamwood.members.intervals import WINDOW, RecentErrors
 from streamwood.members.voting import combine
+from streamwood.members.weighing import weigh_classes
 from streamwood.online.contents import Contents, merge, split
 from streamwood.online.member import Member
+from streamwood.online.refit import FIRST_FIT
 from streamwood.records.batch import Batch
 from streamwood.records.decoder import Decoder, Records
 from streamwood.records.report import FieldReport, report_fields
@@ -55,7 +58,7 @@ class Ensemble:
         self._explainable: list[Explainable] | None = None
 
     @classmethod
-    def _of(cls, contents: Contents) -> Self:
+    def of(cls, contents: Contents) -> Self:
         ensemble = cls.__new__(cls)
         ensemble._hold(contents)
         return ensemble
@@ -67,6 +70,12 @@ class Ensemble:
         self._explainable = None
         self.contents.shard_extras.clear()
         return teach(self.contents, self.decoder.batches(records), self.threads)
+
+    def learn_while_asked(self, batch: Batch, asked: Batch) -> tuple[Lesson, Outcomes]:
+        """Score each row of `asked` just before the row at its place in `batch` is learned. They are of one size."""
+        self._explainable = None
+        self.contents.shard_extras.clear()
+        return teach_while_asked(self.contents, batch, asked, self.threads)
 
     def predict(self, records: Records) -> Predictions:
         """Raises the error of the first record that cannot be used."""
@@ -150,7 +159,7 @@ class Ensemble:
     @property
     def limit_bytes(self) -> int:
         """This shard's share of `model_memory_mb`."""
-        return self.contents.budget.total * len(self.contents.members) // self.settings.members
+        return self.contents.limit_bytes
 
     @property
     def held_trees(self) -> list[AnyTree]:
@@ -189,13 +198,21 @@ class Ensemble:
 
     def importances(self) -> dict[str, float]:
         """Each field's share of the variation that the splits account for, on recent traffic."""
-        gains = np.zeros(len(self.vocabulary.features))
-        for tree in self.held_trees:
-            splits = tree.nodes["feature"] != LEAF
-            gains += np.bincount(tree.nodes["feature"][splits], split_gains(tree)[splits], len(gains))
+        gains = self._gains(self.held_trees)
+        if self.ready and (blend := (blender := Blender(self.contents)).present()) and blender.refitted is not None:
+            refitted = self._gains(trees_of(blender.refitted))
+            gains = blend.members.sum() * gains / (gains.sum() or 1.0)
+            gains += blend.refitted * refitted / (refitted.sum() or 1.0)
         fields = [feature.field for feature in self.vocabulary.features]
         shares = by_field(fields, gains / (gains.sum() or 1.0))
         return shares | {name: 0.0 for name in sorted(fields) if name not in shares}
+
+    def _gains(self, trees: Sequence[AnyTree]) -> NDArray[np.float64]:
+        gains = np.zeros(len(self.vocabulary.features))
+        for tree in trees:
+            splits = tree.nodes["feature"] != LEAF
+            gains += np.bincount(tree.nodes["feature"][splits], split_gains(tree)[splits], len(gains))
+        return gains
 
     def _explainable_chains(self) -> list[Explainable]:
         if self._explainable is None:
@@ -207,18 +224,18 @@ class Ensemble:
 
     @classmethod
     def merge(cls, shards: Sequence["Ensemble"]) -> Self:
-        return cls._of(merge([shard.contents for shard in shards]))
+        return cls.of(merge([shard.contents for shard in shards]))
 
     def split(self, shards: int) -> list[Self]:
-        return [self._of(part) for part in split(self.contents, shards)]
+        return [self.of(part) for part in split(self.contents, shards)]
 
     def with_trees(self, trees: Sequence[AnyTree]) -> Self:
         """A copy with other trees, such as pruned ones, in the places of `self.trees`."""
         contents, remaining = deepcopy(replace(self.contents, members=[])), iter(trees)
         for member in self.contents.members:
             chain = chain_holding([next(remaining) for _ in member.chain.sizes], like=member.chain)
-            contents.members.append(deepcopy(replace(member, state=chain)))
-        return self._of(contents)
+            contents.members.append(member.with_state(chain))
+        return self.of(contents)
 
     @classmethod
     def of_trees(cls, table: Table, trees: Sequence[AnyTree], residuals: NDArray[np.float64] | None = None) -> Self:
@@ -237,7 +254,7 @@ class Ensemble:
             else:
                 chain.class_counts[:] = np.bincount(table.targets.astype(np.intp), minlength=contents.outputs)
             contents.members.append(Member(index, chain, len(table.targets), replace(errors)))
-        return cls._of(contents)
+        return cls.of(contents)
 
     # Storing
 
@@ -248,7 +265,7 @@ class Ensemble:
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         contents, origin = read_model(data)
-        ensemble = cls._of(contents)
+        ensemble = cls.of(contents)
         ensemble.origin = origin
         return ensemble
 
@@ -264,9 +281,10 @@ class Ensemble:
 def warm_up() -> None:
     """Compile or load every kernel that learning and answering use, so that no record has to wait for one."""
     ensemble = Ensemble(ModelSettings(target="y", task="regression", trees=1, model_memory_mb=1))
-    records = [{"x": float(x), "many": f"c{x % 50}", "y": float(x)} for x in range(70)]
+    records = [{"x": float(x), "many": f"c{x % 50}", "y": float(x)} for x in range(FIRST_FIT + 70)]
     ensemble.learn(records)
     ensemble.answers(records, explain=True)
     combine(np.zeros((1, 2)), LOGITS)
+    weigh_classes(np.zeros((1, 1, 2), np.float32), np.ones(1), np.ones(1), 1.0, 0.0)
     tree = ensemble.trees[0]
     collapse(tree, weakest_links(tree, 1))

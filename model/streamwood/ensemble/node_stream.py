@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from streamwood.ensemble.describe import Node, _describe
+from streamwood.ensemble.describe import Node, describe_node
 from streamwood.ensemble.ensemble import Ensemble
 from streamwood.trees.sparse import AnyTree, values_at
 
@@ -16,4 +16,4 @@ def stream_nodes(ensemble: Ensemble, tree: AnyTree, depth: int | None = None) ->
         part = slice(start, start + _NODES_AT_ONCE)
         for record, values in zip(tree.nodes[part], values_at(tree, part), strict=True):
             hidden = classifies and depth is not None and int(record["depth"]) > depth
-            yield _describe(ensemble, record, [] if hidden else values.tolist())
+            yield describe_node(ensemble, record, [] if hidden else values.tolist())

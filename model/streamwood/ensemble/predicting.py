@@ -5,6 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from streamwood.boosted.asking import boosted_votes
+from streamwood.ensemble.blending import Blender, blended
 from streamwood.members.intervals import half_widths
 from streamwood.members.voting import combine, mean_votes
 from streamwood.online.contents import Contents
@@ -12,6 +14,7 @@ from streamwood.records.batch import Batch
 from streamwood.records.classes import positions_in
 from streamwood.records.limits import MAX_CELLS
 from streamwood.results import Outcomes, Predictions, joined_predictions
+from streamwood.settings import Task
 
 
 def predict_rows(contents: Contents, batch: Batch, rows: NDArray[np.intp]) -> Predictions:
@@ -21,7 +24,8 @@ def predict_rows(contents: Contents, batch: Batch, rows: NDArray[np.intp]) -> Pr
 
 
 def predict_parts(contents: Contents, batch: Batch, rows: NDArray[np.intp]) -> Iterator[Predictions]:
-    return (predict_matrix(contents, matrix) for matrix in matrices(contents, batch, rows, contents.outputs))
+    cells = contents.outputs * (len(contents.members) if contents.budget.track_length(contents.outputs) else 1)
+    return (predict_matrix(contents, matrix) for matrix in matrices(contents, batch, rows, cells))
 
 
 def matrices(
@@ -38,18 +42,31 @@ def predict_matrix(contents: Contents, matrix: NDArray[np.float64]) -> Predictio
     voters = [member for member in contents.members if member.records]
     if not voters:
         return Predictions.unready(classes, len(matrix), settings.task)
-    total = mean_votes([member.chain for member in voters], contents.link, matrix)
+    blender, link = Blender(contents), contents.link
+    if (blend := blender.present()) is None:
+        total = mean_votes([member.chain for member in voters], link, matrix)
+        values, claimed = total[:, :-1], total[:, -1]
+    else:
+        votes, chain = [mean_votes([member.chain], link, matrix) for member in voters], blender.refitted
+        values = blended(blend, votes, None if chain is None else (chain, boosted_votes(chain, link, matrix)))
+        claimed = sum((own[:, -1] for own in votes), np.zeros(len(matrix))) / len(votes)
     widths = None
-    if settings.task == "regression":
-        widths = half_widths([member.errors for member in voters], total[:, 1], settings.interval_level)
-    return Predictions(classes, combine(total[:, :-1], contents.link), np.ones(len(matrix), np.bool_), widths)
+    if blend is not None and blend.spread is not None:
+        widths = blend.spread.half_widths(claimed)
+    elif settings.task == "regression":
+        widths = half_widths([member.errors for member in voters], claimed, settings.interval_level)
+    return Predictions(classes, combine(values, link), np.ones(len(matrix), np.bool_), widths)
 
 
 def score_batch(contents: Contents, batch: Batch, offset: int) -> Outcomes:
-    """Predictions for the labelled rows. A class that the forest has not met has probability 0."""
+    return beside_truth(predict_rows(contents, batch, batch.labelled_rows()), batch, offset, contents.settings.task)
+
+
+def beside_truth(predictions: Predictions, batch: Batch, offset: int, task: Task) -> Outcomes:
+    """The predictions are for the batch's labelled rows. A class that the forest has not met has probability 0."""
     assert batch.labels is not None
-    rows, task = batch.labelled_rows(), contents.settings.task
-    predictions, truth = predict_rows(contents, batch, rows), batch.labels.targets[rows]
+    rows = batch.labelled_rows()
+    truth = batch.labels.targets[rows]
     if task == "classification":
         names = [name for name, _ in batch.labels.spellings]
         spellings = truth.astype(np.intp)

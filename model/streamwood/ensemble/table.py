@@ -1,4 +1,4 @@
-"""A whole data set in memory, as exact trees need it."""
+"""A whole data set in memory, as `fit` needs it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamwood.ensemble.census import choose_classes, choose_features, kept_for_later, with_features
+from streamwood.ensemble.wild import without_wild_targets
 from streamwood.errors import RecordError
 from streamwood.online.contents import Contents
 from streamwood.records.batch import Batch
@@ -35,6 +36,9 @@ class Table:
         batches = list(kept_for_later(chain.from_iterable(map(contents.decoder.batches, stream))))
         size = sum(batch.size for batch in batches)
         rows, rejected = choose_classes(contents, batches)
+        if settings.task == "regression" and settings.target_reach:
+            rows, wild = without_wild_targets(contents, batches, rows)
+            rejected = dict(sorted((rejected | wild).items()))
         matrix, targets, weights = _read_rows(contents, batches, rows)
         matrix = _with_tables(contents, matrix, targets)
         matrix[:, [usage.id_like for usage in contents.vocabulary.usage.values()]] = np.nan

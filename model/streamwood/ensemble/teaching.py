@@ -5,46 +5,91 @@ model happens between stretches, so it happens at the same record however the st
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streamwood.ensemble.predicting import beside_truth, predict_rows
+from streamwood.ensemble.stretch import Stretch, learn_stretch
+from streamwood.ensemble.wild import within_fence
 from streamwood.errors import RecordError
-from streamwood.members.intervals import running_half_widths
-from streamwood.members.voting import combine
 from streamwood.online.contents import Contents
 from streamwood.online.workspace import Examples
 from streamwood.records.batch import Batch
 from streamwood.records.classes import positions_in
 from streamwood.records.labels import Labels
 from streamwood.records.limits import MAX_CELLS
-from streamwood.records.vocabulary import SWEEP_EVERY
-from streamwood.results import Lesson, Outcomes, Predictions, joined_outcomes
-from streamwood.threads import run_all
+from streamwood.records.vocabulary import SWEEP_EVERY, Asked
+from streamwood.results import Lesson, Outcomes, Predictions, joined_outcomes, joined_predictions
 
-_WORTH_THREADS = 32  # rows
 _REVIEW_EVERY = 8_192  # records; before the first such count, at each power of four
 
 
 def teach(contents: Contents, batches: Iterable[Batch], threads: int) -> Lesson:
-    warnings = sum(member.timeline.warnings for member in contents.members)
-    parts, rejected, drift_rows, offset = [], {}, [], 0
+    tally = _Tally(contents)
     for batch in batches:
         refused = dict(batch.rejected)
         for rows, targets in stretches(contents, batch, refused):
-            predictions, drifts = _learn_stretch(contents, batch, rows, targets, threads)
-            parts.append(Outcomes(rows + offset, predictions, targets))
-            drift_rows += (rows[sorted(drifts)] + offset).tolist()
-            if _until_review(contents.vocabulary.records - 1) == 1:
-                _review(contents)
-            elif contents.vocabulary.records % SWEEP_EVERY == 0:
-                _change_columns(contents, contents.vocabulary.sweep)
-        rejected.update({offset + row: refused[row] for row in sorted(refused)})
-        offset += batch.size
-    outcomes = joined_outcomes(parts, contents.classes.names, contents.settings.task)
-    warnings = sum(member.timeline.warnings for member in contents.members) - warnings
-    return Lesson(outcomes, rejected, offset - len(outcomes.rows) - len(rejected), drift_rows, warnings)
+            predictions, drifts = _learn(contents, batch, rows, targets, None, threads)
+            tally.add(Outcomes(rows, predictions, targets), drifts)
+        tally.end_batch(batch, refused)
+    return tally.lesson()
+
+
+def teach_while_asked(contents: Contents, batch: Batch, asked: Batch, threads: int) -> tuple[Lesson, Outcomes]:
+    """Answer each labelled row of `asked`, just before the row at the same place in `batch` is learned.
+
+    That is how labels come when they are late. The lesson's own outcomes hold no predictions.
+    """
+    task, labelled, waiting = contents.settings.task, batch.labelled_rows(), asked.labelled_rows()
+    tally, refused, answers, dealt_with = _Tally(contents), dict(batch.rejected), [], 0
+    coming = stretches(contents, batch, refused)
+    while True:
+        # Moving on to a stretch can change the forest, so whatever is asked before its first row goes first.
+        first = labelled[dealt_with] if dealt_with < len(labelled) else batch.size
+        now, waiting = waiting[waiting <= first], waiting[waiting > first]
+        answers.append(predict_rows(contents, asked, now))
+        if (stretch := next(coming, None)) is None:
+            break
+        rows, targets = stretch
+        now, waiting = waiting[waiting <= rows[-1]], waiting[waiting > rows[-1]]
+        unanswered = Predictions.unready(contents.classes.names, len(rows), task)
+        predictions, drifts = _learn(contents, batch, rows, targets, Asked(asked, now, rows.searchsorted(now)), threads)
+        answers.append(predictions)
+        tally.add(Outcomes(rows, unanswered, targets), drifts)
+        dealt_with = int(labelled.searchsorted(rows[-1])) + 1
+    answers.append(predict_rows(contents, asked, waiting))
+    tally.end_batch(batch, refused)
+    return tally.lesson(), beside_truth(joined_predictions(answers, contents.classes.names, task), asked, 0, task)
+
+
+class _Tally:
+    """Adds up what became of the records, stretch by stretch."""
+
+    def __init__(self, contents: Contents) -> None:
+        self._contents, self._offset = contents, 0
+        self._warnings_before = self._warnings()
+        self._parts: list[Outcomes] = []
+        self._rejected: dict[int, RecordError] = {}
+        self._drift_rows: list[int] = []
+
+    def add(self, outcomes: Outcomes, drifts: list[int]) -> None:
+        self._parts.append(replace(outcomes, rows=outcomes.rows + self._offset))
+        self._drift_rows += self._parts[-1].rows[sorted(drifts)].tolist()
+
+    def end_batch(self, batch: Batch, refused: dict[int, RecordError]) -> None:
+        self._rejected.update({self._offset + row: refused[row] for row in sorted(refused)})
+        self._offset += batch.size
+
+    def lesson(self) -> Lesson:
+        outcomes = joined_outcomes(self._parts, self._contents.classes.names, self._contents.settings.task)
+        unlabelled = self._offset - len(outcomes.rows) - len(self._rejected)
+        return Lesson(outcomes, self._rejected, unlabelled, self._drift_rows, self._warnings() - self._warnings_before)
+
+    def _warnings(self) -> int:
+        return sum(member.timeline.warnings for member in self._contents.members)
 
 
 def stretches(
@@ -56,11 +101,14 @@ def stretches(
     while len(pending):
         rows = pending[: _longest_stretch(contents, batch)]
         if contents.settings.task == "regression":
-            taken, targets = len(rows), labels.targets[rows]
+            taken, rows, starts_over = within_fence(contents, labels, rows, refused)
+            targets = labels.targets[rows]
         else:
-            taken, rows, targets = _classes_of(contents, labels, rows, refused)
+            (taken, rows, targets), starts_over = _classes_of(contents, labels, rows, refused), False
         if len(rows):
             yield rows, targets
+        if starts_over:
+            contents.start_over(labels.targets[pending[taken]])
         pending = pending[taken:]
 
 
@@ -86,6 +134,8 @@ def _longest_stretch(contents: Contents, batch: Batch) -> int:
     vocabulary = contents.vocabulary
     width = len(vocabulary.features) + len(batch.features) + contents.outputs * len(contents.members)
     longest = min(_until_review(vocabulary.records), 1 + MAX_CELLS // (width + 1), batch.size)
+    if contents.members and (refit := contents.members[0].refit) is not None:
+        longest = min(longest, refit.next_event - contents.members[0].records)
     until_sweep = SWEEP_EVERY - vocabulary.records % SWEEP_EVERY
     return until_sweep if until_sweep < longest and vocabulary.may_need_sweep(batch) else longest
 
@@ -136,38 +186,27 @@ def _set_classes(contents: Contents, before: tuple[str, ...]) -> None:
         member.set_classes(sources, contents.link)
 
 
-def _learn_stretch(
-    contents: Contents, batch: Batch, rows: NDArray[np.intp], targets: NDArray[np.float64], threads: int
+def _learn(
+    contents: Contents,
+    batch: Batch,
+    rows: NDArray[np.intp],
+    targets: NDArray[np.float64],
+    asked: Asked | None,
+    threads: int,
 ) -> tuple[Predictions, list[int]]:
     assert batch.labels is not None
-    vocabulary, regression = contents.vocabulary, contents.settings.task == "regression"
-    matrix, _ = vocabulary.learn(batch, rows, contents.coded(targets))
-    examples = Examples(matrix, targets, batch.labels.weights[rows], vocabulary.split_by_equality)
-    members = [member for member in contents.members if member.records]
-    jobs = [
-        partial(member.learn, examples, terms)
-        for member, terms in zip(contents.members, contents.terms(), strict=True)
-        if member.records
-    ]
-    for member in contents.members:
-        if not member.records:
-            member.start(targets[0], contents.link)
-    if not members:
-        return Predictions.unready(contents.classes.names, len(rows), contents.settings.task), []
-
-    results = run_all(jobs, threads if len(rows) >= _WORTH_THREADS else 1)
-    total, drift_rows, histories = np.zeros((len(rows), contents.outputs + 1)), [], []
-    for member, (votes, drifts) in zip(members, results, strict=True):
-        total += votes
-        drift_rows += drifts
-        if regression:
-            histories.append(member.errors.add(targets, votes))
-    total /= len(members)
-    widths = None
-    if regression:
-        widths = running_half_widths(histories, members[0].errors.count, total[:, 1], contents.settings.interval_level)
-    values = combine(total[:, :-1], contents.link)
-    return Predictions(contents.classes.names, values, np.ones(len(rows), np.bool_), widths), drift_rows
+    vocabulary = contents.vocabulary
+    matrix, asked_matrix = vocabulary.learn(batch, rows, contents.coded(targets), asked)
+    moments = None if asked is None else asked.moments
+    first_asked = (rows[:0] if moments is None else moments).searchsorted(np.arange(len(rows) + 1))
+    weights = batch.labels.weights[rows]
+    examples = Examples(matrix, targets, weights, vocabulary.split_by_equality, asked_matrix, first_asked)
+    learned = learn_stretch(contents, Stretch(examples, moments), threads)
+    if _until_review(vocabulary.records - 1) == 1:
+        _review(contents)
+    elif vocabulary.records % SWEEP_EVERY == 0:
+        _change_columns(contents, vocabulary.sweep)
+    return learned
 
 
 def _until_review(records: int) -> int:

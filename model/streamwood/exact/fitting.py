@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 import msgspec
-import numba
 import numpy as np
 
 from streamwood.ensemble import Ensemble
 from streamwood.ensemble.table import Table
-from streamwood.errors import SettingsError, StreamwoodError
+from streamwood.errors import SettingsError
 from streamwood.exact.bagging import FOLDS, Grower, Grown, HeldOut, held_out_predictions
 from streamwood.exact.cart import Sample
 from streamwood.exact.criteria import CRITERIA
@@ -32,7 +31,7 @@ class FitReport:
     """How a fit went. The score is from rows that the answering trees had not seen."""
 
     rows: int
-    validation: Literal["out_of_bag", "cross_validation"]
+    validation: Literal["out_of_bag", "cross_validation", "held_out"]
     accuracy: float | None  # None for regression, or if there were too few rows to leave any out
     rmse: float | None
     ccp_alpha: float  # as given, or as chosen
@@ -52,15 +51,11 @@ def exact_settings(settings: ModelSettings, options: FitOptions) -> ModelSetting
 def fit_exact(
     table: Table,
     options: FitOptions,
-    threads: int | None,
-    progress: Callable[[int, int], None] = lambda done, total: None,
+    threads: int,
+    progress: Callable[[int, int], None],
 ) -> tuple[Ensemble, FitReport]:
-    """Fit a table that was read with `exact_settings`.
-
-    `threads` is every core that this process may use, if None. `progress` hears how many of how many trees are grown.
-    """
+    """Fit a table that was read with `exact_settings`. `progress` hears how many of how many trees are grown."""
     settings = table.contents.settings
-    _check_table(table, settings)
     classifies = settings.task == "classification"
     whole = Sample(np.array(table.targets, np.float64), np.array(table.weights, np.float64), max(len(table.classes), 1))
     if options.single_tree:
@@ -70,7 +65,6 @@ def fit_exact(
 
     # Where every tree learns from every row, other trees are grown just to be judged.
     folded = 0 if grower.leaves_rows_out or len(whole.targets) < FOLDS else max(settings.trees, FOLDS)
-    threads = threads or numba.config.NUMBA_DEFAULT_NUM_THREADS
     pool = ThreadPoolExecutor(threads)
     try:
         jobs = [pool.submit(grower.bagged, number) for number in range(settings.trees)]
@@ -107,15 +101,6 @@ def fit_exact(
         ccp_alpha=alpha,
     )
     return Ensemble.of_trees(table, trees[: settings.trees], residuals), report
-
-
-def _check_table(table: Table, settings: ModelSettings) -> None:
-    if not (table.weights > 0).any():
-        raise StreamwoodError(
-            f"No row has a usable {settings.target!r} and a weight above zero, so nothing was fitted."
-        )
-    if not len(table.categorical):
-        raise StreamwoodError("The rows have no field to learn from. Check the settings features and ignore.")
 
 
 def _rules(settings: ModelSettings, options: FitOptions, features: int) -> Rules:

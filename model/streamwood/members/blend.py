@@ -34,10 +34,11 @@ class Panel(NamedTuple):
     refit: tuple[Track, Track] | tuple[()]  # the refitted trees' and the base's; they are in step with the first member
 
 
-def last_refresh(count: int, length: int, classifies: bool) -> int:
-    """A blend is worked out anew at set counts of judged records: often at first, then at every 128th or 256th."""
+def refresh_span(count: int, length: int, classifies: bool) -> range:
+    """The counts of judged records that share a blend with this one: few at first, then 128 or 256."""
     longest = min(max(length // 9, 1), 256 if classifies else 128)
-    return count - count % min(1 << max(count.bit_length() - 4, 0), 1 << longest.bit_length() - 1)
+    size = min(1 << max(count.bit_length() - 4, 0), 1 << longest.bit_length() - 1)
+    return range(count - count % size, count - count % size + size)
 
 
 class Judge:
@@ -69,7 +70,7 @@ class Judge:
         self._prior = np.array([share * group.mean() for group in self._groups] + [0.5, 0.0][: len(panel.refit)])
 
     def blend_at(self, count: int) -> Blend:
-        stop = max(count - self._first, 0)
+        stop = max(min(count, self.count) - self._first, 0)
         window = slice(max(stop - self._window, 0), stop)
         errors, weights, spread = self._errors[window], self._prior, None
         if len(errors) and self._classifies:

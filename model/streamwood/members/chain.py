@@ -90,6 +90,18 @@ def trees_of(chain: Chain) -> list[Tree]:
     return list(map(Tree, in_use(chain.nodes, chain.sizes), in_use(chain.values, chain.sizes)))
 
 
+def copied(chain: Chain) -> Chain:
+    """Without the room to grow."""
+    used = slice(int(chain.sizes.max()))
+    nodes = chain.nodes.view(f"V{NODE.itemsize}")[:, used].copy().view(NODE)  # numpy copies named fields one by one
+    values, sizes = chain.values[:, used].copy(), chain.sizes.copy()
+    return Chain(nodes, values, sizes, chain.class_counts.copy(), chain.calibration.copy())
+
+
+def chain_bytes(chain: Chain) -> int:
+    return int(chain.sizes.sum()) * (NODE.itemsize + 8 * chain.values.shape[2])
+
+
 def stacked(parts: list[NDArray[Element]], capacity: int = 0) -> NDArray[Element]:
     """One array per tree becomes [trees, capacity, ...], padded with zeros."""
     whole = np.zeros((len(parts), max(capacity, *map(len, parts)), *parts[0].shape[1:]), parts[0].dtype)

@@ -23,18 +23,25 @@ def explainable(chain: AnyChain) -> Explainable:
 
 
 def contributions(
-    chains: Sequence[Explainable], link: int, matrix: NDArray[np.float64], values: NDArray[np.float64]
+    chains: Sequence[Explainable],
+    divisors: Sequence[float],
+    link: int,
+    matrix: NDArray[np.float64],
+    values: NDArray[np.float64],
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Baselines [rows] and contributions [rows, features] that add up to the largest of each row's `values`."""
+    """Baselines [rows] and contributions [rows, features] that add up to the largest of each row's `values`.
+
+    Each chain's vote is divided by its divisor: in a plain average, by the number of chains.
+    """
     rows, outputs = values.shape
     start, changes = np.zeros((rows, outputs)), np.zeros((rows, matrix.shape[1], outputs))
     likeliest = values.argmax(axis=1)
-    for chain in chains:
+    for chain, divisor in zip(chains, divisors, strict=True):
         if isinstance(chain, ClassIndex):
-            start += 1 / len(chains) * chain.root
-            _add_changes_of_class(chain, matrix, likeliest, 1 / len(chains), new_forks(outputs), changes)
+            start += 1 / divisor * chain.root
+            _add_changes_of_class(chain, matrix, likeliest, 1 / divisor, new_forks(outputs), changes)
             continue
-        factors = (np.ones(rows) if link in (MEAN, SUM) else mean_votes([chain], link, matrix)[:, -1]) / len(chains)
+        factors = (np.ones(rows) if link in (MEAN, SUM) else mean_votes([chain], link, matrix)[:, -1]) / divisor
         start += factors[:, None] * chain.values[:, 0].sum(axis=0)
         _add_changes(chain, matrix, factors, new_forks(outputs), changes)
     chosen = (np.arange(outputs) == likeliest[:, None]).astype(np.float64)

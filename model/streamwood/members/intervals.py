@@ -6,6 +6,7 @@ learned the same records can work out the whole forest's errors when they meet, 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,16 @@ from numpy.typing import NDArray
 WINDOW = 448  # records
 REFRESH = 64  # the width is worked out anew every so many records
 REMEMBERED = WINDOW + REFRESH
+
+
+class Spread(NamedTuple):
+    """How errors have compared with those that were claimed."""
+
+    ratio: float
+    floor: float
+
+    def half_widths(self, claimed: NDArray[np.float64]) -> NDArray[np.float64]:
+        return self.ratio * (claimed + self.floor)
 
 
 @dataclass
@@ -45,18 +56,30 @@ def half_widths(members: Sequence[RecentErrors], claimed: NDArray[np.float64], l
 
 
 def running_half_widths(
-    histories: list[NDArray[np.float32]], count: int, claimed: NDArray[np.float64], level: float
+    histories: list[NDArray[np.float32]],
+    count: int,
+    counts: NDArray[np.intp],
+    claimed: NDArray[np.float64],
+    level: float,
 ) -> NDArray[np.float64]:
-    """What `half_widths` would have said before each of the last records was learned; `count` is after them."""
+    """What `half_widths` would have said of each claim, at its own one of the ascending `counts`. It is now `count`."""
     shortest = min(map(len, histories))
     history = _mean([history[len(history) - shortest :] for history in histories])
-    widths, first, row = np.empty(len(claimed)), count - len(claimed), 0
+    widths, row = np.empty(len(claimed)), 0
     while row < len(claimed):
-        since = _since_refresh(first + row)
-        stop = row + (REFRESH - since if first + row >= REFRESH else 1)
-        widths[row:stop] = _widths(history, shortest - len(claimed) + row - since, claimed[row:stop], level)
+        refreshed = int(counts[row]) - _since_refresh(int(counts[row]))
+        stop = int(counts.searchsorted(refreshed + (REFRESH if refreshed >= REFRESH else 1)))
+        widths[row:stop] = _widths(history, shortest - count + refreshed, claimed[row:stop], level)
         row = stop
     return widths
+
+
+def spread_of(errors: NDArray[np.float64], claimed: NDArray[np.float64], level: float) -> Spread:
+    floor = 0.1 * claimed.sum() / len(claimed) or 1.0  # a claim of no error at all is not believed
+    ratios = np.abs(errors) / (claimed + floor)
+    rank = min(int(level * (len(errors) + 1)), len(errors) - 1)
+    ratios.partition(rank)
+    return Spread(float(ratios[rank]), float(floor))
 
 
 def _since_refresh(count: int) -> int:
@@ -71,8 +94,4 @@ def _widths(history: NDArray[np.float64], end: int, claimed: NDArray[np.float64]
     window = history[max(0, end - WINDOW) : max(0, end)]
     if not len(window):
         return np.zeros(len(claimed))
-    floor = 0.1 * window[:, 1].sum() / len(window) or 1.0  # a claim of no error at all is not believed
-    ratios = np.abs(window[:, 0]) / (window[:, 1] + floor)
-    rank = min(int(level * (len(window) + 1)), len(window) - 1)
-    ratios.partition(rank)
-    return ratios[rank] * (claimed + floor)  # type: ignore[no-any-return]
+    return spread_of(window[:, 0], window[:, 1], level).half_widths(claimed)

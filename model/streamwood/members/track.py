@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 # The last columns of a track. Before them stands the error, or each class's logit less that of the true class.
-CLAIMED, WEIGHT, MARK = -3, -2, -1
+CLAIMED, WEIGHT, MARK = -3, -2, -1  # marks tell whether two voters were judged on the same records
 NOTES = 3
 _MARKS = 65_521  # a prime
 
@@ -24,13 +24,16 @@ class Track:
     def empty(cls, outputs: int, count: int = 0) -> "Track":
         return cls(count, np.empty((0, outputs + NOTES), np.float32))
 
-    def add(self, votes: NDArray[np.float64], notes: NDArray[np.float32], targets: NDArray[np.float64] | NDArray[np.intp]) -> None:
-        """`votes` may have the size of the error that they claim as one more column. Classes are given as integers."""
+    def add(
+        self, votes: NDArray[np.float64], targets: NDArray[np.float64], weights: NDArray[np.float64], classifies: bool
+    ) -> None:
+        """`votes` may have the size of the error that they claim as one more column."""
         outputs = self.last.shape[1] - NOTES
-        truth = votes[np.arange(len(votes)), targets] if targets.dtype == np.intp else targets
+        truth = votes[np.arange(len(votes)), targets.astype(np.intp)] if classifies else targets
         added = np.zeros((len(votes), outputs + NOTES), np.float32)
-        added[:, : votes.shape[1]], added[:, WEIGHT:] = votes, notes
         added[:, :outputs] = votes[:, :outputs] - truth[:, np.newaxis]
+        added[:, outputs : votes.shape[1]] = votes[:, outputs:]
+        added[:, WEIGHT], added[:, MARK] = weights, targets.view(np.uint64) % _MARKS
         self.count, self.last = self.count + len(votes), np.concatenate([self.last, added])
 
     def trim(self, length: int) -> None:
@@ -50,8 +53,3 @@ class Track:
         unlikeliest = self.last[:, :CLAIMED].min(axis=1, keepdims=True, initial=0.0)
         logits = np.hstack([self.last[:, :CLAIMED], unlikeliest])[:, sources]
         return Track(self.count, np.hstack([logits, self.last[:, CLAIMED:]]))
-
-
-def notes_on(targets: NDArray[np.float64], weights: NDArray[np.float64]) -> NDArray[np.float32]:
-    """The columns from WEIGHT on. The mark tells whether two voters were judged on the same records."""
-    return np.column_stack([weights, np.ascontiguousarray(targets).view(np.uint64) % _MARKS]).astype(np.float32)

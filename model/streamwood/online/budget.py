@@ -4,7 +4,9 @@ from bisect import bisect_left
 from typing import NamedTuple
 
 from streamwood.errors import SettingsError
+from streamwood.members.blend import LONGEST_TRACK
 from streamwood.members.intervals import REMEMBERED
+from streamwood.members.track import NOTES
 from streamwood.online.adwin import WINDOW
 from streamwood.online.growth import BINS, CANDIDATE, SLOT, lanes_for
 from streamwood.records.limits import MAX_CLASSES
@@ -18,6 +20,9 @@ _KEPT_BY_PRUNING = 0.8  # of the room, so that a full tree is not pruned at ever
 _OVERHEAD = 1024  # per member: counters, calibration, the overall drift window, and names in the stored form
 _TREE_OVERHEAD = 64
 _SMALLEST_TREE = 8 * 1024  # bytes of the budget per tree
+_BLENDING_TREE = 32 * 1024  # with less than this for each tree, the Hoeffding trees get all of it
+_REFIT_SHARE = 0.35
+_TRACKS = 24  # that would fill a member's share
 
 
 class Room(NamedTuple):
@@ -39,7 +44,10 @@ class Budget:
         self.total = int(settings.model_memory_mb * MEBIBYTE)
         names = max(self.total // 16, min(self.total // 5, 256 * 1024))
         self.vocabulary, self.classes = names * 3 // 4, names // 8  # the rest is for settings and notes
-        self.member = (self.total - names) // settings.members
+        self.refit = int(_REFIT_SHARE * self.total) if refits(settings) else 0  # the first member's
+        self.member = (self.total - names - self.refit) // settings.members
+        self.delay = settings.judged_delay if _can_blend(settings) else 0
+        self._track = min(self.member, self.refit or self.member) // _TRACKS if self.refit or self.delay else 0
         self._fixed = _OVERHEAD + (8 * REMEMBERED if settings.task == "regression" else 0)
         self._trees = settings.trees_of_member(0)
         self.max_classes = self._max_classes()
@@ -54,6 +62,19 @@ class Budget:
         """A member's bytes outside its nodes and slots."""
         return self._fixed + outputs * (WINDOW.itemsize + 16) + 2 * self._trees * _TREE_OVERHEAD
 
+    def track_length(self, outputs: int) -> int:
+        """Records in each voter's track; 0 if there is nothing to blend."""
+        return min(LONGEST_TRACK, max(self._track // (4 * (outputs + NOTES)), bool(self._track)))
+
+    @property
+    def refitted_trees(self) -> int:
+        """Bytes for one fit. Under a delay the fit before it is kept as well."""
+        return self.refit // 6
+
+    @property
+    def sample(self) -> int:
+        return self.refit - 2 * (self.refitted_trees + self._track)
+
     def features_per_leaf(self, wanted: int, outputs: int) -> int:
         """As many as wanted, if a replacement tree has room for one slot that wide."""
         per_feature = slot_bytes(1, outputs) - SLOT.itemsize
@@ -62,12 +83,13 @@ class Budget:
     def room(self, outputs: int, features_per_leaf: int, spare: bool) -> Room:
         """Half for nodes and half for slots."""
         half = self._tree_bytes(outputs, spare) // 2
-        nodes, slots = half // node_bytes(outputs), half // slot_bytes(features_per_leaf, outputs)
+        copied = NODE.itemsize + 8 * outputs if self.delay and not spare else 0
+        nodes, slots = half // (node_bytes(outputs) + copied), half // slot_bytes(features_per_leaf, outputs)
         return Room(max(_FEWEST_NODES, nodes), max(1, slots), features_per_leaf)
 
     def _tree_bytes(self, outputs: int, spare: bool) -> int:
         share = SPARE_SHARE if spare else 1 - SPARE_SHARE
-        return int((self.member - self.fixed_bytes(outputs)) * share) // self._trees
+        return int((self.member - self.fixed_bytes(outputs) - self._track) * share) // self._trees
 
     def _fits(self, outputs: int) -> bool:
         return self._tree_bytes(outputs, spare=True) // 2 >= max(
@@ -76,6 +98,15 @@ class Budget:
 
     def _max_classes(self) -> int:
         return bisect_left(range(1, MAX_CLASSES + 1), True, key=lambda outputs: not self._fits(outputs))
+
+
+def refits(settings: ModelSettings) -> bool:
+    return settings.refit and _can_blend(settings)
+
+
+def _can_blend(settings: ModelSettings) -> bool:
+    roomy = settings.model_memory_mb * MEBIBYTE >= max(MEBIBYTE, _BLENDING_TREE * settings.trees)
+    return settings.ensemble == "boosting" and roomy
 
 
 def node_bytes(outputs: int) -> int:

@@ -11,10 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamwood.errors import SettingsError, StreamwoodError
+from streamwood.members.blend import Blend
 from streamwood.members.chain import chain_of, link_of
 from streamwood.online.budget import Budget
-from streamwood.online.learner import Learner, Terms
+from streamwood.online.fence import new_fence
+from streamwood.online.learner import Terms
 from streamwood.online.member import Member
+from streamwood.online.refit import Refit, RefitTerms
 from streamwood.online.rules import rules_for
 from streamwood.online.workspace import new_scratch
 from streamwood.records.classes import Classes
@@ -42,6 +45,8 @@ class Contents:
     extra: Extra = field(default_factory=dict)
     # In a merged forest, until it learns: that of each shard whose own differs, by the indices of the shard's members.
     shard_extras: dict[tuple[int, ...], Extra] = field(default_factory=dict)
+    fence: NDArray[np.void] = field(default_factory=new_fence)  # regression only
+    blends: dict[object, Blend] = field(default_factory=dict, init=False)  # the latest, to save working it out again
     _terms: tuple[object, list[Terms]] | None = field(default=None, init=False)
 
     @classmethod
@@ -54,10 +59,14 @@ class Contents:
     @classmethod
     def empty(cls, settings: ModelSettings, shard: int, shards: int, record_rules: int) -> "Contents":
         contents = cls.without_members(settings, record_rules)
-        for index in _dealt(settings, shard, shards):
-            bare = [empty_tree(contents.outputs)] * settings.trees_of_member(index)
-            contents.members.append(Member(index, chain_of(bare)))
+        contents.add_members(_dealt(settings, shard, shards))
         return contents
+
+    def add_members(self, indices: range) -> None:
+        for index in indices:
+            bare = [empty_tree(self.outputs)] * self.settings.trees_of_member(index)
+            refit = Refit.beginning(0) if index == 0 and self.budget.refit else None
+            self.members.append(Member(index, chain_of(bare), refit=refit))
 
     @property
     def decoder(self) -> Decoder:
@@ -76,6 +85,24 @@ class Contents:
         # Each shard has a copy of the names; together they count once.
         names = (self.vocabulary.size_bytes + self.classes.size_bytes) * len(self.members) // self.settings.members
         return names + sum(member.size_bytes(self.budget) for member in self.members)
+
+    @property
+    def limit_bytes(self) -> int:
+        """This shard's share of the budget. The refitted trees' part goes with the first member."""
+        own = (self.budget.total - self.budget.refit) * len(self.members) // self.settings.members
+        return own + self.budget.refit * (self.members[0].index == 0)
+
+    @property
+    def refit_terms(self) -> RefitTerms:
+        budget = self.budget
+        return RefitTerms(
+            self.link, self.outputs, self.settings.seed, budget.delay, budget.sample, budget.refitted_trees
+        )
+
+    def start_over(self, target: float) -> None:
+        self.blends.clear()
+        for member in self.members:
+            member.start_over(target, self.link)
 
     def coded(self, targets: NDArray[np.float64]) -> NDArray[np.float64]:
         """Targets as the vocabulary takes them: with each class's code in place of its index."""
@@ -99,7 +126,7 @@ class Contents:
             self.budget.room(self.outputs, width, spare)._replace(lookups=tuple(lookups), max_depth=rules.max_depth)
             for spare in (False, True)
         )
-        return Terms(rules, room, spare_room, scratch)
+        return Terms(rules, room, spare_room, scratch, self.budget.track_length(self.outputs), self.budget.delay)
 
 
 def merge(shards: Sequence[Contents]) -> Contents:
@@ -110,11 +137,12 @@ def merge(shards: Sequence[Contents]) -> Contents:
     furthest_first = sorted(shards, key=lambda shard: -shard.vocabulary.records)
     _merge_vocabularies([shard.vocabulary for shard in furthest_first], merged.vocabulary)
     _merge_classes([shard.classes for shard in furthest_first], merged.classes)
+    merged.fence = furthest_first[0].fence.copy()
     merged.extra, merged.shard_extras = _merged_extras(shards)
 
     for shard in shards:
         columns = merged.vocabulary.columns_of(shard.vocabulary.features)
-        for member in map(_own_copy, shard.members):
+        for member in map(Member.own_copy, shard.members):
             if not np.array_equal(columns, np.arange(len(columns))):
                 member.set_columns(columns)
             if shard.classes.names != merged.classes.names:
@@ -132,13 +160,17 @@ def split(whole: Contents, shards: int) -> list[Contents]:
         raise StreamwoodError("The model holds only some of its forest's trees. Use one exported from all shards.")
     parts = []
     for shard in range(shards):
-        members = [_own_copy(whole.members[index]) for index in _dealt(whole.settings, shard, shards)]
+        members = [whole.members[index].own_copy() for index in _dealt(whole.settings, shard, shards)]
         part = replace(whole, vocabulary=deepcopy(whole.vocabulary), classes=deepcopy(whole.classes), members=members)
         part.extra, part.shard_extras = deepcopy(whole.shard_extras.get(_indices(part), whole.extra)), {}
+        part.fence = whole.fence.copy()
         part.vocabulary.records = max(member.records for member in members)
         for member, terms in zip(members, part.terms(), strict=True):
             if member.records:
                 member.learner(terms).fit_in(terms)
+            member.trim_tracks(terms.track_length)
+            if member.refit is not None:
+                member.refit.fit_in(member.records, part.refit_terms)
         parts.append(part)
     return parts
 
@@ -197,13 +229,6 @@ def _merged_extras(shards: Sequence[Contents]) -> tuple[Extra, dict[tuple[int, .
 
 def _indices(shard: Contents) -> tuple[int, ...]:
     return tuple(member.index for member in shard.members)
-
-
-def _own_copy(member: Member) -> Member:
-    """Only learning changes arrays in place, so a bare chain can be shared."""
-    if isinstance(member.state, Learner):
-        return deepcopy(member)
-    return replace(member, errors=replace(member.errors), timeline=replace(member.timeline))
 
 
 def _dealt(settings: ModelSettings, shard: int, shards: int) -> range:

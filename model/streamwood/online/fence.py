@@ -37,14 +37,13 @@ def new_fence() -> NDArray[np.void]:
     return np.zeros(1, FENCE)
 
 
-def fence_around(targets: NDArray[np.float64], reach: float) -> NDArray[np.void]:
+def fence_around(targets: NDArray[np.float64], reach: float) -> NDArray[np.void] | None:
     """For a whole file: the range grows from the bulk of the targets outwards, up to the first that is wild."""
-    ordered, fence = np.sort(targets), new_fence()
+    ordered, distinct, fence = np.sort(targets), np.unique(targets), new_fence()
+    if len(distinct) < _SETTLING:
+        return None
     tail = int(len(ordered) * (1 - _BULK) / 2)
     low, high = ordered[tail], ordered[-1 - tail]
-    distinct = np.unique(ordered)
-    if len(distinct) < _SETTLING:
-        return fence
     # A few values say too little about the range, however often each comes.
     first, last = np.searchsorted(distinct, [low, high]).tolist()
     lacking = max(_SETTLING // 2 - (last - first), 0)

@@ -13,7 +13,7 @@ from streamwood.online.learning import UNWATCHED, Span, learn_rows
 from streamwood.online.rules import Rules
 from streamwood.online.sapling import Sapling
 from streamwood.online.watch import Watch, new_watch
-from streamwood.online.workspace import Examples, Scratch
+from streamwood.online.workspace import Examples, Scratch, Votes
 from streamwood.trees.layout import empty_tree
 
 TRIAL = 2_000  # records that a replacement has in which to prove itself
@@ -32,6 +32,8 @@ class Terms(NamedTuple):
     room: Room
     spare_room: Room
     scratch: Scratch
+    track_length: int  # 0 if its votes are not judged
+    delay: int  # at which they are
 
 
 @dataclass
@@ -68,24 +70,23 @@ class Learner:
     def saplings(self) -> list[Sapling]:
         return [self.main] if self.spare is None else [self.main, self.spare]
 
-    def learn(
-        self, examples: Examples, records: int, timeline: Timeline, terms: Terms, votes: NDArray[np.float64]
-    ) -> list[int]:
+    def learn(self, examples: Examples, records: int, timeline: Timeline, terms: Terms, votes: Votes) -> list[int]:
         """Score, then learn, each row, having learned `records` before. Returns the rows at which drift was found."""
-        drift_rows, row = [], 0
-        while row < len(votes):
+        drift_rows, row, rows = [], 0, len(examples.targets)
+        while row < rows:
             now = records + row
             if self.spare is not None:
                 pause, least_signal = timeline.next_check(now), DRIFT
             elif now < timeline.next_trial:
                 pause, least_signal = timeline.next_trial, DRIFT
             else:
-                pause, least_signal = records + len(votes), WARNING
-            span = Span(row, min(pause - records, len(votes)), records, terms.room.slots, least_signal)
+                pause, least_signal = records + rows, WARNING
+            span = Span(row, min(pause - records, rows), records, terms.room.slots, least_signal)
             reached, signal = self._advance(self.main, terms.room, examples, span, terms, votes)
             while self.spare is not None and row < reached:
                 span = Span(row, reached, records, terms.spare_room.slots, UNWATCHED)
-                row, _ = self._advance(self.spare, terms.spare_room, examples, span, terms, np.empty_like(votes))
+                unheard = Votes(np.empty_like(votes.own), votes.asked[:0])
+                row, _ = self._advance(self.spare, terms.spare_room, examples, span, terms, unheard)
             row, now = reached, records + reached
             if signal >= least_signal and self._react(signal, now, timeline, examples.targets[row - 1], terms.rules):
                 drift_rows.append(row - 1)
@@ -139,11 +140,11 @@ class Learner:
                 timeline.next_trial = now + _REST
 
     def _advance(
-        self, sapling: Sapling, room: Room, examples: Examples, span: Span, terms: Terms, votes: NDArray[np.float64]
+        self, sapling: Sapling, room: Room, examples: Examples, span: Span, terms: Terms, votes: Votes
     ) -> tuple[int, int]:
         sapling.make_room(room)
         reached, signal, full = learn_rows(
-            sapling.chain, sapling.growth, self.watch, terms.rules, examples, span, terms.scratch, votes
+            sapling.chain, sapling.growth, self.watch, terms.rules, examples, span, terms.scratch, *votes
         )
         if full:
             sapling.fitted = None

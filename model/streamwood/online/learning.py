@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.compiled import as_int, kernel, step, unsigned
+from streamwood.arithmetic import mixed, poisson
+from streamwood.compiled import as_int, kernel, step, subroutine, unsigned
 from streamwood.members.chain import LOGITS, MEAN, SUM, Chain
 from streamwood.members.voting import cast_vote
 from streamwood.online.adwin import STEADY
-from streamwood.arithmetic import mixed, poisson
 from streamwood.online.growth import TRACKED, TREND, Growth
 from streamwood.online.leaves import tune_forgetting, update_leaf
 from streamwood.online.residuals import class_residuals, number_residual, relative_weight
@@ -47,10 +47,16 @@ def learn_rows(
     span: Span,
     scratch: Scratch,
     votes: NDArray[np.float64],
+    answers: NDArray[np.float64],
 ) -> tuple[int, int, bool]:
-    """Learn until the span ends, the watch signals, or an array is full. Returns the next row, and why."""
+    """Learn until the span ends, the watch signals, or an array is full. Returns the next row, and why.
+
+    `votes` gets those on the rows themselves, and `answers` those on the asked rows, unless it is empty.
+    """
     outputs = len(scratch.residuals)
     for row in range(span.start, span.stop):
+        if len(answers):
+            _answer(chain, rules.link, examples, row, scratch, answers)
         # With the usual counts of outputs as constants, LLVM removes the loops over them. `as_int` hides the
         # constants from numba, which would otherwise compile every step once for each.
         vote = votes[row]
@@ -63,6 +69,14 @@ def learn_rows(
         if full or signal >= span.least_signal:
             return row + 1, signal, full
     return span.stop, STEADY, False
+
+
+@subroutine
+def _answer(
+    chain: Chain, link: int, examples: Examples, row: int, scratch: Scratch, answers: NDArray[np.float64]
+) -> None:
+    for asked in range(examples.first_asked[row], examples.first_asked[row + 1]):
+        cast_vote(chain, link, examples.asked[asked], 0.0, scratch.ballot, answers[asked], len(scratch.residuals))
 
 
 @step
@@ -130,7 +144,7 @@ def _learn_row(
             ):
                 try_split(chain, growth, tree, leaf, rules, scratch.sums)
                 full |= chain.sizes[tree] + 2 > chain.nodes.shape[1]
-    tune_forgetting(pace, agreement / trees)
+    tune_forgetting(pace, agreement / trees, rules.most_forgetting)
     return signal, full
 
 

@@ -6,10 +6,10 @@ from numpy.typing import NDArray
 from streamwood.compiled import step, unsigned
 from streamwood.members.chain import LOGITS, Chain
 from streamwood.online.growth import CURVATURE, TREND, Growth
-from streamwood.online.rules import Rules
+from streamwood.online.rules import LONGEST_MEMORY, Rules
 
 FIRST_FORGETTING = 1 / 40**2
-_LEAST_FORGETTING, _MOST_FORGETTING = 1 / 1000**2, 1 / 2.5**2
+_LEAST_FORGETTING = 1 / LONGEST_MEMORY**2
 _TUNING_RATE = 0.01
 _TREND_KEPT = np.float32(0.9)
 _MAX_LOGIT_STEP = np.float32(1.0)
@@ -40,10 +40,10 @@ def update_leaf(
 
 
 @step
-def tune_forgetting(pace: np.void, agreement: float) -> None:
+def tune_forgetting(pace: np.void, agreement: float, most: float) -> None:
     """Residuals that keep their sign within a leaf mean that it lags behind; ones that flip, that it chases noise."""
     half = min(max(_TUNING_RATE / 2 * agreement / (pace["recent_loss"] + 1e-300), -0.25), 0.25)
-    pace["forgetting"] = min(max(pace["forgetting"] * (1 + half) / (1 - half), _LEAST_FORGETTING), _MOST_FORGETTING)
+    pace["forgetting"] = min(max(pace["forgetting"] * (1 + half) / (1 - half), _LEAST_FORGETTING), most)
 
 
 @step

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from streamwood.boosted.asking import boosted_votes
 from streamwood.boosted.boosting import Boosting, Labelled
-from streamwood.members.chain import LOGITS, Chain, chain_of, trees_of, with_classes, with_columns
-from streamwood.members.track import Track, notes_on
-from streamwood.online.lateness import period_at
-from streamwood.online.sample import MAX_ROWS, Sample, rows_within
+from streamwood.members.chain import LOGITS, Chain, chain_bytes, chain_of, trees_of, with_classes, with_columns
+from streamwood.members.track import Track
+from streamwood.online.lateness import judged_rows, period_at
+from streamwood.online.sample import MAX_ROWS, TARGET, Sample, rows_within
 from streamwood.trees.collapse import collapse
 from streamwood.trees.layout import NODE
 
@@ -49,6 +49,9 @@ class Schedule:
     rows: int = 0  # that it is fitted to: the oldest in the sample
     replaced: int = 0  # when the trees last were
 
+    def without_sample(self) -> "Schedule":
+        return replace(self, rows=0)
+
 
 @dataclass
 class Refit:
@@ -65,8 +68,7 @@ class Refit:
 
     @property
     def size_bytes(self) -> int:
-        chains = [chain for chain in (self.chain, self.earlier) if chain is not None]
-        trees = sum(int(chain.sizes.sum()) * (NODE.itemsize + 8 * chain.values.shape[2]) for chain in chains)
+        trees = sum(chain_bytes(chain) for chain in (self.chain, self.earlier) if chain is not None)
         return trees + self.sample.rows.nbytes + sum(track.last.nbytes for track in self.tracks)
 
     @property
@@ -79,21 +81,23 @@ class Refit:
         sample = Sample(self.sample.rows.copy(), self.sample.size)
         return Refit(replace(self.schedule), sample, self.chain, self.earlier, tracks)
 
-    def judge(
-        self, given: Labelled, judged: NDArray[np.intp], votes: NDArray[np.float64] | None, records: int, terms: RefitTerms
-    ) -> None:
-        """Add the judged rows to the tracks. `votes` are the chain's on all the rows, if they are at hand."""
-        outdated = period_at(self.schedule.replaced - 1, terms.delay).stop if self.earlier is not None else 0
-        for chain, rows in ((self.earlier, judged[judged < outdated - records]), (self.chain, judged[judged >= outdated - records])):
-            if chain is not None and self.tracks and len(rows):
-                at_hand = votes is not None and chain is self.chain
-                own = votes[rows] if votes is not None and at_hand else boosted_votes(chain, terms.link, given.matrix[rows])
-                notes, targets = notes_on(given.targets[rows], given.weights[rows]), given.targets[rows]
-                truth = targets.astype(np.intp) if terms.link == LOGITS else targets
-                self.tracks[0].add(own, notes, truth)
-                self.tracks[1].add(np.broadcast_to(chain.values[0, 0], own.shape), notes, truth)
-        if records + len(given.targets) >= outdated:
-            self.earlier = None
+    def judge(self, given: Labelled, votes: NDArray[np.float64] | None, records: int, terms: RefitTerms) -> None:
+        """Add to the tracks, having learned `records` before these. `votes` are the chain's, if they are at hand."""
+        judged = judged_rows(records, len(given.targets), terms.delay)
+        if self.earlier is not None:
+            outdated = period_at(self.schedule.replaced - 1, terms.delay).stop - records
+            rows, judged = judged[judged < outdated], judged[judged >= outdated]
+            self.note(self.earlier, Labelled(*(array[rows] for array in given)), None, terms.link)
+            if len(given.targets) >= outdated:
+                self.earlier = None
+        if self.chain is not None:
+            part = Labelled(*(array[judged] for array in given)) if terms.delay else given
+            self.note(self.chain, part, None if votes is None else votes[judged], terms.link)
+
+    def note(self, chain: Chain, given: Labelled, votes: NDArray[np.float64] | None, link: int) -> None:
+        votes = boosted_votes(chain, link, given.matrix) if votes is None else votes
+        for track, own in zip(self.tracks, (votes, np.broadcast_to(base_of(chain), votes.shape)), strict=True):
+            track.add(own, given.targets, given.weights, link == LOGITS)
 
     def remember(self, given: Labelled, records: int, terms: RefitTerms) -> None:
         """Add rows to the sample, having learned `records` before them."""
@@ -152,7 +156,7 @@ class Refit:
 
     def set_classes(self, sources: NDArray[np.intp], before: int, link: int) -> None:
         if not np.array_equal(sources[:before], np.arange(before)):
-            known = np.isin(self.sample.rows[: self.schedule.rows, 0], sources)
+            known = np.isin(self.sample.rows[: self.schedule.rows, TARGET], sources)
             self.sample, self.schedule.rows = self.sample.with_classes(sources, before), int(known.sum())
         if self.chain is not None and self.tracks:
             self.chain = with_classes(self.chain, sources, link)
@@ -177,3 +181,8 @@ class Refit:
         """With more classes, each has fewer records, so new ones teach more."""
         wait = int(_GROWTH * (records - self.schedule.since) / (min(terms.outputs, 5) if terms.outputs > 2 else 1))
         return min(max(wait, _SHORTEST_WAIT), _LONGEST_WAIT)
+
+
+def base_of(chain: Chain) -> NDArray[np.float64]:
+    """[outputs]: the answer that ignores the features."""
+    return chain.values[0, 0]  # type: ignore[no-any-return]

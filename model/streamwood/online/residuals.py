@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from streamwood.arithmetic import softmax
 from streamwood.compiled import step
 from streamwood.members.chain import LOGITS, SHARES, Chain
-from streamwood.arithmetic import softmax
 from streamwood.online.leaves import tune_sharpness
 from streamwood.online.rules import Rules
 from streamwood.online.workspace import Scratch

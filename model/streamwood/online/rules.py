@@ -8,6 +8,7 @@ from streamwood.settings import ModelSettings
 
 DEFAULT_DEPTH = 24
 MAX_DEPTH = 1_000
+_SHORTEST_MEMORY, LONGEST_MEMORY = 2.5, 1_000  # records, of a leaf
 
 
 class Rules(NamedTuple):
@@ -24,6 +25,7 @@ class Rules(NamedTuple):
     damping: float  # curvature that every leaf has before its first record
     variance_prior: float  # squared error that no split can explain, so that a stray label or two causes none
     typical_curvature: float  # of one record
+    most_forgetting: float  # one over the square of the fewest records that a leaf remembers
     out_of_bag: bool
     warning_level: float  # ln(1 / delta) of ADWIN's two tests
     drift_level: float
@@ -36,6 +38,7 @@ def rules_for(settings: ModelSettings, member: int) -> Rules:
     # Members grow less jumpy in turn, so that they are not all replaced at once.
     drift_level = math.inf if settings.drift_signal == "off" else 11.5 + 1.25 * (member % 6)
     delta = settings.split_confidence or (0.03 if classes else 0.05)
+    memory = min(2 * settings.label_delay, LONGEST_MEMORY) if settings.is_slow(member) else _SHORTEST_MEMORY
     return Rules(
         link=link,
         seed=(settings.seed * 1_000_003 + member) % 2**63,
@@ -50,6 +53,7 @@ def rules_for(settings: ModelSettings, member: int) -> Rules:
         damping={SUM: 0.4, LOGITS: 0.2}.get(link, 0.5),
         variance_prior=0.5 if classes else 0.0,
         typical_curvature=0.2 if link == LOGITS else 1.0,
+        most_forgetting=1 / memory**2,
         out_of_bag=settings.drift_signal == "out_of_bag",
         warning_level=drift_level - 5.0,
         drift_level=drift_level,

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.compiled import step, subroutine, unsigned
 from streamwood.arithmetic import mixed
+from streamwood.compiled import step, subroutine, unsigned
 from streamwood.online.growth import CUTS, MISSING_BIN, NO_FEATURE, TRACKED, Growth
 from streamwood.trees.layout import LEAF, NO_SLOT
 from streamwood.trees.walk import child_taken

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamwood.boosted.boosting import Labelled
 from streamwood.members.voting import Ballot, new_ballot
 from streamwood.online.growth import TRACKED
 from streamwood.threads import apart
@@ -15,9 +16,22 @@ class Examples(NamedTuple):
     targets: NDArray[np.float64]  # [rows]; the number, or the class's index
     weights: NDArray[np.float64]  # [rows]
     categorical: NDArray[np.bool_]  # [features]
+    asked: NDArray[np.float64]  # [asked rows, features]; requests that come while these are being learned
+    first_asked: NDArray[np.intp]  # [rows + 1]; those from entry i to entry i + 1 are answered just before row i
+
+    @classmethod
+    def unasked(cls, given: Labelled, categorical: NDArray[np.bool_]) -> "Examples":
+        return cls(*given, categorical, given.matrix[:0], np.zeros(len(given.targets) + 1, np.intp))
 
     def between(self, start: int, stop: int) -> "Examples":
-        return Examples(self.matrix[start:stop], self.targets[start:stop], self.weights[start:stop], self.categorical)
+        rows = slice(start, stop)
+        matrix, targets, weights = self.matrix[rows], self.targets[rows], self.weights[rows]
+        return Examples(matrix, targets, weights, self.categorical, self.asked, self.first_asked[start : stop + 1])
+
+
+class Votes(NamedTuple):
+    own: NDArray[np.float64]  # [rows, outputs + 1]; on each row, just before it was learned
+    asked: NDArray[np.float64]  # [asked rows, outputs + 1]
 
 
 class Scratch(NamedTuple):

@@ -1,6 +1,7 @@
 """Columns become a matrix of numbers, with the labels beside it: the form that a model learns from and answers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +35,22 @@ class Batch:
         """Ascending rows of the matrix; a view, if there is no gap between them."""
         gapless = len(rows) and rows[-1] - rows[0] == len(rows) - 1
         return self.matrix[rows[0] : rows[-1] + 1] if gapless else self.matrix[rows]
+
+    def between(self, start: int, stop: int) -> "Batch":
+        rows, labels = slice(start, stop), self.labels
+        return replace(
+            self,
+            size=stop - start,
+            rejected={row - start: error for row, error in self.rejected.items() if start <= row < stop},
+            matrix=self.matrix[rows],
+            arrays={name: held[rows] for name, held in self.arrays.items()},
+            sparse={name: partial(self._mentions_in, name, rows) for name in self.sparse},
+            ids=None if self.ids is None else self.ids[rows],
+            labels=labels and replace(labels, targets=labels.targets[rows], weights=labels.weights[rows]),
+        )
+
+    def _mentions_in(self, field: str, rows: slice) -> NDArray[np.bool_]:
+        return self.mentions(field)[rows]
 
     def labelled_rows(self) -> NDArray[np.intp]:
         """The records that there is something to learn from."""

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamwood.results import Outcomes
-from streamwood.scoring.baselines import MajorityAndLast
+from streamwood.scoring.baselines import Guesses, MajorityAndLast
 from streamwood.scoring.ranking import BINS, areas, score_bins
 from streamwood.scoring.scores import ClassScores, Scores
 
@@ -37,14 +37,14 @@ class ClassMarker:
         self.places: dict[str, int] = {} if positive_class is None else {positive_class: RANKED}
         self._naive = MajorityAndLast(MAX_CLASSES)
 
-    def reveal(self, outcomes: Outcomes) -> None:
-        self._naive.reveal(self._places_of(outcomes)[outcomes.truth.astype(np.intp)])
+    def reveal(self, outcomes: Outcomes) -> Guesses:
+        return self._naive.reveal(self._places_of(outcomes)[outcomes.truth.astype(np.intp)])
 
-    def mark(self, outcomes: Outcomes, reveal: bool) -> NDArray[np.void]:
+    def mark(self, outcomes: Outcomes, guesses: Guesses | None) -> NDArray[np.void]:
         places, probabilities = self._places_of(outcomes), outcomes.predictions.values
         truth, predicted = outcomes.truth.astype(np.intp), probabilities.argmax(axis=1)
         true_places = places[truth]
-        majority, last = self._naive.reveal(true_places) if reveal else (self._naive.majority, self._naive.last)
+        majority, last = (self._naive.reveal(true_places)[:-1] if guesses is None else guesses).T
 
         marks = np.empty(len(truth), MARK)
         marks["truth"], marks["predicted"], marks["right"] = true_places, places[predicted], truth == predicted

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamwood.results import Outcomes
-from streamwood.scoring.baselines import MeanAndLast
+from streamwood.scoring.baselines import Guesses, MeanAndLast
 from streamwood.scoring.scores import Scores
 
 # All that the scores need to know of one record. NaN where there was no interval, or a baseline knew no label yet.
@@ -20,12 +20,12 @@ class NumberMarker:
     def __init__(self) -> None:
         self._naive = MeanAndLast()
 
-    def reveal(self, outcomes: Outcomes) -> None:
-        self._naive.reveal(outcomes.truth)
+    def reveal(self, outcomes: Outcomes) -> Guesses:
+        return self._naive.reveal(outcomes.truth)
 
-    def mark(self, outcomes: Outcomes, reveal: bool) -> NDArray[np.void]:
+    def mark(self, outcomes: Outcomes, guesses: Guesses | None) -> NDArray[np.void]:
         truth, predictions = outcomes.truth, outcomes.predictions
-        mean, last = self._naive.reveal(truth) if reveal else (self._naive.mean, self._naive.last)
+        mean, last = (self._naive.reveal(truth)[:-1] if guesses is None else guesses).T
         marks = np.empty(len(truth), MARK)
         marks["truth"], marks["error"] = truth, np.abs(predictions.values[:, 0] - truth)
         marks["half_width"] = np.nan if predictions.half_widths is None else predictions.half_widths

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from streamwood.records.values import canonical
 from streamwood.results import Outcomes
+from streamwood.scoring.baselines import Guesses
 from streamwood.scoring.classification import ClassMarker
 from streamwood.scoring.regression import NumberMarker
 from streamwood.scoring.scores import Scores
@@ -32,12 +33,12 @@ class Scorer:
         self._marked = 0
         self._lock = threading.Lock()
 
-    def add(self, outcomes: Outcomes, *, reveal: bool = True) -> None:
-        """Score these. With `reveal=False` the baselines do not get the labels until `reveal` is called."""
+    def add(self, outcomes: Outcomes, guesses: Guesses | None = None) -> None:
+        """Score these. The baselines get the labels at once, unless `guesses` says what they made of each row."""
         if not len(outcomes.truth):
             return
         with self._lock:
-            marks = self._marker.mark(outcomes, reveal)
+            marks = self._marker.mark(outcomes, guesses)
             if not outcomes.predictions.ready.all():
                 marks = marks[outcomes.predictions.ready]
                 self.not_ready += len(outcomes.truth) - len(marks)
@@ -45,11 +46,10 @@ class Scorer:
                 self._total.add(marks)
                 self._remember(marks)
 
-    def reveal(self, outcomes: Outcomes) -> None:
-        """Give the baselines labels that were held back."""
-        if len(outcomes.truth):
-            with self._lock:
-                self._marker.reveal(outcomes)
+    def reveal(self, outcomes: Outcomes) -> Guesses:
+        """Give the baselines labels that were held back. Returns their guesses before each, and after the last."""
+        with self._lock:
+            return self._marker.reveal(outcomes)
 
     def cumulative(self) -> Scores:
         with self._lock:

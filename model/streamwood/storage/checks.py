@@ -3,10 +3,14 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.members.chain import AnyChain, Chain, in_use, trees_held, trees_of
+from streamwood.members.chain import LOGITS, AnyChain, Chain, in_use, trees_held, trees_of
+from streamwood.members.track import CLAIMED, Track
 from streamwood.online.adwin import BUCKETS
 from streamwood.online.growth import CURVATURE, CUTS, NO_FEATURE, TRACKED, Growth
+from streamwood.online.refit import Refit
+from streamwood.online.sample import FEATURES, SHARE, TARGET, WEIGHT
 from streamwood.online.watch import Watch
+from streamwood.records.limits import MAX_TARGET
 from streamwood.storage.envelope import damaged
 from streamwood.trees.layout import LEAF, MISSING_BOTH, NO_SLOT
 from streamwood.trees.sparse import SparseTree
@@ -104,6 +108,24 @@ def check_growth(chain: Chain, growth: Growth, features: int) -> None:
 def check_watch(watch: Watch) -> None:
     for windows in (watch.overall, watch.by_class):
         require(_within(windows["buckets"], 0, BUCKETS - 2), "a drift window has too many buckets")
+
+
+def check_track(track: Track) -> None:
+    in_range = np.isfinite(track.last).all() and _within(track.last[:, CLAIMED:], 0, np.inf)
+    require(in_range and track.first >= 0, "a track record is out of range")
+
+
+def check_refit(refit: Refit, records: int, lead: Track, link: int, outputs: int, features: int) -> None:
+    schedule, rows = refit.schedule, refit.sample.rows
+    in_order = schedule.start <= records < schedule.end if schedule.end else records < schedule.start
+    require(in_order and schedule.since <= records and schedule.rows <= len(rows), "its next fit is out of range")
+    in_step = all(track.count == lead.count for track in refit.tracks)
+    require(in_step and (refit.chain is None) == (not refit.tracks), "its refitted trees and their tracks disagree")
+    require(refit.sample.width <= features, "its sample has a feature that is not there")
+    low, high = (0, outputs - 1) if link == LOGITS else (-MAX_TARGET, MAX_TARGET)
+    weights = _within(rows[:, WEIGHT], 5e-324, _HUGE) and _within(rows[:, SHARE], 1e-9, 1)
+    finite = not np.isinf(rows[:, FEATURES:]).any()
+    require(_within(rows[:, TARGET], low, high) and weights and finite, "a record in its sample is out of range")
 
 
 def _within(array: NDArray[np.generic], low: float, high: float) -> bool:

@@ -105,7 +105,15 @@ _FORMAT_1 = Format(
 def _to_format_2(body: Body) -> None:
     """`extra` now stays with the model, so an export's training position, which must not, has a key of its own."""
     body["origin"] = body["extra"].pop("kafka", None)
-    body["shard_extras"] = []
+    body["shard_extras"], body["fence"] = [], {}
+    for member in body["members"]:
+        member.update(track=(0, b""), earlier=None, refit=None)
 
 
-FORMATS = {1: _FORMAT_1, 2: replace(_FORMAT_1, convert=_to_format_2)}
+_FORMAT_2 = replace(
+    _FORMAT_1,
+    settings={**_FORMAT_1.settings, "label_delay": 0, "target_reach": 0.0, "refit": False},
+    convert=_to_format_2,
+)
+
+FORMATS = {1: _FORMAT_1, 2: _FORMAT_2}

@@ -40,14 +40,15 @@ def _formats_from(version: int) -> list[Format]:
 
 
 def _recast_member(member: Body, recast: Recast) -> None:
-    chains, growths = [member["chain"]], []
+    refit = member["refit"] or {}
+    chains, growths = [member["chain"], member["earlier"], refit.get("chain"), refit.get("earlier")], []
     if (learner := member["learner"]) is not None:
         learner["watch"] = list(map(recast, ("window", "window", "tolerance"), learner["watch"]))
         growths.append(learner["growth"])
         if learner["spare"] is not None:
             chains.append(learner["spare"][0])
             growths.append(learner["spare"][1])
-    for chain in chains:
+    for chain in filter(None, chains):
         chain["nodes"] = [recast("node", tree) for tree in chain["nodes"]]
         chain["calibration"] = recast("calibration", chain["calibration"])
     for growth in growths:

@@ -9,21 +9,33 @@ from numpy.typing import DTypeLike, NDArray
 from streamwood.errors import ModelFileError
 from streamwood.members.chain import CALIBRATION, SHARES, AnyChain, Chain, SparseChain, stacked
 from streamwood.members.intervals import REMEMBERED, RecentErrors
+from streamwood.members.track import NOTES, Track
 from streamwood.online.adwin import WINDOW
 from streamwood.online.contents import Contents
 from streamwood.online.growth import BINS, CANDIDATE, PACE, SLOT, Growth, lanes_for
 from streamwood.online.learner import Learner, Timeline
 from streamwood.online.member import Member
+from streamwood.online.refit import Refit, Schedule
+from streamwood.online.sample import FEATURES, Sample
 from streamwood.online.sapling import Sapling
 from streamwood.online.watch import TOLERANCE, Watch
+from streamwood.records.limits import MAX_TARGET
 from streamwood.records.rules import newest_rules
 from streamwood.settings import ModelSettings
 from streamwood.storage.arrays import array_of, view_of
-from streamwood.storage.checks import check_chain, check_growth, check_watch, require
+from streamwood.storage.checks import check_chain, check_growth, check_refit, check_track, check_watch, require
 from streamwood.storage.envelope import damaged, unseal
 from streamwood.storage.migrations import migrate_model
 from streamwood.storage.names import read_names
-from streamwood.storage.schema import StoredChain, StoredEntries, StoredGrowth, StoredMember, StoredModel
+from streamwood.storage.schema import (
+    StoredChain,
+    StoredEntries,
+    StoredGrowth,
+    StoredMember,
+    StoredModel,
+    StoredRefit,
+    StoredTrack,
+)
 from streamwood.trees.layout import NODE
 from streamwood.trees.sparse import SparseTree
 
@@ -47,6 +59,9 @@ def read_model(data: bytes) -> tuple[Contents, dict[str, Any] | None]:
 def _contents(stored: StoredModel) -> Contents:
     contents = Contents.without_members(ModelSettings.parse(stored.settings), stored.record_rules)
     contents.extra, contents.shard_extras = stored.extra, dict(stored.shard_extras)
+    for name, value in stored.fence.items():
+        require(abs(value) <= 2 * MAX_TARGET, "its range of targets is out of range")
+        contents.fence[name] = value
     read_names(stored, contents.vocabulary, contents.classes)
     require(contents.settings.task == "classification" or not stored.classes, "a regression model has classes")
     indices = [member.index for member in stored.members]
@@ -65,6 +80,18 @@ def _member(stored: StoredMember, contents: Contents) -> Member:
     errors = RecentErrors(count, fingerprint, array_of(last, "<f4", min(count, REMEMBERED), 2))
     require(np.isfinite(errors.last).all() and (errors.last[:, 1] >= 0).all(), "a recent error is out of range")
     member = Member(stored.index, chain, stored.records, errors, Timeline(**stored.timeline))
+    member.track, member.earlier = _track(stored.track, contents), _dense_chain(stored.earlier, contents, trees)
+    if stored.refit is not None:
+        require(stored.index == 0 and contents.budget.refit > 0, "it has refitted trees that its settings rule out")
+        member.refit = _refit(stored.refit, contents)
+        check_refit(
+            member.refit,
+            member.records,
+            member.track,
+            contents.link,
+            contents.outputs,
+            len(contents.vocabulary.features),
+        )
     if (learner := stored.learner) is not None:
         overall, by_class, tolerance = learner.watch
         watch = Watch(
@@ -77,6 +104,31 @@ def _member(stored: StoredMember, contents: Contents) -> Member:
         if learner.spare is not None:
             member.state.spare = _sapling(_chain(learner.spare[0], trees, contents), learner.spare[1], contents)
     return member
+
+
+def _refit(stored: StoredRefit, contents: Contents) -> Refit:
+    rows, width, values = stored.sample
+    refit = Refit(Schedule(**stored.schedule), Sample(array_of(values, "<f8", rows, FEATURES + width), rows))
+    refit.chain, refit.earlier = _dense_chain(stored.chain, contents), _dense_chain(stored.earlier, contents)
+    if stored.tracks is not None:
+        refit.tracks = _track(stored.tracks[0], contents), _track(stored.tracks[1], contents)
+    return refit
+
+
+def _track(stored: StoredTrack, contents: Contents) -> Track:
+    (count, values), width = stored, contents.outputs + NOTES
+    track = Track(count, array_of(values, "<f4", len(values) // (4 * width), width))
+    check_track(track)
+    return track
+
+
+def _dense_chain(stored: StoredChain | None, contents: Contents, trees: int | None = None) -> Chain | None:
+    if stored is None:
+        return None
+    chain = _chain(stored, trees or max(len(stored.nodes), 1), contents)
+    if isinstance(chain, SparseChain):
+        raise damaged("model", "a tree of this kind cannot be sparse")
+    return chain
 
 
 def _chain(stored: StoredChain, trees: int, contents: Contents) -> AnyChain:

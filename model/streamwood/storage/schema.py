@@ -38,6 +38,17 @@ class StoredLearner(Struct):
     watch: tuple[bytes, bytes, bytes]
 
 
+StoredTrack = tuple[Count, bytes]
+
+
+class StoredRefit(Struct):
+    schedule: dict[str, Count]
+    sample: tuple[Count, Count, bytes]  # rows, width, values. It has no rows in a published model
+    chain: StoredChain | None
+    earlier: StoredChain | None
+    tracks: tuple[StoredTrack, StoredTrack] | None
+
+
 class StoredMember(Struct):
     index: Count
     records: Count  # with the seed and the index, this is the whole random state
@@ -45,12 +56,16 @@ class StoredMember(Struct):
     learner: StoredLearner | None
     timeline: dict[str, Annotated[int, Meta(ge=-(2**62), le=2**62)]]
     errors: tuple[Count, Annotated[int, Meta(ge=0)], bytes]
+    track: StoredTrack
+    earlier: StoredChain | None
+    refit: StoredRefit | None
 
 
 class StoredModel(StoredNames, kw_only=True):
     record_rules: Annotated[int, Meta(ge=1)]
     settings: dict[str, Any]
     members: Annotated[list[StoredMember], Meta(min_length=1)]
+    fence: dict[str, float]
     extra: dict[str, Any]
     shard_extras: list[tuple[tuple[Count, ...], dict[str, Any]]]
     origin: dict[str, Any] | None

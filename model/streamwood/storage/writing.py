@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamwood.members.chain import AnyChain, SparseChain, in_use
+from streamwood.members.track import Track
 from streamwood.online.contents import Contents
 from streamwood.online.growth import NODE_ARRAYS, SLOT_ARRAYS
 from streamwood.online.learner import Learner
 from streamwood.online.member import Member
+from streamwood.online.refit import Refit
 from streamwood.online.sapling import Sapling
 from streamwood.storage.envelope import seal
 from streamwood.storage.formats import Body
@@ -25,6 +27,7 @@ def write_model(contents: Contents, published: bool, origin: Body | None) -> byt
         "settings": msgspec.to_builtins(msgspec.convert(settings, type(contents.settings))),  # 64 is stored as 64.0
         **write_names(contents.vocabulary, contents.classes, published),
         "members": [_member(member, published) for member in contents.members],
+        "fence": {name: float(contents.fence[name][0]) for name in contents.fence.dtype.names or ()},
         "extra": {} if published else contents.extra,
         "shard_extras": [] if published else sorted(contents.shard_extras.items()),
         "origin": origin,
@@ -41,7 +44,26 @@ def _member(member: Member, published: bool) -> Body:
         "learner": _learner(member.state) if isinstance(member.state, Learner) and not published else None,
         "timeline": asdict(member.timeline),
         "errors": (errors.count, errors.fingerprint, errors.last.tobytes()),
+        "track": _track(member.track),
+        "earlier": None if published or member.earlier is None else _chain(member.earlier),
+        "refit": None if member.refit is None else _refit(member.refit, published),
     }
+
+
+def _refit(refit: Refit, published: bool) -> Body:
+    if published:  # which holds no record
+        refit = Refit(refit.schedule.without_sample(), chain=refit.chain, tracks=refit.tracks)
+    return {
+        "schedule": asdict(refit.schedule),
+        "sample": (refit.sample.size, refit.sample.width, _view(refit.sample.rows)),
+        "chain": None if refit.chain is None else _chain(refit.chain),
+        "earlier": None if refit.earlier is None else _chain(refit.earlier),
+        "tracks": list(map(_track, refit.tracks)) or None,
+    }
+
+
+def _track(track: Track) -> tuple[int, memoryview]:
+    return track.count, _view(track.last)
 
 
 def _learner(learner: Learner) -> Body:

@@ -134,8 +134,8 @@ def test_records_before_the_model_is_ready_are_counted_apart():
 
 def test_baselines_do_not_see_labels_that_are_held_back():
     scorer = scorer_for("regression")
-    scorer.reveal(outcomes((), [0, 0], [1, 3]))
-    scorer.add(outcomes((), [0, 0], [10, 10]), reveal=False)
+    guesses = scorer.reveal(outcomes((), [0, 0], [1, 3]))
+    scorer.add(outcomes((), [0, 0], [10, 10]), guesses[[2, 2]])
     assert scorer.cumulative().baselines == {"mean": 8, "last_label": 7}
 
 

@@ -18,7 +18,12 @@ def evaluate(
     file: DataFile,
     given: Given,
     dialect: Dialect,
-    delay: Annotated[int, typer.Option(min=0, metavar="N", help="Hold each label back for N rows.")] = 0,
+    delay: Annotated[
+        int,
+        typer.Option(
+            min=0, max=10**12, metavar="N", help="Hold each label back for N rows. It is the default of label_delay."
+        ),
+    ] = 0,
     model: Annotated[Path | None, typer.Option("--model", metavar="MODEL", help="Start from this saved model.")] = None,
     model_out: Annotated[Path | None, typer.Option(metavar="MODEL", help="Save the model here.")] = None,
     predictions_out: Annotated[Path | None, typer.Option(metavar="CSV", help="Write each prediction here.")] = None,
@@ -37,7 +42,7 @@ def evaluate(
     check_outputs([predictions_out, plot, model_out], [file])  # a model may replace the one that it grew from
     if plot:
         check_picture(plot)
-    forest, settings, source = open_forest_and_source(file, dialect, given, model)
+    forest, settings, source = open_forest_and_source(file, dialect, given, model, delay)
     load_kernels()
 
     history = History() if plot else None

@@ -1,4 +1,4 @@
-"""`streamwood fit`: exact trees from a file of history."""
+"""`streamwood fit`: a forest from a file of history."""
 
 import contextlib
 import dataclasses
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from streamwood.ensemble.table import Table
     from streamwood.exact.fitting import FitReport
 
+_METHODS = {"out_of_bag": "Out-of-bag", "cross_validation": "Cross-validated", "held_out": "Held-out"}
+
 
 def _flag(name: str, metavar: str, default: str | None = None) -> Any:
     return typer.Option(
@@ -28,7 +30,7 @@ def _flag(name: str, metavar: str, default: str | None = None) -> Any:
     )
 
 
-@setting_flags(*(name for name in MODEL_SETTINGS if name != "ensemble"))
+@setting_flags(*MODEL_SETTINGS)
 @file_flags
 def fit(
     file: DataFile,
@@ -42,19 +44,21 @@ def fit(
     max_leaf_nodes: Annotated[int | None, _flag("max_leaf_nodes", "N", "no limit")] = None,
     min_impurity_decrease: Annotated[float | None, _flag("min_impurity_decrease", "X")] = None,
     ccp_alpha: Annotated[str | None, _flag("ccp_alpha", "X|auto")] = None,
-    bootstrap: Annotated[bool, typer.Option(help=FitOptions.help("bootstrap"))] = True,
+    bootstrap: Annotated[
+        bool | None, typer.Option(help=FitOptions.help("bootstrap") + "  [default: yes]", show_default=False)
+    ] = None,
     sample_size: Annotated[str | None, _flag("sample_size", "N|X")] = None,
     threads: Annotated[int | None, typer.Option(min=1, metavar="N", help="Cores to use.  [default: all]")] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Fit a random forest of exact trees, or one tree, on a whole file. Needs no Kafka."""
+    """Fit a boosted forest on a whole file; or exact trees, given any of their flags. Needs no Kafka."""
     from streamwood.ensemble.table import Table
-    from streamwood.exact.fitting import exact_settings
+    from streamwood.exact.choosing import fit_settings
     from streamwood_worker.files.source import Source
     from streamwood_worker.files.survey import settings_for
 
     flags = {
-        "single_tree": single_tree,
+        "single_tree": single_tree or None,
         "criterion": criterion,
         "min_samples_split": min_samples_split,
         "min_samples_leaf": min_samples_leaf,
@@ -64,10 +68,11 @@ def fit(
         "bootstrap": bootstrap,
         "sample_size": _number_or_text(sample_size),
     }
-    options = FitOptions.parse({name: value for name, value in flags.items() if value is not None})
+    flags = {name: value for name, value in flags.items() if value is not None}
+    options = FitOptions.parse(flags) if flags else None
     check_outputs([model_out], [file])
     source = Source(file, dialect, given.get("id_field"))
-    settings = exact_settings(settings_for(source, given, ModelSettings), options)
+    settings = fit_settings(settings_for(source, given, ModelSettings), options)
     table = Table.read(source.batches(), settings)
     if table.rejected:
         row, error = min(table.rejected.items())
@@ -103,29 +108,35 @@ def _number_or_text(text: str | None) -> float | str | None:
     return text
 
 
-def _fit_with_progress(table: "Table", options: FitOptions, threads: int | None) -> tuple["Ensemble", "FitReport"]:
+def _fit_with_progress(
+    table: "Table", options: FitOptions | None, threads: int | None
+) -> tuple["Ensemble", "FitReport"]:
     from rich.console import Console
     from rich.progress import Progress
 
     from streamwood.exact.cart import is_compiled
-    from streamwood.exact.fitting import fit_exact
+    from streamwood.exact.choosing import fit_table
+    from streamwood_worker.kernels import load_kernels
 
-    if not is_compiled():
+    if table.contents.settings.ensemble == "boosting":
+        load_kernels()
+    elif not is_compiled():
         tell("Compiling the kernels for exact trees. That happens once, and takes a few seconds.")
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("Growing trees", total=None)
-        return fit_exact(table, options, threads, lambda done, of: bar.update(task, completed=done, total=of))
+        return fit_table(table, options, threads, lambda done, of: bar.update(task, completed=done, total=of))
 
 
-def _lines(summary: dict[str, Any], options: FitOptions, path: Path) -> list[str]:
+def _lines(summary: dict[str, Any], options: FitOptions | None, path: Path) -> list[str]:
     from streamwood.ensemble.describe import number_text
 
     trees = "one tree" if summary["trees"] == 1 else f"{summary['trees']:,} trees"
-    lines = [f"Fitted {trees} with {summary['leaves']:,} leaves on {summary['rows']:,} rows."]
-    if options.ccp_alpha == "auto":
+    grown = "a boosted forest" if summary["validation"] == "held_out" else f"{trees} with {summary['leaves']:,} leaves"
+    lines = [f"Fitted {grown} on {summary['rows']:,} rows."]
+    if options and options.ccp_alpha == "auto":
         lines.append(f"Validation chose --ccp-alpha {summary['ccp_alpha']:.6g}.")
-    method = "Out-of-bag" if summary["validation"] == "out_of_bag" else "Cross-validated"
+    method = _METHODS[summary["validation"]]
     if "accuracy" in summary:
         lines.append(f"{method} accuracy: {summary['accuracy']:.2%}")
     if "rmse" in summary:

@@ -10,14 +10,12 @@ from streamwood.ensemble import Ensemble
 from streamwood.errors import RecordError
 from streamwood.records.batch import Batch
 from streamwood.records.columns import Values
-from streamwood.results import Outcomes
+from streamwood.results import Lesson, Outcomes, joined_outcomes
+from streamwood.scoring.baselines import Guesses
 from streamwood.scoring.scorer import Scorer
 from streamwood.settings import ModelSettings
 from streamwood_worker.evaluation.history import History
 from streamwood_worker.files.dialect import Record
-
-# Held-back labels are released in blocks of this share of the delay, so none waits more than 2% too long.
-DELAY_BLOCK_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -52,7 +50,8 @@ class Evaluation:
         self._drifts_before, self._replacements_before = forest.drifts, forest.replacements  # of a saved model
         self.rejections: dict[str, Rejections] = {}  # by code
         self.model_seconds = 0.0
-        self._held: deque[tuple[int, Batch]] = deque()  # predicted but not yet learned, each with its first row
+        self._held: deque[Batch] = deque()  # read but not yet learned
+        self._rows_taught = 0
 
     @property
     def drifts(self) -> int:
@@ -64,45 +63,70 @@ class Evaluation:
 
     def run(self, batches: Iterable[Sequence[Record]]) -> Iterator[Predicted]:
         for records in batches:
-            size = max(1, int(self.delay * DELAY_BLOCK_SHARE)) if self.delay else len(records)
-            for start in range(0, len(records), size):
-                with self._timed():
-                    parts = list(self.forest.decoder.batches(records[start : start + size]))
-                yield from map(self._step, parts)
-        self._release(before=self.rows_read)
-
-    def _step(self, batch: Batch) -> Predicted:
-        first_row = self.rows_read
-        self.rows_read += batch.size
-        if self.delay:
-            self._release(before=first_row - self.delay)
             with self._timed():
-                outcomes, rejected = self.forest.score(batch), batch.rejected
-            self._held.append((first_row, batch))
-        else:
-            outcomes, rejected = self._learn(first_row, batch)
+                parts = list(self.forest.decoder.batches(records))
+            for batch in parts:
+                yield from self._late(batch) if self.delay else [self._at_once(batch)]
+        while self._held:
+            self._learn(self._held.popleft())
+
+    def _at_once(self, batch: Batch) -> Predicted:
+        lesson = self._learn(batch)
+        return self._scored(batch, lesson.outcomes, lesson.rejected, None)
+
+    def _late(self, batch: Batch) -> Iterator[Predicted]:
+        """Each row is predicted just before the one `delay` rows ahead of it in the file is learned."""
+        self._held.append(batch)
+        start = min(max(self.delay - self.rows_read, 0), batch.size)
+        if start:
+            early = batch.between(0, start)
+            with self._timed():
+                outcomes = self.forest.score(early)
+            guesses = self.scorer.reveal(joined_outcomes([], (), self.settings.task)).repeat(len(outcomes.rows), axis=0)
+            yield self._scored(early, outcomes, early.rejected, guesses)
+        while start < batch.size:
+            due = self._take_held(batch.size - start)
+            asked = batch.between(start, start := start + due.size)
+            with self._timed():
+                lesson, outcomes = self.forest.learn_while_asked(due, asked)
+            self._count(lesson, due.size)
+            guesses = self.scorer.reveal(lesson.outcomes)[lesson.outcomes.rows.searchsorted(outcomes.rows)]
+            yield self._scored(asked, outcomes, asked.rejected, guesses)
+
+    def _take_held(self, most: int) -> Batch:
+        oldest = self._held.popleft()
+        if oldest.size <= most:
+            return oldest
+        self._held.appendleft(oldest.between(most, oldest.size))
+        return oldest.between(0, most)
+
+    def _scored(
+        self, batch: Batch, outcomes: Outcomes, rejected: dict[int, RecordError], guesses: Guesses | None
+    ) -> Predicted:
+        first_row, start = self.rows_read, 0
+        self.rows_read += batch.size
         for part in self.history.cut(outcomes) if self.history else [outcomes]:
-            self.scorer.add(part, reveal=not self.delay)
+            rows = slice(start, start := start + len(part.rows))
+            self.scorer.add(part, None if guesses is None else guesses[rows])
             if self.history:
                 self.history.note_scores(first_row + int(part.rows[-1]) + 1, self.scorer)
         return Predicted(first_row, batch.ids, outcomes, rejected)
 
-    def _release(self, before: int) -> None:
-        """Learn the held records that lie wholly before this row."""
-        while self._held and self._held[0][0] + self._held[0][1].size <= before:
-            outcomes, _ = self._learn(*self._held.popleft())
-            self.scorer.reveal(outcomes)
-
-    def _learn(self, first_row: int, batch: Batch) -> tuple[Outcomes, dict[int, RecordError]]:
+    def _learn(self, batch: Batch) -> Lesson:
         with self._timed():
             lesson = self.forest.learn(batch)
+        self._count(lesson, batch.size)
+        return lesson
+
+    def _count(self, lesson: Lesson, rows: int) -> None:
+        first_row = self._rows_taught
+        self._rows_taught += rows
         self.learned += len(lesson.outcomes.rows)
         self.unlabelled += lesson.unlabelled
         for index, error in sorted(lesson.rejected.items()):
             self.rejections.setdefault(error.code, Rejections(first_row + index + 1, error.message)).count += 1
         if self.history:
             self.history.note_drifts(first_row + index for index in lesson.drift_rows)
-        return lesson.outcomes, lesson.rejected
 
     @contextmanager
     def _timed(self) -> Iterator[None]:

@@ -16,7 +16,7 @@ from streamwood_worker.terminal import warn
 
 
 def open_forest_and_source(
-    file: Path, dialect: Dialect, given: Given, model: Path | None
+    file: Path, dialect: Dialect, given: Given, model: Path | None, delay: int
 ) -> tuple[Ensemble, ModelSettings, Source]:
     saved = Ensemble.load(model) if model else None
     stored = msgspec.structs.asdict(saved.settings) if saved else {}
@@ -30,6 +30,8 @@ def open_forest_and_source(
             f"A saved model keeps its settings. In {model}, {'; '.join(conflicts)}. Leave those out, or --model."
         )
     source = Source(file, dialect, stored.get("id_field") or given.get("id_field"))
+    if "label_delay" not in given:
+        stored.setdefault("label_delay", delay)
     settings = settings_for(source, given, ModelSettings, **stored)
 
     Ensemble(settings, 0, given.get("shards"))  # refuses the shard counts that a worker would

@@ -1,0 +1,67 @@
+"""The forest's present blend of its voters, and the votes that it makes of theirs."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamwood.members.blend import Blend, Judge, Panel, refresh_span
+from streamwood.members.chain import Chain
+from streamwood.online.contents import Contents
+from streamwood.online.refit import base_of
+
+
+class Blender:
+    """It holds for the tracks as they stand: make another after learning."""
+
+    def __init__(self, contents: Contents) -> None:
+        self._contents, self._length = contents, contents.budget.track_length(contents.outputs)
+        self._voters = [member for member in contents.members if member.records]
+        self._classifies = contents.settings.task == "classification"
+        refit = self._voters[0].refit
+        self._refit_tracks, self.refitted = (refit.tracks, refit.chain) if refit else ((), None)
+
+    def span(self, count: int) -> range:
+        return refresh_span(count, self._length, self._classifies)
+
+    def present(self) -> Blend | None:
+        """None if the forest is a plain average of its members."""
+        if not self._length:
+            return None
+        count = self._voters[0].track.count
+        in_step = all(member.track.count == count for member in self._voters)
+        key = self._key(count if not in_step else self.span(count).start, in_step)
+        return self._contents.blends.get(key) or self._worked_out(self._judge.count, key)
+
+    def at(self, count: int) -> Blend:
+        """As it was when that many records had been judged."""
+        key = self._key(self.span(count).start, True)
+        return self._contents.blends.get(key) or self._worked_out(count, key)
+
+    def _key(self, count: int, in_step: bool) -> object:
+        return count, in_step, self._contents.classes.names, bool(self._refit_tracks)
+
+    def _worked_out(self, count: int, key: object) -> Blend:
+        blend = self._judge.blend_at(self.span(count).start)
+        self._contents.blends = {key: blend}
+        return blend
+
+    @cached_property
+    def _judge(self) -> Judge:
+        settings = self._contents.settings
+        slow = np.array([settings.is_slow(member.index) for member in self._voters])
+        panel = Panel([member.track for member in self._voters], slow, self._refit_tracks)
+        return Judge(panel, self._length, self._classifies, settings.interval_level)
+
+
+def blended(
+    blend: Blend, members: Sequence[NDArray[np.float64]], refitted: tuple[Chain, NDArray[np.float64]] | None
+) -> NDArray[np.float64]:
+    """[rows, outputs], from the members' votes, and the refitted trees with theirs."""
+    total = np.zeros((len(members[0]), members[0].shape[1] - 1))
+    for weight, votes in zip(blend.members.tolist(), members, strict=True):
+        total += weight * votes[:, :-1]
+    if refitted is not None:
+        total += blend.refitted * refitted[1] + blend.base * base_of(refitted[0])
+    return total
