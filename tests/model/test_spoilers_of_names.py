@@ -58,6 +58,7 @@ LARGE = [
     (1_500, 5, 3),
     (1_500, 0, 3),
     pytest.param(3_000, 20, 5, marks=long),
+    pytest.param(1_500, 60, 3, marks=long),
     pytest.param(10_000, 2, 5, marks=long),
     pytest.param(10_000, 5, 0, marks=long),
     pytest.param(10_000, 0, 5, marks=long),

@@ -77,7 +77,7 @@ def choose_features(vocabulary: Vocabulary, batches: list[Batch], chosen_rows: l
     offset = 0
     for batch, rows in zip(batches, chosen_rows, strict=True):
         present = ~np.isnan(batch.take(rows))
-        for position in present.any(axis=0).nonzero()[0].tolist():
+        for position in np.flatnonzero(present.any(axis=0)).tolist():
             counts[batch.features[position]] += int(np.count_nonzero(present[:, position]))
             first_rows.setdefault(batch.features[position], offset + int(present[:, position].argmax()))
         offset += len(rows)

@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 
 from streamwood.records.labels import Labels
 from streamwood.records.turnover import WAITING_BYTES, Newcomers, Presence, gone_at_review, repeated, stale
-from streamwood.records.values import category_code
+from streamwood.records.values import CODE_RANGE, category_code
 from streamwood.results import Label
 
 _SETTLED = 4_096  # records; before that, a flood of new classes is to be expected
 _FLOOD = 32  # classes that have come only once
 _FAR_COMMONER = 20  # times
+_CODE_STEP = CODE_RANGE / 2**24  # float32 has 24 bits
 
 
 @dataclass
@@ -148,7 +149,7 @@ def _codes(names: tuple[str, ...]) -> NDArray[np.float64]:
 @lru_cache(maxsize=4096)
 def _code(name: str) -> float:
     """A hash that float32 holds exactly. Unlike an index, it stays the same as other classes come and go."""
-    return 1 + category_code(name) % (2**24 - 1)
+    return max(category_code(name) // _CODE_STEP, 1) * _CODE_STEP
 
 
 def class_cost(name: str) -> int:

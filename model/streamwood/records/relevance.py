@@ -58,8 +58,8 @@ class Relevance:
     @property
     def sample(self) -> NDArray[np.float64]:
         """The last target of each category that is followed."""
-        targets = self.targets[:CELLS][self.marks != _VACANT]
-        return targets[np.isfinite(targets)].astype(np.float64)
+        targets = self.targets[:CELLS].astype(np.float64)
+        return np.compress((self.marks != _VACANT) & np.isfinite(targets), targets)
 
 
 @kernel

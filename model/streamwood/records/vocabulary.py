@@ -185,7 +185,7 @@ class Vocabulary:
             present[firsts[held], held] = True
             sighted_rows, sighted = present.nonzero()
         else:
-            sighted_rows, sighted = firsts[held], held.nonzero()[0]
+            sighted_rows, sighted = firsts[held], np.flatnonzero(held)
         too_early = []
         for row, position in sorted(zip(sighted_rows.tolist(), np.take(new, sighted).tolist(), strict=True)):
             feature = batch.features[position]
@@ -306,7 +306,8 @@ class Vocabulary:
                 usage.table = TargetTable.starting_from(sample, self.of_classes)
                 self.replace_features(self.usage | {feature: Usage() for feature in given})
             if usage.table is not None and self.of_classes:
-                self.usage[given[-1]].many_valued = len(np.unique(sample)) > MANY_VALUES
+                usual_class = self.usage[given[-1]]
+                usual_class.many_valued = usual_class.relevant = len(np.unique(sample)) > MANY_VALUES
         if self._tables:
             share_room(list(self._tables.values()), self.room_for_tables, new_categories)
             self.replace_features(self.usage)
@@ -334,7 +335,7 @@ class Vocabulary:
 def batch_column(batch: Batch, rows: NDArray[np.intp], feature: Feature) -> NDArray[np.float64]:
     if feature not in batch.features:
         return np.full(len(rows), np.nan)
-    return batch.matrix[rows, batch.features.index(feature)]
+    return batch.matrix[:, batch.features.index(feature)][rows]
 
 
 def feature_cost(feature: Feature) -> int:

@@ -14,6 +14,7 @@ from streamwood.records.running_targets import LONGEST_MEMORY, SHORTEST_MEMORY, 
 from streamwood.records.target_table import TargetTable, entry_dtype
 from streamwood.records.turnover import SCARCE, Newcomers
 from streamwood.records.usage import Usage
+from streamwood.records.values import CODE_RANGE
 from streamwood.records.vocabulary import Unused, Vocabulary
 from streamwood.storage.arrays import Count, array_of, view_of
 from streamwood.storage.checks import require
@@ -139,7 +140,7 @@ def _read_table(stored: StoredTable, of_classes: bool) -> TargetTable:
     keys, tuning = array_of(stored.keys, "<u4", size), array_of(stored.tuning, TUNING, 1)
     entries, overall = array_of(stored.entries, dtype, size), array_of(stored.overall, dtype, 1)
     require(size <= stored.room and (keys[1:] > keys[:-1]).all(), "a table's categories are out of order")
-    ranges = {"classes": (0, 2.0**24), "shares": (0, 1)} if of_classes else {"mean": (-_FARTHEST, _FARTHEST)}
+    ranges = {"classes": (0, CODE_RANGE), "shares": (0, 1)} if of_classes else {"mean": (-_FARTHEST, _FARTHEST)}
     for name, (low, high) in (ranges | {"surprise": (-_FARTHEST, _FARTHEST)}).items():
         require(_within(entries[name], low, high) and _within(overall[name], low, high), "a table is out of range")
     require(
