@@ -46,7 +46,9 @@ class Table:
 
     @property
     def categorical(self) -> NDArray[np.bool_]:
-        return self.vocabulary.categorical
+        """The columns to split by equality. A table's usual class is split by order, which halves the classes."""
+        vocabulary = self.vocabulary
+        return vocabulary.categorical & np.array([f not in vocabulary.sources for f in vocabulary.features], np.bool_)
 
     @property
     def classes(self) -> tuple[str, ...]:
