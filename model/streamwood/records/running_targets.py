@@ -42,12 +42,16 @@ def run_numbers(
     targets: NDArray[np.float64],
     told: NDArray[np.float64],
     asked_places: NDArray[np.intp],
+    moments: NDArray[np.intp],
     answers: NDArray[np.float64],
 ) -> None:
-    """Each turn answers one asked row, then tells about one row, and only then learns that row's target."""
-    for turn in range(max(len(places), len(asked_places))):
-        if turn < len(asked_places) and asked_places[turn] != NO_ENTRY:
-            _tell_number(entries[asked_places[turn]], overall[0], answers[turn])
+    """Each turn answers the asked rows whose moment it is, then tells about one row, and only then learns that row's target."""
+    asked = 0
+    for turn in range(len(places) + 1):
+        while asked < len(moments) and moments[asked] == turn:
+            if asked_places[asked] != NO_ENTRY:
+                _tell_number(entries[asked_places[asked]], overall[0], answers[asked])
+            asked += 1
         if turn < len(places) and places[turn] != NO_ENTRY:
             _tell_number(entries[places[turn]], overall[0], told[turn])
             _learn_number(entries[places[turn]], overall[0], tuning[0], targets[turn])
@@ -62,12 +66,16 @@ def run_classes(
     targets: NDArray[np.float64],
     told: NDArray[np.float64],
     asked_places: NDArray[np.intp],
+    moments: NDArray[np.intp],
     answers: NDArray[np.float64],
 ) -> None:
     """As `run_numbers`. The targets are the codes of classes."""
-    for turn in range(max(len(places), len(asked_places))):
-        if turn < len(asked_places) and asked_places[turn] != NO_ENTRY:
-            _tell_class(entries[asked_places[turn]], overall[0], answers[turn])
+    asked = 0
+    for turn in range(len(places) + 1):
+        while asked < len(moments) and moments[asked] == turn:
+            if asked_places[asked] != NO_ENTRY:
+                _tell_class(entries[asked_places[asked]], overall[0], answers[asked])
+            asked += 1
         if turn < len(places) and places[turn] != NO_ENTRY:
             _tell_class(entries[places[turn]], overall[0], told[turn])
             _learn_class(entries[places[turn]], overall[0], tuning[0], targets[turn])

@@ -23,6 +23,7 @@ from streamwood.records.running_targets import (
 )
 
 NOTHING: NDArray[np.float64] = np.empty(0)
+NEVER: NDArray[np.intp] = np.empty(0, np.intp)
 TABLE_BYTES = 128  # beside its entries
 _LONGEST_IDLE = 255
 
@@ -75,19 +76,23 @@ class TargetTable:
 
     def tell(self, codes: NDArray[np.float64]) -> NDArray[np.float64]:
         """[rows, columns], with NaN for a category that has no entry. It changes nothing."""
-        return self._run(NOTHING, NOTHING, codes)[1]
+        return self._run(NOTHING, NOTHING, codes, np.zeros(len(codes), np.intp))[1]
 
     def learn(
-        self, codes: NDArray[np.float64], targets: NDArray[np.float64], asked: NDArray[np.float64] = NOTHING
+        self,
+        codes: NDArray[np.float64],
+        targets: NDArray[np.float64],
+        asked: NDArray[np.float64] = NOTHING,
+        moments: NDArray[np.intp] = NEVER,
     ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """What `tell` would have said of `codes`, and of `asked`: of row j in either, once j rows were learned."""
+        """What `tell` would have said of each of `codes` before it was learned, and of `asked` at their `moments`."""
         if len(self.keys) < self.room:
             new = _keys_of(codes[(self._places(codes) == NO_ENTRY) & ~np.isnan(codes)])
             if len(new):
                 keys, first_rows = np.unique(new, return_index=True)
                 keys = keys[np.sort(np.argsort(first_rows)[: self.room - len(self.keys)])]
                 self._insert(keys, np.zeros(len(keys), self.entries.dtype))
-        return self._run(codes, targets, asked)
+        return self._run(codes, targets, asked, moments)
 
     def review(self, room: int) -> None:
         """If it is nearly full, the categories that have had fewest records for their time of silence make way."""
@@ -120,11 +125,16 @@ class TargetTable:
         return places
 
     def _run(
-        self, codes: NDArray[np.float64], targets: NDArray[np.float64], asked: NDArray[np.float64]
+        self,
+        codes: NDArray[np.float64],
+        targets: NDArray[np.float64],
+        asked: NDArray[np.float64],
+        moments: NDArray[np.intp],
     ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         run, columns = (run_classes, 2) if self.of_classes else (run_numbers, 1)
         told, answers = np.full((len(codes), columns), np.nan), np.full((len(asked), columns), np.nan)
-        run(self.entries, self.overall, self.tuning, self._places(codes), targets, told, self._places(asked), answers)
+        places, asked_places = self._places(codes), self._places(asked)
+        run(self.entries, self.overall, self.tuning, places, targets, told, asked_places, moments, answers)
         return told, answers
 
 

@@ -6,7 +6,7 @@ Whatever is admitted is admitted in the order of the records, so batch sizes lea
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from statistics import median_low
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ from streamwood.records.features import Feature
 from streamwood.records.limits import MAX_FIELDS
 from streamwood.records.relevance import RELEVANCE_BYTES, Relevance
 from streamwood.records.selection import Selection, treatment
-from streamwood.records.target_table import NOTHING, TargetTable, share_room, table_features
+from streamwood.records.target_table import TargetTable, share_room, table_features
 from streamwood.records.turnover import SCARCE, WAITING_BYTES, Newcomers, gone_at_review, repeated, stopped
 from streamwood.records.usage import MANY_VALUES, NAME_BYTES, NAME_COST, RECENT_VALUES, Usage
 from streamwood.settings import ModelSettings
@@ -30,6 +30,14 @@ _UNUSED_NAME_LENGTH = 64
 Unused = Literal["missing", "array", "no_room", "scarce"]  # why a field gave no feature
 Sighting = tuple[int, str, Unused]  # the first row, the field, and why
 Rows = tuple[Batch, NDArray[np.intp]]
+
+
+class Asked(NamedTuple):
+    """Requests that come while a stretch is being learned."""
+
+    batch: Batch
+    rows: NDArray[np.intp]
+    moments: NDArray[np.intp]  # ascending: how many rows of the stretch are learned before each
 
 
 class Vocabulary:
@@ -105,22 +113,22 @@ class Vocabulary:
         return matrix
 
     def learn(
-        self, batch: Batch, rows: NDArray[np.intp], targets: NDArray[np.float64], asked: Rows | None = None
+        self, batch: Batch, rows: NDArray[np.intp], targets: NDArray[np.float64], asked: Asked | None = None
     ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Take in a stretch of rows. `targets` are numbers, or the codes of classes.
 
-        Returns the rows, and the `asked` rows if there are any, in this vocabulary's columns. Row j of either is
-        encoded as it would be once exactly j rows of the stretch are learned. (It may also hold a feature that is
+        Returns the rows, and the `asked` rows if there are any, in this vocabulary's columns. Each is
+        encoded as it would be at its own moment in the stretch. (It may also hold a feature that is
         admitted later in the stretch, which no tree can have used yet.)
         """
         batch, rows = self._observe(batch, rows, targets)
         matrix = self.arrange(batch, rows)
-        asked_matrix = np.empty((0, len(self.features))) if asked is None else self.arrange(*asked)
+        asked_matrix = np.empty((0, len(self.features))) if asked is None else self.arrange(asked.batch, asked.rows)
         for source, table in self._tables.items():
-            asked_codes = NOTHING if asked is None else batch_column(*asked, source)
+            told = () if asked is None else (batch_column(asked.batch, asked.rows, source), asked.moments)
             columns = self.columns_from(source)
             matrix[:, columns], asked_matrix[:, columns] = table.learn(
-                batch_column(batch, rows, source), targets, asked_codes
+                batch_column(batch, rows, source), targets, *told
             )
         return matrix, asked_matrix
 

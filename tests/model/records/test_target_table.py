@@ -8,6 +8,7 @@ import pytest
 from streamwood.ensemble import Ensemble
 from streamwood.errors import ModelFileError
 from streamwood.records.target_table import TargetTable
+from streamwood.records.vocabulary import Asked
 from streamwood.storage.envelope import seal, unseal
 from tests.model.streams import TASKS, arrays, forest
 
@@ -41,7 +42,7 @@ def test_row_j_is_encoded_as_after_exactly_j_rows(task, asked_count):
     targets = batch.labels.targets[rows] if task == "regression" else model.contents.classes.indices(batch.labels, rows)
     coded, stepwise = model.contents.coded(targets), deepcopy(model.vocabulary)
 
-    matrix, asked_matrix = model.vocabulary.learn(batch, rows, coded, asked=(batch, asked))
+    matrix, asked_matrix = model.vocabulary.learn(batch, rows, coded, Asked(batch, asked, asked - 1))
 
     for j in range(301):
         if j < asked_count:
