@@ -43,12 +43,12 @@ class Boosting:
         targets, weights = given.targets[rows], _relative(given.weights[rows])
         self._range, self._scale = (targets.min(), targets.max()), 1.0
         if classifies:
-            self._classes, targets = np.unique(targets.astype(np.intp), return_inverse=True)
+            self._classes, places = np.unique(targets.astype(np.intp), return_inverse=True)
             # Rounded, since libraries' last digits differ.
-            logits = np.array([round(math.log(total + 0.5), 6) for total in np.bincount(targets, weights).tolist()])
+            logits = np.array([round(math.log(total + 0.5), 6) for total in np.bincount(places, weights).tolist()])
             self._base = logits - math.fsum(logits) / len(logits)
             self._recipe = _TWO_CLASSES if len(logits) == 2 else _MANY_CLASSES
-            start = logits[1:] - logits[0] if len(logits) == 2 else self._base
+            start, targets = logits[1:] - logits[0] if len(logits) == 2 else self._base, places.astype(np.float64)
         else:
             self._base = np.array([_total(weights * targets) / _total(weights)])
             self._scale = math.sqrt(_total((targets - self._base) ** 2) / len(targets)) or 1.0
@@ -139,7 +139,7 @@ def _of_common_classes(targets: NDArray[np.float64]) -> NDArray[np.intp]:
 
 def _relative(weights: NDArray[np.float64]) -> NDArray[np.float64]:
     capped = np.minimum(weights, _HEAVIEST * np.median(weights))
-    return capped * (len(capped) / _total(capped))  # type: ignore[no-any-return]
+    return capped * (len(capped) / _total(capped))
 
 
 def _total(numbers: NDArray[np.float64]) -> float:

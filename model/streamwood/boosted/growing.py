@@ -159,7 +159,7 @@ def _sample(rows: Rows, classifies: bool, key: int, work: Work, outputs: int, la
         for lane in range(1, lanes):
             need += abs(entries[unsigned(first + lane)])
         entries[unsigned(first)], work.needs[row] = curvature / np.float32(min(outputs, lanes - 1)), need
-        all_needs += need
+        all_needs += np.float64(need)
         all_curvature += entries[unsigned(first)]
     by_need = np.float32(_SAMPLED * count / 2 / all_needs)
     by_curvature = np.float32(_SAMPLED * count / 2 / all_curvature)
@@ -167,7 +167,7 @@ def _sample(rows: Rows, classifies: bool, key: int, work: Work, outputs: int, la
     for row in range(count):
         chance = by_need * work.needs[row] + by_curvature * entries[unsigned(row * lanes)]
         chance = min(max(chance, np.float32(1e-6)), np.float32(1))
-        drawn = np.float32(mixed(key, row) & 0xFFFFFF) < chance * np.float32(1 << 24)
+        drawn = as_int(np.float32(mixed(key, row) & 0xFFFFFF) < chance * np.float32(1 << 24))
         work.rows[unsigned(sampled)] = work.rows[unsigned(last_free)] = row
         sampled, last_free = sampled + drawn, last_free - 1 + drawn
         for lane in range(lanes):

@@ -14,5 +14,5 @@ def within_reach(targets: NDArray[np.float64]) -> NDArray[np.intp]:
         low = np.sort(np.minimum.reduceat(targets, starts))[_BURST_PARTS]
         high = np.sort(np.maximum.reduceat(targets, starts))[-1 - _BURST_PARTS]
         if low < high:
-            return ((targets >= low - (high - low)) & (targets <= high + (high - low))).nonzero()[0]
+            return np.flatnonzero((targets >= low - (high - low)) & (targets <= high + (high - low)))
     return np.arange(len(targets))

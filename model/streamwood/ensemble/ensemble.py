@@ -30,6 +30,7 @@ from streamwood.records.batch import Batch
 from streamwood.records.decoder import Decoder, Records
 from streamwood.records.report import FieldReport, report_fields
 from streamwood.records.rules import newest_rules
+from streamwood.records.target_table import warm_up_tables
 from streamwood.records.vocabulary import Vocabulary
 from streamwood.results import Label, Lesson, Outcomes, Predictions, joined_outcomes, joined_predictions
 from streamwood.settings import ModelSettings
@@ -285,6 +286,7 @@ def warm_up() -> None:
     ensemble.learn(records)
     ensemble.answers(records, explain=True)
     combine(np.zeros((1, 2)), LOGITS)
+    warm_up_tables()
     weigh_classes(np.zeros((1, 1, 2), np.float32), np.ones(1), np.ones(1), 1.0, 0.0)
     tree = ensemble.trees[0]
     collapse(tree, weakest_links(tree, 1))

@@ -99,7 +99,7 @@ def copied(chain: Chain) -> Chain:
 
 
 def chain_bytes(chain: Chain) -> int:
-    return int(chain.sizes.sum()) * (NODE.itemsize + 8 * chain.values.shape[2])
+    return int(chain.sizes.sum()) * (NODE.itemsize + 8 * len(chain.class_counts))
 
 
 def stacked(parts: list[NDArray[Element]], capacity: int = 0) -> NDArray[Element]:

@@ -15,6 +15,8 @@ from streamwood.members.chain import LOGITS, MEAN, SHARES, SUM, AnyChain, Chain,
 from streamwood.trees.layout import LEAF, Tree
 from streamwood.trees.walk import Forks, add_values, blend, deciding_node, new_forks
 
+_NOTHING = 1e-300
+
 
 class Ballot(NamedTuple):
     """Working space for one vote."""
@@ -53,14 +55,15 @@ def combine(votes: NDArray[np.float64], link: int) -> NDArray[np.float64]:
 @kernel
 def _normalise(votes: NDArray[np.float64], logits: bool) -> None:
     for row in range(len(votes)):
-        largest, total = -np.inf, 1e-300
+        largest, total = -np.inf, _NOTHING
         for output in range(votes.shape[1]):
             largest = max(largest, votes[row, output])
         for output in range(votes.shape[1]):
             votes[row, output] = np.exp(votes[row, output] - largest) if logits else max(votes[row, output], 0.0)
             total += votes[row, output]
         for output in range(votes.shape[1]):
-            votes[row, output] /= total
+            # Shares are all zero where a leaf's own classes have been forgotten.
+            votes[row, output] = votes[row, output] / total if total > _NOTHING else 1 / votes.shape[1]
 
 
 @kernel

@@ -19,7 +19,7 @@ _NEGLIGIBLE = 1e-4  # a probability
 def weigh_numbers(
     errors: NDArray[np.float32], counts: NDArray[np.float64], prior: NDArray[np.float64], pull: float
 ) -> NDArray[np.float64]:
-    """`errors` is [records, voters, 1]; `counts` says how much each record counts, and `pull` how much the prior does."""
+    """`errors` is [records, voters, 1]. `counts` says how much each record counts, and `pull` the same of the prior."""
     voters = len(prior)
     curvature, slope, weights, total, loss = np.zeros((voters, voters)), np.zeros(voters), prior.copy(), 0.0, 0.0
     for row in range(len(errors)):
@@ -104,7 +104,7 @@ def _add_record(
     for output in range(classes):
         chances[output] = exponential(chances[output] - largest)
     for output in range(classes):
-        total += chances[output]
+        total += np.float64(chances[output])
     if floor:
         right = exponential(-largest) / total
         count *= right / (right + floor)

@@ -18,6 +18,7 @@ from streamwood.online.lateness import judged_rows, period_at
 from streamwood.online.sample import MAX_ROWS, TARGET, Sample, rows_within
 from streamwood.trees.collapse import collapse
 from streamwood.trees.layout import NODE
+from streamwood.trees.sparse import dense
 
 FIRST_FIT = 200  # records
 _GROWTH = 0.2  # of the records at a fit, which come before the next
@@ -168,7 +169,7 @@ class Refit:
         self.sample, self.earlier, self.boosting = self.sample.with_columns(columns), None, None
         if self.chain is not None:
             gone = (columns < 0).nonzero()
-            trees = [collapse(tree, np.isin(tree.nodes["feature"], gone)) for tree in trees_of(self.chain)]
+            trees = [dense(collapse(tree, np.isin(tree.nodes["feature"], gone))) for tree in trees_of(self.chain)]
             self.chain = with_columns(chain_of(trees, like=self.chain), columns)
 
     def _thin(self, most: int, records: int, terms: RefitTerms) -> None:

@@ -28,7 +28,7 @@ class Sample:
 
     @property
     def width(self) -> int:
-        return self.space.shape[1] - FEATURES
+        return int(self.space.shape[1]) - FEATURES
 
     def fitting(self, matrix: NDArray[np.float64]) -> int:
         """How many of these rows come before the first that needs more columns."""

@@ -45,7 +45,7 @@ def run_numbers(
     moments: NDArray[np.intp],
     answers: NDArray[np.float64],
 ) -> None:
-    """Each turn answers the asked rows whose moment it is, then tells about one row, and only then learns that row's target."""
+    """Each turn answers the asked rows that are due, then tells about one row, and only then learns its target."""
     asked = 0
     for turn in range(len(places) + 1):
         while asked < len(moments) and moments[asked] == turn:
