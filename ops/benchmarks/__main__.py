@@ -5,6 +5,7 @@ import sys
 
 NAMES = (
     "late",
+    "refit_cost",
     "accuracy",
     "missing",
     "recovery",
@@ -13,6 +14,7 @@ NAMES = (
     "scaling",
     "sharding",
     "startup",
+    "fit",
     "exact",
     "files",
     "kafka_training",

@@ -16,13 +16,18 @@ MODELS = {
     **{name: (task, classes) for name, (task, classes, _) in write.STREAMED.items()},
     "classification-exact": ("classification", 3),
     "regression-exact": ("regression", None),
+    "classification-refitted": ("classification", 3),
+    "regression-refitted": ("regression", None),
     "export": ("classification", 3),
 }
+
 every_format = pytest.mark.parametrize("version", FORMATS)
 
 
-@every_format
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(
+    ("version", "name"),
+    [(version, name) for version in FORMATS for name in MODELS if version > 1 or "refit" not in name],
+)
 @pytest.mark.parametrize("saved_again", [False, True])
 def test_a_model_file(version, name, saved_again, tmp_path):
     path = tmp_path / "model"
@@ -68,3 +73,9 @@ def test_the_fixtures_are_mature_enough_to_catch_a_break(version, name):
     assert any(tree.nodes["threshold"][0] == CODE_RANGE / 2 for tree in model.trees)  # a lookup tree
     assert max(len(tree.nodes) for tree in model.trees) > 0.75 * room.nodes  # pruning leaves 80% of the room
     assert max(member.state.main.growth.slots_used.max() for member in members) == room.slots
+
+
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_the_refitted_fixtures_hold_every_part(task):
+    first, second = Ensemble.from_bytes(stored(FORMAT, f"{task}-refitted.model")).contents.members
+    assert first.refit.sample.size and first.refit.chain and first.refit.tracks and second.earlier

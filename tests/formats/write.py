@@ -36,6 +36,7 @@ STREAMED = {  # name: (task, classes, settings)
     "regression-bagged": ("regression", None, {"trees": 3, "model_memory_mb": 0.1, "ensemble": "bagging"}),
 }
 CLUSTER = {"name": "old", "target": "y", "task": "classification", "shards": 2, "sharding": "records"} | SMALL
+REFITTED_ROWS = 2_300
 FIT_ROWS = 1_500
 
 
@@ -77,6 +78,10 @@ def model_files(scratch):
         forest = Forest("y", task, **settings)
         forest.learn(records(task, classes)[:LEARNED])
         yield saved(name, forest, task, classes)
+    for task in ("classification", "regression"):
+        forest = Forest("y", task, trees=10, model_memory_mb=1, label_delay=400, weight_field="w")
+        forest.learn(records(task)[:REFITTED_ROWS])
+        yield saved(f"{task}-refitted", forest, task)
     for task in ("classification", "regression"):
         forest = Forest("y", task, trees=3, model_memory_mb=0.3)
         forest.fit(records(task)[LEARNED - FIT_ROWS : LEARNED], min_samples_leaf=5)

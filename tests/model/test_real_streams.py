@@ -6,6 +6,7 @@ from statistics import geometric_mean, mean
 import pytest
 
 from ops.benchmarks import missing
+from ops.benchmarks.late_labels import late_peers, late_run
 from ops.benchmarks.streams import CLASSIFICATION, REGRESSION, best_peers, prequential, read_stream
 from tests.datasets import data_file
 
@@ -20,6 +21,12 @@ def stream(name):
 @cache
 def scores(name):
     return prequential(stream(name)).scores
+
+
+def test_with_late_labels_the_loss_is_below_refitted_lightgbms_and_well_above_it_nowhere():
+    data_file("late_peers.csv")
+    ratios = [late_run(stream(name), peer.delay).loss / peer.loss for name, peer in late_peers().items()]
+    assert geometric_mean(ratios) <= 0.98 and max(ratios) <= 1.05
 
 
 def test_accuracy_leads_the_best_peer_by_two_points_and_trails_nowhere():

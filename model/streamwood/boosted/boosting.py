@@ -18,7 +18,7 @@ from streamwood.trees.statistics import summarised
 TREES, LEAVES = 110, 40
 _NUMBERS = Recipe(classifies=False, rate=0.14, damping=5.0, lightest=5.0)
 _TWO_CLASSES = Recipe(classifies=True, rate=0.12, damping=2.0, lightest=1.0)
-_MANY_CLASSES = Recipe(classifies=True, rate=0.25, damping=0.3, lightest=0.1)
+_MANY_CLASSES = Recipe(classifies=True, rate=0.15, damping=0.3, lightest=0.1)
 _OFFERED_SHARE, _MOST_OFFERED = 0.75, 32  # of the features, to each tree
 _RAREST_CLASS = 2  # rows
 _HEAVIEST = 2_000  # times the median weight

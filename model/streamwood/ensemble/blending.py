@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from streamwood.members.blend import Blend, Judge, Panel, refresh_span
 from streamwood.members.chain import Chain
 from streamwood.online.contents import Contents
+from streamwood.online.learner import ONE_INCIDENT
 from streamwood.online.refit import base_of
 
 
@@ -19,6 +20,9 @@ class Blender:
         self._contents, self._length = contents, contents.budget.track_length(contents.outputs)
         self._voters = [member for member in contents.members if member.records]
         self._classifies = contents.settings.task == "classification"
+        # Records after a drift in which the members answer alone, as they adapt before any track can show it.
+        # Under a delay, what they adapt to may be over when its labels come, so there the tracks decide.
+        self.pause = 0 if contents.budget.delay else ONE_INCIDENT
         refit = self._voters[0].refit
         self._refit_tracks, self.refitted = (refit.tracks, refit.chain) if refit else ((), None)
 
@@ -27,9 +31,10 @@ class Blender:
 
     def present(self) -> Blend | None:
         """None if the forest is a plain average of its members."""
-        if not self._length:
+        lead = self._voters[0]
+        if not self._length or lead.records - lead.timeline.last_drift < self.pause:
             return None
-        count = self._voters[0].track.count
+        count = lead.track.count
         in_step = all(member.track.count == count for member in self._voters)
         key = self._key(count if not in_step else self.span(count).start, in_step)
         return self._contents.blends.get(key) or self._worked_out(self._judge.count, key)
@@ -59,9 +64,11 @@ def blended(
     blend: Blend, members: Sequence[NDArray[np.float64]], refitted: tuple[Chain, NDArray[np.float64]] | None
 ) -> NDArray[np.float64]:
     """[rows, outputs], from the members' votes, and the refitted trees with theirs."""
+    # For a number the weights add up to one. Adding up differences then keeps it exact where all the voters agree.
+    origin = 0.0 if blend.of_classes else members[0][:, :-1]
     total = np.zeros((len(members[0]), members[0].shape[1] - 1))
     for weight, votes in zip(blend.members.tolist(), members, strict=True):
-        total += weight * votes[:, :-1]
+        total += weight * (votes[:, :-1] - origin)
     if refitted is not None:
-        total += blend.refitted * refitted[1] + blend.base * base_of(refitted[0])
-    return total
+        total += blend.refitted * (refitted[1] - origin) + blend.base * (base_of(refitted[0]) - origin)
+    return total + origin

@@ -135,7 +135,7 @@ def _longest_stretch(contents: Contents, batch: Batch) -> int:
     width = len(vocabulary.features) + len(batch.features) + contents.outputs * len(contents.members)
     longest = min(_until_review(vocabulary.records), 1 + MAX_CELLS // (width + 1), batch.size)
     if contents.members and (refit := contents.members[0].refit) is not None:
-        longest = min(longest, refit.next_event - contents.members[0].records)
+        longest = min(longest, max(refit.next_event - contents.members[0].records, 1))
     until_sweep = SWEEP_EVERY - vocabulary.records % SWEEP_EVERY
     return until_sweep if until_sweep < longest and vocabulary.may_need_sweep(batch) else longest
 

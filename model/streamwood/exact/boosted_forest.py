@@ -31,8 +31,6 @@ _STEPS = 10  # of each fit, between which progress is shown and Ctrl-C is heard
 def fit_boosted(table: Table, threads: int, progress: Callable[[int, int], None]) -> tuple[Ensemble, FitReport]:
     contents, rows = deepcopy(table.contents), len(table.targets)
     contents.add_members(range(contents.settings.members))
-    refit = contents.members[0].refit
-    assert refit is not None
     # In a file that is sorted, Hoeffding trees would learn each run of rows, and forget the one before.
     order = np.random.default_rng(contents.settings.seed).permutation(rows)
     held, taught = np.split(order, [min(int(_HELD_OUT * rows), _MOST_HELD_OUT)])
@@ -44,6 +42,8 @@ def fit_boosted(table: Table, threads: int, progress: Callable[[int, int], None]
 
     for member in contents.members:
         member.start(table.targets[taught[0]], contents.link)
+    refit = contents.members[0].refit
+    assert refit is not None
     for part in np.array_split(taught[1:], _STEPS):
         _teach(contents, table, part, threads)
         step()

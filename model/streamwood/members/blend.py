@@ -20,6 +20,7 @@ _ENOUGH_FOR_INTERVALS = 32  # records
 
 
 class Blend(NamedTuple):
+    of_classes: bool
     members: NDArray[np.float64]  # [voting members]; what each one's vote is multiplied by
     refitted: float = 0.0
     base: float = 0.0  # the weight of the answer that ignores the features
@@ -85,7 +86,7 @@ class Judge:
         for group, weight in zip(self._groups, weights.tolist(), strict=False):
             members[group] = weight / np.count_nonzero(group)
         refitted, base = [*weights[len(self._groups) :].tolist(), 0.0, 0.0][:2]
-        return Blend(members, refitted, base, spread)
+        return Blend(self._classifies, members, refitted, base, spread)
 
     def _counts(self, window: slice) -> NDArray[np.float64]:
         weights = self._weights[window]

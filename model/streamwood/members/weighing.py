@@ -106,7 +106,7 @@ def _add_record(
     for output in range(classes):
         total += np.float64(chances[output])
     if floor:
-        right = exponential(-largest) / total
+        right = np.float64(exponential(-largest)) / total
         count *= right / (right + floor)
     for output in range(classes):
         chance = chances[output] / total

@@ -22,7 +22,7 @@ _REST = 10_000  # records after a failed trial in which none starts: a trial dou
 # Between two rare events, a replacement that knows nothing is slightly ahead. That must not cost the old trees.
 _CLEAR_LEAD_IN_CLASSES = 0.03  # of squared error: more than one mistake in the last hundred records
 _CLEAR_LEAD_IN_NUMBERS = 0.1  # of the usual squared error
-_ONE_INCIDENT = 1_000  # drift signals closer together than this count once
+ONE_INCIDENT = 1_000  # drift signals closer together than this count once
 
 
 class Terms(NamedTuple):
@@ -46,7 +46,7 @@ class Timeline:
     trial_start: int = 0
     last_swap: int = 0
     next_trial: int = 0
-    last_drift: int = -_ONE_INCIDENT
+    last_drift: int = -ONE_INCIDENT
 
     @property
     def swapped_in_this_trial(self) -> bool:
@@ -106,7 +106,7 @@ class Learner:
 
     def _react(self, signal: int, now: int, timeline: Timeline, target: float, rules: Rules) -> bool:
         """Start a trial if none is under way. Returns whether the signal is a new drift."""
-        drifted = signal == DRIFT and now - timeline.last_drift >= _ONE_INCIDENT
+        drifted = signal == DRIFT and now - timeline.last_drift >= ONE_INCIDENT
         if self.spare is None:
             starts = drifted or now > timeline.next_trial
         else:

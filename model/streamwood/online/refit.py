@@ -23,6 +23,7 @@ from streamwood.trees.sparse import dense
 FIRST_FIT = 200  # records
 _GROWTH = 0.2  # of the records at a fit, which come before the next
 _SHORTEST_WAIT, _LONGEST_WAIT = 100, 2 * MAX_ROWS
+_MATURE = 40_000  # records
 _FITTED_AT_ONCE = 8_192  # rows
 _THINNED_TO = 7 / 8
 
@@ -119,19 +120,19 @@ class Refit:
     def advance(self, records: int, judged: int, categorical: NDArray[np.bool_], terms: RefitTerms) -> None:
         """Do the fitting that is due, now that `records` are learned and `judged` of them judged."""
         schedule = self.schedule
-        if records == schedule.start and not schedule.end:
+        if records >= schedule.start and not schedule.end:
             room = rows_within(terms.sample_bytes, self.sample.width, terms.outputs)
             span = min(self._wait(records, terms) * self.sample.size // (2 * MAX_ROWS), room // 8)
             span *= self.sample.size > _FITTED_AT_ONCE
             self._thin(room - span, records, terms)
-            schedule.end, schedule.rows = records + span, self.sample.size
+            schedule.start, schedule.end, schedule.rows = records, records + span, self.sample.size
         if not schedule.end:
             return
         if self.boosting is None and schedule.rows:
             given = self.sample.oldest(schedule.rows, terms.link == LOGITS)
             seed = terms.seed * 1_000_003 + 1_009 * schedule.start
             self.boosting = Boosting(given, categorical, terms.link == LOGITS, terms.max_nodes, seed)
-        if records == schedule.end:
+        if records >= schedule.end:
             chain = self.chain if self.boosting is None else self.boosting.finished(terms.outputs)
             self.adopt(chain, schedule.start, records, judged, terms)
         elif self.boosting is not None:
@@ -179,8 +180,9 @@ class Refit:
             self.boosting, self.schedule.rows = None, min(self.schedule.rows, self.sample.size)
 
     def _wait(self, records: int, terms: RefitTerms) -> int:
-        """With more classes, each has fewer records, so new ones teach more."""
-        wait = int(_GROWTH * (records - self.schedule.since) / (min(terms.outputs, 5) if terms.outputs > 2 else 1))
+        """With many classes each has few records at first, so new ones teach more, and fits come sooner."""
+        age, soonest = records - self.schedule.since, 1 / min(terms.outputs, 5) if terms.outputs > 2 else 1.0
+        wait = int(_GROWTH * age * min(max(age / _MATURE, soonest), 1.0))
         return min(max(wait, _SHORTEST_WAIT), _LONGEST_WAIT)
 
 

@@ -26,7 +26,8 @@ def test_the_seed_decides_the_model_and_the_threads_do_not(task, tmp_path):
 @pytest.mark.parametrize(
     ("options", "validation"),
     [
-        ({}, "out_of_bag"),
+        ({}, "held_out"),
+        ({"bootstrap": True}, "out_of_bag"),
         ({"bootstrap": False, "sample_size": 0.5}, "out_of_bag"),
         ({"bootstrap": False}, "cross_validation"),
         ({"single_tree": True, "criterion": "std"}, "cross_validation"),

@@ -32,7 +32,9 @@ def rows(count=500, classes=12, seed=0, missing=0.0):
 
 
 def fitted(records=None, options=None, **settings):
-    forest = Forest("y", "classification", **{"trees": 4, "features": ["a", "b", "c"], **settings})
+    forest = Forest(
+        "y", "classification", **{"trees": 4, "ensemble": "bagging", "features": ["a", "b", "c"], **settings}
+    )
     forest.fit(records or rows(), **options or {})
     return Ensemble.from_bytes(forest.__getstate__()["model"])
 
@@ -62,7 +64,7 @@ def assert_alike(model, twin):
 
 def test_size_follows_the_nodes_and_not_the_classes(tmp_path):
     def bytes_per_node(classes):
-        forest, records = Forest("y", "classification", trees=5, threads=1), rows(8000, classes)
+        forest, records = Forest("y", "classification", trees=5, ensemble="bagging", threads=1), rows(8000, classes)
         forest.fit(records[:50])  # compiles
         tracemalloc.start()
         forest.fit(records)
@@ -131,7 +133,7 @@ def test_it_merges_with_a_shard_that_has_other_classes_and_columns():
     other.learn([{"d": 1.0, "c": row["c"], "a": row["a"], "y": row["y"]} for row in rows(900, classes=15, seed=3)])
 
     def merged(whole):
-        half = Ensemble._of(replace(whole.contents, members=whole.contents.members[::2]))
+        half = Ensemble.of(replace(whole.contents, members=whole.contents.members[::2]))
         return Ensemble.from_bytes(Ensemble.merge([half, other]).to_bytes())
 
     forest = merged(model)

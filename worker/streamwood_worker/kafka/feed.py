@@ -72,16 +72,16 @@ class Feed:
             self.close()
             raise
 
-    def read(self) -> list[Message]:
+    def read(self, most: int = BATCH_RECORDS) -> list[Message]:
         """The next batch, after a short wait; `position` then lies just past it."""
         if time.monotonic() > self._next_look:
             self._look_at_topic()
-        if not self._merge.has_batch(BATCH_RECORDS):
+        if not self._merge.has_batch(most):
             self._gather()
         for partition, lane in self._lanes.items():
             end = self._consumer.get_watermark_offsets(Place(self._topic, partition), cached=True)[1]
             lane.end = end if end >= 0 else None
-        batch = self._merge.take(BATCH_RECORDS, time.monotonic())
+        batch = self._merge.take(most, time.monotonic())
         self._flowing = bool(batch)
         self._hold_back_leaders()
         return batch

@@ -8,7 +8,7 @@ from confluent_kafka import Message
 
 from streamwood.ensemble import Ensemble
 from streamwood.records.decoder import Payloads
-from streamwood_worker.kafka.feed import Feed
+from streamwood_worker.kafka.feed import BATCH_RECORDS, Feed
 from streamwood_worker.kafka.outbox import Outbox
 from streamwood_worker.kafka.ownership import Lease
 from streamwood_worker.owned.output import Output
@@ -20,6 +20,16 @@ from streamwood_worker.snapshots.manifest import TRAIN, Edition, Manifest
 
 log = logging.getLogger(__name__)
 
+_FIRST_BATCH, _SMALLEST_BATCH = 1_024, 128  # records
+_BATCH_SECONDS = 0.5
+
+
+def next_batch_size(size: int, learned: int, seconds: float) -> int:
+    """Snapshots and published models are taken between batches, so where learning is slow, batches are short."""
+    if seconds > _BATCH_SECONDS:
+        return max(int(learned * _BATCH_SECONDS / seconds), _SMALLEST_BATCH)
+    return min(2 * size, BATCH_RECORDS) if 2 * seconds < _BATCH_SECONDS and learned == size else size
+
 
 class Lessons(Work[Ensemble]):
     def __init__(self, context: Context, edition: Edition, lease: Lease) -> None:
@@ -27,14 +37,17 @@ class Lessons(Work[Ensemble]):
         self._edition, self._shard = edition, lease.shard
         self._dead_letters = Outbox(context.cluster, lease.lost.is_set)  # at once: they do not wait for a snapshot
         self._metrics = context.metrics.shard(lease.shard)
+        self._batch_size = _FIRST_BATCH
 
     def reads(self, source: str, partition: int) -> bool:
         return self._edition.setup.learns_from(self._shard, partition)
 
     def step(self, state: Ensemble, feeds: Mapping[str, Feed], output: Output) -> bool:
         feed = feeds[TRAIN]
-        if messages := feed.read():
+        if messages := feed.read(self._batch_size):
+            started = time.thread_time()
             self.learn(state, messages)
+            self._batch_size = next_batch_size(self._batch_size, len(messages), time.thread_time() - started)
         if feed.lag is not None:
             self._metrics.lag(feed.lag)
         return bool(messages)
@@ -70,6 +83,8 @@ class Lessons(Work[Ensemble]):
         self._metrics.restored(state, seconds, snapshot.written_at if snapshot else None, int(fell_back))
         if snapshot is None:
             log.info("Shard %d: new, learning from %s", self._shard, self._settings.train_from)
+        if snapshot is None and self._shard == 0 and not state.settings.label_delay:
+            log.info("label_delay is 0, so the model is tuned for labels that come at once. If yours are late, set it")
 
     def gap(self, source: str, partition: int, records: int) -> None:
         self._metrics.gap(records)

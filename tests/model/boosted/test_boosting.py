@@ -1,0 +1,94 @@
+"""The fitter of boosted trees, against scikit-learn's and against the ordinary walk."""
+
+import numpy as np
+import pytest
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.metrics import log_loss
+
+from streamwood.boosted.asking import boosted_votes
+from streamwood.boosted.boosting import Boosting, Labelled
+from streamwood.members.chain import LOGITS, SUM
+from streamwood.members.voting import combine, mean_votes
+from streamwood.storage.checks import check_chain
+
+CATEGORICAL = np.array([False, False, False, True, False])
+each_count = pytest.mark.parametrize("classes", [0, 2, 4, 12])  # none for a number; over seven share their lanes
+
+
+def rows(classes, count, seed=0):
+    """Two numbers, one whose absence matters, a category, and noise."""
+    random = np.random.default_rng(seed)
+    matrix = random.random((count, 5))
+    matrix[:, 3] = random.integers(6, size=count)
+    matrix[random.random(count) < 0.2, 2] = np.nan
+    score = np.sin(5 * matrix[:, 0] * matrix[:, 1]) + np.isnan(matrix[:, 2]) + (matrix[:, 3] == 4)
+    score += 0.2 * random.normal(size=count)
+    targets = np.clip((score + 0.5) * classes // 2.8, 0, classes - 1) if classes else score
+    return Labelled(matrix, targets, np.ones(count))
+
+
+def boosting(given, classes, max_nodes=10**6):
+    return Boosting(given, CATEGORICAL, classes > 0, max_nodes, seed=1)
+
+
+def answers(chain, classes, matrix):
+    link = LOGITS if classes else SUM
+    return combine(boosted_votes(chain, link, matrix), link)
+
+
+@each_count
+def test_it_is_about_as_good_as_scikit_learns(classes):
+    given, new = rows(classes, 4_000), rows(classes, 3_000, seed=1)
+    ours = answers(boosting(given, classes).finished(classes or 1), classes, new.matrix)
+    kind = HistGradientBoostingClassifier if classes else HistGradientBoostingRegressor
+    peer = kind(l2_regularization=1, categorical_features=[3], max_iter=60).fit(given.matrix, given.targets)
+    if classes:
+        assert log_loss(new.targets, ours) < 1.1 * log_loss(new.targets, peer.predict_proba(new.matrix))
+    else:
+        assert np.std(ours[:, 0] - new.targets) < 1.05 * np.std(peer.predict(new.matrix) - new.targets)
+
+
+@each_count
+def test_walking_in_step_gives_the_bits_of_the_ordinary_walk(classes):
+    chain, link = boosting(rows(classes, 600), classes).finished(classes or 1), LOGITS if classes else SUM
+    check_chain(chain, 5)
+    matrix = rows(classes, 700, seed=1).matrix
+    matrix[::7, 0], matrix[::11, 3], matrix[5] = np.nan, 99, np.nan
+    assert np.array_equal(boosted_votes(chain, link, matrix), mean_votes([chain], link, matrix)[:, :-1])
+
+
+@each_count
+def test_growing_in_steps_gives_the_same_trees(classes):
+    given = rows(classes, 500)
+    stepwise = boosting(given, classes)
+    for share in (0.1, 0.1, 0.55):
+        stepwise.grow(share)
+    assert np.array_equal(
+        stepwise.finished(classes or 1).values, boosting(given, classes).finished(classes or 1).values
+    )
+
+
+@pytest.mark.parametrize("max_nodes", [1, 30, 2_000])
+def test_it_keeps_to_its_nodes(max_nodes):
+    assert 0.7 * max_nodes <= boosting(rows(0, 2_000), 0, max_nodes).finished(1).sizes.sum() <= max_nodes
+
+
+def test_the_targets_scale_and_offset_do_not_matter():
+    given = rows(0, 1_000)
+    plain = answers(boosting(given, 0).finished(1), 0, given.matrix)
+    moved = answers(boosting(given._replace(targets=1e12 + 1e3 * given.targets), 0).finished(1), 0, given.matrix)
+    assert np.std((moved - 1e12) / 1e3 - plain) < 0.1 * np.std(plain)
+
+
+def test_weights_move_the_probabilities():
+    given = rows(2, 3_000)._replace(matrix=np.zeros((3_000, 5)))
+    weights = np.where(given.targets, 5.0, 1.0)
+    chance = answers(boosting(given._replace(weights=weights), 2).finished(2), 2, given.matrix[:1])[0, 1]
+    assert chance == pytest.approx(np.average(given.targets, weights=weights), abs=0.001)
+
+
+def test_a_burst_of_stray_targets_is_left_out():
+    given = rows(0, 3_000)
+    clean = given.targets.copy()
+    given.targets[1_500:1_560] = 40.0
+    assert np.std(answers(boosting(given, 0).finished(1), 0, given.matrix)[:, 0] - clean) < 0.25
