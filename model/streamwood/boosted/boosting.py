@@ -138,7 +138,7 @@ def _of_common_classes(targets: NDArray[np.float64]) -> NDArray[np.intp]:
 
 
 def _relative(weights: NDArray[np.float64]) -> NDArray[np.float64]:
-    capped = np.minimum(weights, _HEAVIEST * np.median(weights))
+    capped = np.minimum(weights, _HEAVIEST * (usual := np.median(weights))) / usual
     return capped * (len(capped) / _total(capped))
 
 
