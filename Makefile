@@ -23,9 +23,9 @@ test: .venv/ready  ## unit tests, the model's again with bounds checks in the ke
 	$(PYTEST) $(THREE_BROKERS)
 
 # River needs a later numpy than we do, so its tests are left out.
-test-floors: .venv-floors/ready  ## the unit tests, with every dependency at the least version that we allow
+test-floors: .venv-floors/ready  ## the unit tests but the long ones, with every dependency at the least version that we allow
 	$(subst .venv,.venv-floors,$(WARM_UP))
-	$(subst .venv,.venv-floors,$(PYTEST)) -n 2 tests -m "not pinned_peer" \
+	$(subst .venv,.venv-floors,$(PYTEST)) -n 2 tests -m "not pinned_peer and not long" \
 		--ignore tests/integration --ignore tests/model/test_river.py
 
 lint: .venv/ready

@@ -56,7 +56,7 @@ def fitted(records, task="classification", **given):
 
 LARGE = [
     (1_500, 2, 0),
-    (1_500, 5, 3),
+    pytest.param(1_500, 5, 3, marks=long),
     (1_500, 0, 3),
     pytest.param(3_000, 20, 5, marks=long),
     pytest.param(1_500, 60, 3, marks=long),
@@ -197,6 +197,7 @@ def clean():
         pytest.param(range(700, 24_000, 700), 1, id="trickling slowly"),
     ],
 )
+@long
 def test_junk_labels_give_way(clean, rows, repeats):
     records, clean_loss = clean
     spoiled, model = with_junk_labels(records, rows, repeats), forest(trees=10)
@@ -222,6 +223,7 @@ def test_junk_labels_that_repeat_cannot_lock_a_model():
     assert len(lesson.rejected) < 100 and hits(lesson)[-500:].mean() > 0.95
 
 
+@long
 def test_a_rare_class_outlasts_junk():
     records = threshold_stream(70_000)
     for row in (100, 9_000, 17_000):
@@ -246,6 +248,7 @@ def test_a_lone_class_that_came_once_is_kept_for_long_but_not_for_ever():
     assert "once" not in model.classes
 
 
+@long
 def test_hundreds_of_real_classes_are_all_learned_from_their_first_record():
     y = np.random.default_rng(0).integers(300, size=5_000)
     model = forest(trees=2)

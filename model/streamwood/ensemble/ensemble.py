@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamwood.ensemble.answers import Answer, answer_batch, by_field, explanations
-from streamwood.ensemble.blending import Blender
+from streamwood.ensemble.importances import feature_gains
 from streamwood.ensemble.predicting import predict_parts, score_batch
 from streamwood.ensemble.table import Table
 from streamwood.ensemble.teaching import teach, teach_while_asked
 from streamwood.ensemble.trees import DenseTrees
 from streamwood.errors import StreamwoodError
-from streamwood.members.chain import LOGITS, chain_holding, trees_held, trees_of
+from streamwood.members.chain import LOGITS, chain_holding, trees_held
 from streamwood.members.explaining import Explainable, explainable
 from streamwood.members.intervals import WINDOW, RecentErrors
 from streamwood.members.voting import combine
@@ -38,9 +38,8 @@ from streamwood.storage.files import read_model_file, write_atomically
 from streamwood.storage.reading import read_model
 from streamwood.storage.writing import write_model
 from streamwood.trees.collapse import collapse, weakest_links
-from streamwood.trees.layout import LEAF, Tree
+from streamwood.trees.layout import Tree
 from streamwood.trees.sparse import AnyTree
-from streamwood.trees.statistics import split_gains
 
 
 class Ensemble:
@@ -199,21 +198,10 @@ class Ensemble:
 
     def importances(self) -> dict[str, float]:
         """Each field's share of the variation that the splits account for, on recent traffic."""
-        gains = self._gains(self.held_trees)
-        if self.ready and (blend := (blender := Blender(self.contents)).present()) and blender.refitted is not None:
-            refitted = self._gains(trees_of(blender.refitted))
-            gains = blend.members.sum() * gains / (gains.sum() or 1.0)
-            gains += blend.refitted * refitted / (refitted.sum() or 1.0)
+        gains = feature_gains(self.contents)
         fields = [feature.field for feature in self.vocabulary.features]
         shares = by_field(fields, gains / (gains.sum() or 1.0))
         return shares | {name: 0.0 for name in sorted(fields) if name not in shares}
-
-    def _gains(self, trees: Sequence[AnyTree]) -> NDArray[np.float64]:
-        gains = np.zeros(len(self.vocabulary.features))
-        for tree in trees:
-            splits = tree.nodes["feature"] != LEAF
-            gains += np.bincount(tree.nodes["feature"][splits], split_gains(tree)[splits], len(gains))
-        return gains
 
     def _explainable_chains(self) -> list[Explainable]:
         if self._explainable is None:

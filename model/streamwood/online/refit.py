@@ -24,6 +24,7 @@ FIRST_FIT = 200  # records
 _GROWTH = 0.2  # of the records at a fit, which come before the next
 _SHORTEST_WAIT, _LONGEST_WAIT = 100, 2 * MAX_ROWS
 _MATURE = 40_000  # records
+_MOST_CLASSES_HASTENED = 32
 _FITTED_AT_ONCE = 8_192  # rows
 _THINNED_TO = 7 / 8
 
@@ -180,8 +181,14 @@ class Refit:
             self.boosting, self.schedule.rows = None, min(self.schedule.rows, self.sample.size)
 
     def _wait(self, records: int, terms: RefitTerms) -> int:
-        """With many classes each has few records at first, so new ones teach more, and fits come sooner."""
-        age, soonest = records - self.schedule.since, 1 / min(terms.outputs, 5) if terms.outputs > 2 else 1.0
+        """With many classes each has few records at first, so new ones teach more, and fits come sooner.
+
+        With very many, a fit costs too much for that.
+        """
+        age, soonest = (
+            records - self.schedule.since,
+            1 / min(terms.outputs, 5) if 2 < terms.outputs <= _MOST_CLASSES_HASTENED else 1.0,
+        )
         wait = int(_GROWTH * age * min(max(age / _MATURE, soonest), 1.0))
         return min(max(wait, _SHORTEST_WAIT), _LONGEST_WAIT)
 

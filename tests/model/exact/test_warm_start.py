@@ -17,10 +17,12 @@ def error(outcomes):
 
 
 @pytest.mark.parametrize(("name", "task"), [("bike", "regression"), ("adult", "classification")])
-def test_the_stream_is_no_worse_than_the_frozen_forest(name, task, tmp_path):
+# A boosted fit leaves little to learn on a steady stream, so there the two may tie.
+@pytest.mark.parametrize(("ensemble", "tie"), [("bagging", 1), ("boosting", 1.01)])
+def test_the_stream_is_no_worse_than_the_frozen_forest(name, task, ensemble, tie, tmp_path):
     frame = pd.read_csv(data_file(f"{name}.csv.gz"))
     half = len(frame) // 2
-    forest = Forest(frame.columns[-1], task)
+    forest = Forest(frame.columns[-1], task, ensemble=ensemble)
     forest.fit(frame[:half])
     forest.save(tmp_path / "model")
 
@@ -28,5 +30,5 @@ def test_the_stream_is_no_worse_than_the_frozen_forest(name, task, tmp_path):
     frozen = error(model.score(future))
     stream = error(model.learn(future).outcomes)
     print(f"{name}: error {stream:.4f} learning, {frozen:.4f} frozen")
-    assert stream <= frozen
+    assert stream <= tie * frozen
     assert model.size_bytes <= model.limit_bytes

@@ -102,12 +102,13 @@ def test_extreme_values_leave_statistics_finite(task):
     assert low < 0.2 and high > 0.8
 
 
-def test_a_bad_target_is_set_aside_and_a_wild_one_is_soon_forgotten():
+@pytest.mark.parametrize(("target_reach", "wild"), [(0, {}), (20, {1_002: "wild_target"})])
+def test_a_bad_target_is_set_aside_and_a_wild_one_is_refused_or_soon_forgotten(target_reach, wild):
     a = np.random.default_rng(0).random(3_000)
     records = table(a=a, y=a)
     records[1_000]["y"], records[1_001]["y"], records[1_002]["y"] = 1e200, float("nan"), 1e15
-    lesson = forest("regression").learn(records)
-    assert {row: error.code for row, error in lesson.rejected.items()} == {1_000: "bad_target"}
+    lesson = forest("regression", target_reach=target_reach).learn(records)
+    assert {row: error.code for row, error in lesson.rejected.items()} == {1_000: "bad_target"} | wild
     assert lesson.unlabelled == 1
     assert np.abs(lesson.outcomes.predictions.values[-1_000:, 0] - a[-1_000:]).mean() < 0.02
 

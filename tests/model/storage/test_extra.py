@@ -27,7 +27,7 @@ def test_it_is_stored_but_not_published():
     shard = uneven_shards()[0]
     assert stored(shard).contents.extra == {"sample": {"rows": [20], "bins": b"\x00\xff"}}
     assert Ensemble.from_bytes(shard.to_bytes(published=True)).contents.extra == {}
-    assert b"sample" not in Ensemble.merge(uneven_shards()).to_bytes(published=True)
+    assert b"bins" not in Ensemble.merge(uneven_shards()).to_bytes(published=True)
 
 
 def test_each_shard_gets_its_own_back_from_a_merged_forest():

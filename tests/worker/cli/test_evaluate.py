@@ -49,11 +49,14 @@ def test_regression_reports_rmse_and_intervals(payments_csv, tmp_path):
     )
 
 
-@pytest.mark.parametrize("flags", [(), ("--shards", 2, "--threads", 2), ("--delay", 300)])
-def test_the_saved_model_is_the_one_that_the_json_records_give(payments_csv, tmp_path, flags):
+@pytest.mark.parametrize(
+    ("flags", "label_delay"),
+    [((), 0), (("--shards", 2, "--threads", 2), 0), (("--delay", 300), 300), (("--delay", 300, "--label-delay", 0), 0)],
+)
+def test_the_saved_model_is_the_one_that_the_json_records_give(payments_csv, tmp_path, flags, label_delay):
     path, records = payments_csv()
     assert run_cli("evaluate", path, "--target", "review", *SMALL, "--model-out", tmp_path / "m", *flags).code == 0
-    forest = Ensemble(ModelSettings(target="review", task="classification", trees=10))
+    forest = Ensemble(ModelSettings(target="review", task="classification", trees=10, label_delay=label_delay))
     forest.learn(records)
     assert (tmp_path / "m").read_bytes() == forest.to_bytes()
 
