@@ -79,7 +79,7 @@ def sizes(folder: Path, rows: int, classes: int) -> list[object]:
     frame = pd.DataFrame(random.random((rows, 8)).round(5), columns=list("abcdefgh"))
     frame.assign(y=[f"c{label}" for label in random.integers(classes, size=rows)]).to_csv(data, index=False)
     peaks = [
-        peak_mib("fit", data, "--target=y", "--threads=1", "--model-out", model),
+        peak_mib("fit", data, "--target=y", "--threads=1", "--ensemble=bagging", "--model-out", model),
         peak_mib("predict", model, data),
         peak_mib("inspect", model),
     ]

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 from ops.rig.process import WorkerProcess, wait_for
 from streamwood import Forest
@@ -16,12 +17,13 @@ from tests.worker.cli.running import run_cli
 ROUNDS = 4
 
 
-def test_an_imported_forest_keeps_learning_and_beats_the_frozen_one(deploy, tmp_path):
+@pytest.mark.parametrize("ensemble", ["boosting", "bagging"])
+def test_an_imported_forest_keeps_learning_and_beats_the_frozen_one(deploy, tmp_path, ensemble):
     """Each round of the second half is answered through Kafka, and only then sent to be learned."""
     bike, history, fitted = pd.read_csv(data_file("bike.csv.gz")), tmp_path / "history.csv", tmp_path / "bike.model"
     half = len(bike) // 2
     bike[:half].to_csv(history, index=False)
-    follow(["fit", history, "--target", "cnt", "--model-out", fitted, "--model-memory-mb", 8])
+    follow(["fit", history, "--target", "cnt", "--model-out", fitted, "--model-memory-mb", 8, "--ensemble", ensemble])
     model = deploy(target="cnt", task="regression", trees=None, model_memory_mb=None, shards=2)
     follow(["import", fitted, "--config", model.config()])
 
@@ -40,7 +42,8 @@ def test_an_imported_forest_keeps_learning_and_beats_the_frozen_one(deploy, tmp_
     print(f"rmse {live:.1f} served, {frozen:.1f} frozen")
     assert live <= frozen
     assert model.caught_up() == [len(bike)] * 2
-    assert model.export().size_bytes <= 8 * 2**20 < fitted.stat().st_size
+    assert model.export().size_bytes <= 8 * 2**20
+    assert (fitted.stat().st_size > 8 * 2**20) == (ensemble == "bagging")  # only exact trees outgrow the limit
 
 
 def test_the_tutorial(brokers, tmp_path, monkeypatch):
