@@ -18,7 +18,7 @@ from streamwood.exact.fitting import FitReport
 from streamwood.exact.options import FitOptions
 from streamwood.records import inputs
 from streamwood.records.inputs import Data, Targets
-from streamwood.results import Label, Predictions
+from streamwood.results import RESTARTED, Label, Predictions
 from streamwood.river_hooks import RiverHooks
 from streamwood.settings import ModelSettings, Task
 from streamwood.storage.envelope import format_of
@@ -56,6 +56,8 @@ class Forest(RiverHooks):
         """Learn the rows in order, on top of what is known. Returns how many were learned; warns of unusable ones."""
         lesson = self._ensemble.learn(inputs.labelled(data, y, self._settings))
         _warn_of(lesson.rejected.values())
+        if lesson.restarts:
+            warnings.warn(RESTARTED, stacklevel=2)
         if lesson.unlabelled and not len(lesson.outcomes.rows):
             warnings.warn(f"No row has a value for {self._settings.target!r}, so nothing was learned.", stacklevel=2)
         return len(lesson.outcomes.rows)
@@ -72,7 +74,10 @@ class Forest(RiverHooks):
 
     def learn_one(self, x: Mapping[str, Any], y: Label) -> None:
         """Learn one record. An unusable one raises `RecordError`, except that a wild target only warns."""
-        for error in self._ensemble.learn([{**x, self._settings.target: y}]).rejected.values():
+        lesson = self._ensemble.learn([{**x, self._settings.target: y}])
+        if lesson.restarts:
+            warnings.warn(RESTARTED, stacklevel=2)
+        for error in lesson.rejected.values():
             if error.code != "wild_target":  # it may be real, so no caller could have known to leave it out
                 raise error
             _warn_of([error])

@@ -11,6 +11,11 @@ from streamwood.settings import Task
 
 Label = bool | int | float | str
 
+RESTARTED = (
+    "The targets lay far from the earlier ones, so the trees started again at the new level. "
+    "If both levels are real, raise target_reach."
+)
+
 
 @dataclass(frozen=True)
 class Predictions:
@@ -46,6 +51,7 @@ class Lesson:
     unlabelled: int
     drift_rows: list[int]  # index in the batch, once for each member that found drift there
     warnings: int  # replacements started
+    restarts: list[int]  # index in the batch of each record at which the trees started again: see RESTARTED
 
 
 def joined_predictions(parts: list[Predictions], classes: tuple[str, ...], task: Task) -> Predictions:

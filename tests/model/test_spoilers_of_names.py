@@ -81,6 +81,15 @@ def test_a_large_category_is_fitted(count, classes, noise_fields):
     assert score(model.score(part(columns, slice(-LAST, None)))) > 0.95
 
 
+@pytest.mark.parametrize("classes", [2, 0])
+def test_a_boosted_fit_learns_a_large_category_and_reports_a_fair_score(classes):
+    columns = shops(1_500, classes, 1)
+    read = Table.read([part(columns, slice(-LAST))], settings_for(task_of(classes)))
+    model, report = fit_table(read, None, 1)
+    assert score(model.score(part(columns, slice(-LAST, None)))) > 0.95
+    assert report.accuracy > 0.95 if classes else report.rmse < 0.2
+
+
 @pytest.mark.parametrize("by", ["shop", "y"])
 def test_the_order_of_a_file_misleads_no_table(by):
     columns = shops(1_500, 2, 1)

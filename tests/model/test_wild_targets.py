@@ -114,3 +114,8 @@ def test_a_wild_target_is_named_with_its_remedy_and_can_be_allowed():
     with pytest.warns(UserWarning, match="1 unusable rows"):
         assert model.fit([wild, *records]).rmse < 2
     assert Forest("y", "regression", target_reach=0).learn([*records, wild]) == 301
+
+
+def test_starting_again_is_said():
+    with pytest.warns(UserWarning, match="started again"):
+        Forest("y", "regression").learn([{"a": 0.5, "y": 1e9}, *table(**clean())[:100]])

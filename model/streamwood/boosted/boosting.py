@@ -18,7 +18,6 @@ from streamwood.trees.statistics import summarised
 TREES, LEAVES = 110, 40
 _NUMBERS = Recipe(classifies=False, rate=0.14, damping=5.0, lightest=5.0)
 _TWO_CLASSES = Recipe(classifies=True, rate=0.12, damping=2.0, lightest=1.0)
-_MANY_CLASSES = Recipe(classifies=True, rate=0.15, damping=0.3, lightest=0.1)
 _OFFERED_SHARE, _MOST_OFFERED = 0.75, 32  # of the features, to each tree
 _RAREST_CLASS = 2  # rows
 _HEAVIEST = 2_000  # times the median weight
@@ -47,7 +46,7 @@ class Boosting:
             # Rounded, since libraries' last digits differ.
             logits = np.array([round(math.log(total + 0.5), 6) for total in np.bincount(places, weights).tolist()])
             self._base = logits - math.fsum(logits) / len(logits)
-            self._recipe = _TWO_CLASSES if len(logits) == 2 else _MANY_CLASSES
+            self._recipe = _TWO_CLASSES if len(logits) == 2 else _many_classes(len(logits))
             start, targets = logits[1:] - logits[0] if len(logits) == 2 else self._base, places.astype(np.float64)
         else:
             self._base = np.array([_total(weights * targets) / _total(weights)])
@@ -128,6 +127,12 @@ class Boosting:
             signs=np.ones(outputs, np.float32),
             gains=np.zeros(len(self._binned.columns)),
         )
+
+
+def _many_classes(count: int) -> Recipe:
+    """The more classes share a tree's splits, the less it does for each, so the longer its steps."""
+    rate = min(0.15 * math.sqrt(max(count / 10, 1)), 0.25)
+    return Recipe(classifies=True, rate=rate, damping=0.3, lightest=0.1)
 
 
 def _of_common_classes(targets: NDArray[np.float64]) -> NDArray[np.intp]:

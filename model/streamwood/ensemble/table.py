@@ -59,6 +59,11 @@ class Table:
         return self.contents.classes.names
 
 
+def shuffled_order(settings: ModelSettings, rows: int) -> NDArray[np.intp]:
+    """The order in which the tables of categories are filled. The last rows see them as a request would."""
+    return np.random.default_rng(settings.seed).permutation(rows)
+
+
 def _read_rows(
     contents: Contents, batches: list[Batch], chosen_rows: list[NDArray[np.intp]]
 ) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]:
@@ -89,7 +94,7 @@ def _with_tables(contents: Contents, matrix: NDArray[np.float64], targets: NDArr
     The rows are taken in a shuffled order. In a sorted file, the earlier targets would give away a row's place.
     """
     vocabulary = contents.vocabulary
-    order = np.random.default_rng(contents.settings.seed).permutation(len(matrix))
+    order = shuffled_order(contents.settings, len(matrix))
     coded = contents.coded(targets[order])
     categories: dict[Feature, int] = {}
     for column, feature in enumerate(vocabulary.features):

@@ -31,7 +31,7 @@ def teach(contents: Contents, batches: Iterable[Batch], threads: int) -> Lesson:
     tally = _Tally(contents)
     for batch in batches:
         refused = dict(batch.rejected)
-        for rows, targets in stretches(contents, batch, refused):
+        for rows, targets in _stretches(contents, batch, refused, tally):
             predictions, drifts = _learn(contents, batch, rows, targets, None, threads)
             tally.add(Outcomes(rows, predictions, targets), drifts)
         tally.end_batch(batch, refused)
@@ -45,7 +45,7 @@ def teach_while_asked(contents: Contents, batch: Batch, asked: Batch, threads: i
     """
     task, labelled, waiting = contents.settings.task, batch.labelled_rows(), asked.labelled_rows()
     tally, refused, answers, dealt_with = _Tally(contents), dict(batch.rejected), [], 0
-    coming = stretches(contents, batch, refused)
+    coming = _stretches(contents, batch, refused, tally)
     while True:
         # Moving on to a stretch can change the forest, so whatever is asked before its first row goes first.
         first = labelled[dealt_with] if dealt_with < len(labelled) else batch.size
@@ -74,10 +74,14 @@ class _Tally:
         self._parts: list[Outcomes] = []
         self._rejected: dict[int, RecordError] = {}
         self._drift_rows: list[int] = []
+        self._restarts: list[int] = []
 
     def add(self, outcomes: Outcomes, drifts: list[int]) -> None:
         self._parts.append(replace(outcomes, rows=outcomes.rows + self._offset))
         self._drift_rows += self._parts[-1].rows[sorted(drifts)].tolist()
+
+    def note_restart(self, row: int) -> None:
+        self._restarts.append(self._offset + row)
 
     def end_batch(self, batch: Batch, refused: dict[int, RecordError]) -> None:
         self._rejected.update({self._offset + row: refused[row] for row in sorted(refused)})
@@ -86,14 +90,15 @@ class _Tally:
     def lesson(self) -> Lesson:
         outcomes = joined_outcomes(self._parts, self._contents.classes.names, self._contents.settings.task)
         unlabelled = self._offset - len(outcomes.rows) - len(self._rejected)
-        return Lesson(outcomes, self._rejected, unlabelled, self._drift_rows, self._warnings() - self._warnings_before)
+        warnings = self._warnings() - self._warnings_before
+        return Lesson(outcomes, self._rejected, unlabelled, self._drift_rows, warnings, self._restarts)
 
     def _warnings(self) -> int:
         return sum(member.timeline.warnings for member in self._contents.members)
 
 
-def stretches(
-    contents: Contents, batch: Batch, refused: dict[int, RecordError]
+def _stretches(
+    contents: Contents, batch: Batch, refused: dict[int, RecordError], tally: _Tally
 ) -> Iterator[tuple[NDArray[np.intp], NDArray[np.float64]]]:
     """Rows and their targets. Each stretch must be learned before the next is asked for."""
     pending, labels = batch.labelled_rows(), batch.labels
@@ -109,6 +114,7 @@ def stretches(
             yield rows, targets
         if starts_over:
             contents.start_over(labels.targets[pending[taken]])
+            tally.note_restart(int(pending[taken]))
         pending = pending[taken:]
 
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from streamwood.boosted.boosting import Boosting, Labelled
 from streamwood.ensemble import Ensemble
 from streamwood.ensemble.predicting import predict_matrix
-from streamwood.ensemble.table import Table
+from streamwood.ensemble.table import Table, shuffled_order
 from streamwood.exact.fitting import FitReport
 from streamwood.members.chain import LOGITS, Chain
 from streamwood.members.voting import mean_votes
@@ -32,8 +32,8 @@ def fit_boosted(table: Table, threads: int, progress: Callable[[int, int], None]
     contents, rows = deepcopy(table.contents), len(table.targets)
     contents.add_members(range(contents.settings.members))
     # In a file that is sorted, Hoeffding trees would learn each run of rows, and forget the one before.
-    order = np.random.default_rng(contents.settings.seed).permutation(rows)
-    held, taught = np.split(order, [min(int(_HELD_OUT * rows), _MOST_HELD_OUT)])
+    order = shuffled_order(contents.settings, rows)
+    taught, held = np.split(order, [rows - min(int(_HELD_OUT * rows), _MOST_HELD_OUT)])
     done, total = 0, _STEPS * (3 if len(held) > _NEGLIGIBLE * rows else 2)
 
     def step() -> None:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.metrics import log_loss
+from threadpoolctl import threadpool_limits
 
 from streamwood.boosted.asking import boosted_votes
 from streamwood.boosted.boosting import Boosting, Labelled
@@ -37,6 +38,7 @@ def answers(chain, classes, matrix):
 
 
 @each_count
+@threadpool_limits.wrap(limits=1)  # on a busy machine, its threads would wait for one another
 def test_it_is_about_as_good_as_scikit_learns(classes):
     given, new = rows(classes, 4_000), rows(classes, 3_000, seed=1)
     ours = answers(boosting(given, classes).finished(classes or 1), classes, new.matrix)

@@ -145,3 +145,11 @@ def test_bad_input_exits_2_with_its_cause(payments_csv, flags, words):
     run = run_cli("evaluate", path, *(str(flag).format(file=path) for flag in flags))
     assert (run.code, run.out, path.read_bytes()) == (2, "", before)
     assert words in run.err.partition("Error: ")[2]
+
+
+@pytest.mark.parametrize("delay", [0, 5])
+def test_wild_targets_are_named(tmp_path, delay):
+    rows = [f"{row},{1e9 if row in (0, 150) else row % 50}" for row in range(200)]
+    (tmp_path / "a.csv").write_text("\n".join(["x,y", *rows]))
+    run = run_cli("evaluate", tmp_path / "a.csv", "--target", "y", "--task", "regression", "--delay", delay)
+    assert "The last is at row 17: The targets lay far" in run.err and "The first is row 151" in run.err

@@ -49,6 +49,7 @@ class Evaluation:
         self.rows_read = self.learned = self.unlabelled = 0
         self._drifts_before, self._replacements_before = forest.drifts, forest.replacements  # of a saved model
         self.rejections: dict[str, Rejections] = {}  # by code
+        self.restarts: list[int] = []  # rows, counted from 1
         self.model_seconds = 0.0
         self._held: deque[Batch] = deque()  # read but not yet learned
         self._rows_taught = 0
@@ -123,6 +124,7 @@ class Evaluation:
         self._rows_taught += rows
         self.learned += len(lesson.outcomes.rows)
         self.unlabelled += lesson.unlabelled
+        self.restarts += [first_row + index + 1 for index in lesson.restarts]
         for index, error in sorted(lesson.rejected.items()):
             self.rejections.setdefault(error.code, Rejections(first_row + index + 1, error.message)).count += 1
         if self.history:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from streamwood.records.values import canonical
+from streamwood.results import RESTARTED
 from streamwood_worker.evaluation.prequential import Evaluation
 from streamwood_worker.evaluation.report import score_lines
 from streamwood_worker.files.dialect import FileError
@@ -14,6 +15,8 @@ def check_rows(evaluation: Evaluation) -> None:
     """Says which rows and fields were of no use, and refuses a file in which no row was."""
     for rejections in evaluation.rejections.values():
         warn(f"set aside {rejections.count:,} row(s). The first is row {rejections.first_row:,}: {rejections.message}")
+    if evaluation.restarts:
+        warn(f"{len(evaluation.restarts):,} restart(s). The last is at row {evaluation.restarts[-1]:,}: {RESTARTED}")
     if evaluation.unlabelled:
         warn(f"skipped {evaluation.unlabelled:,} row(s) that have no label.")
     if not evaluation.learned:

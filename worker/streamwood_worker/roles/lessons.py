@@ -8,6 +8,7 @@ from confluent_kafka import Message
 
 from streamwood.ensemble import Ensemble
 from streamwood.records.decoder import Payloads
+from streamwood.results import RESTARTED
 from streamwood_worker.kafka.feed import BATCH_RECORDS, Feed
 from streamwood_worker.kafka.outbox import Outbox
 from streamwood_worker.kafka.ownership import Lease
@@ -58,6 +59,8 @@ class Lessons(Work[Ensemble]):
         self._metrics.learned(lesson, forest, time.perf_counter() - started)
         if lesson.drift_rows:
             log.info("Shard %d: %d of its members found drift", self._shard, len(lesson.drift_rows))
+        if lesson.restarts:
+            log.warning("Shard %d: %s", self._shard, RESTARTED)
 
         ours = self._rows_to_report(messages)
         rejected = {row: error for row, error in sorted(lesson.rejected.items()) if row in ours}
