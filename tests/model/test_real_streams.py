@@ -29,15 +29,15 @@ def test_with_late_labels_the_loss_is_below_refitted_lightgbms_and_well_above_it
     assert geometric_mean(ratios) <= 0.98 and max(ratios) <= 1.05
 
 
-def test_accuracy_leads_the_best_peer_by_two_points_and_trails_nowhere():
+def test_accuracy_leads_the_best_peer_by_three_points_and_trails_nowhere():
     leads = [100 * scores(name)["accuracy"] - best_peers()[name][0] for name in CLASSIFICATION]
-    assert mean(leads) >= 2 and min(leads) >= -0.2
+    assert mean(leads) >= 3 and min(leads) >= -0.2
 
 
 def test_rmse_is_well_below_the_best_peer_and_above_it_nowhere():
     ratios = [scores(name)["rmse"] / best_peers()[name][0] for name in REGRESSION if name != "california"]
-    assert geometric_mean(ratios) <= 0.62 and max(ratios) <= 1
-    assert scores("california")["rmse"] <= 57_000
+    assert geometric_mean(ratios) <= 0.575 and max(ratios) <= 1
+    assert scores("california")["rmse"] <= 52_000
 
 
 @pytest.mark.parametrize("name", REGRESSION)
