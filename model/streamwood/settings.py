@@ -8,12 +8,16 @@ from typing import Annotated, Any, Literal, Self
 import msgspec
 from msgspec import Meta
 
+from streamwood.durations import milliseconds
 from streamwood.errors import SettingsError
 
 Task = Literal["classification", "regression"]
 Globs = tuple[str, ...]
 
 _SHORTEST_DELAY = 16  # records; under this, labels are judged as if they came at once
+_JOINED_DELAY = 4_000  # records; what `label_wait` implies, since the stream's rate is not known when a model begins
+_NEED_LABEL_WAIT = ("default_label", "time_field", "entities")
+_MOST_ENTITY_FIELDS = 16
 
 
 class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -33,6 +37,11 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
         dict[str, Annotated[float, Meta(ge=1e-6, le=1e6)]], Meta(description="Weights by class, such as true=10.")
     ] = {}
     positive_class: Annotated[str | None, Meta(description="The class that ROC AUC and PR AUC are about.")] = None
+    threshold: Annotated[
+        Annotated[float, Meta(gt=0, lt=1)] | None,
+        Meta(description="Answer positive_class from this probability up."),
+    ] = None
+    classes: Annotated[tuple[str, ...], Meta(description="The classes that are allowed; any if empty.")] = ()
     interval_level: Annotated[
         float, Meta(ge=0.5, le=0.99, description="The share of targets that regression intervals should hold.")
     ] = 0.9
@@ -46,6 +55,23 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
         float,
         Meta(ge=0, le=1e18, description="Refuse a target this many ranges outside the range so far; 0 never does."),
     ] = 20.0
+
+    label_wait: Annotated[
+        str | None, Meta(description="How long an event waits for its label, such as 7d. Turns the join on.")
+    ] = None
+    default_label: Annotated[
+        str | None, Meta(description="The label of an event that gets none. If unset, it is not learned.")
+    ] = None
+    time_field: Annotated[
+        str | None, Meta(description="The time of events and labels, ISO or epoch. If unset, Kafka's timestamp.")
+    ] = None
+    entities: Annotated[tuple[str, ...], Meta(description="Fields that name something with a history.")] = ()
+    entity_memory_mb: Annotated[
+        float, Meta(ge=0.01, le=1_024, description="Hard limit on the table of entities, in MiB.")
+    ] = 256.0
+    max_waiting_events: Annotated[
+        int, Meta(ge=1, le=50_000_000, description="Hard limit on the events that wait for their labels.")
+    ] = 12_000_000
 
     trees: Annotated[int, Meta(ge=1, le=10_000, description="Trees in the whole forest.")] = 30
     seed: Annotated[int, Meta(ge=0, le=2**63 - 1, description="Same seed and records, same model.")] = 1
@@ -90,6 +116,23 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
             raise SettingsError("class_weight and positive_class are for classification. Remove them, or change task.")
         if self.weight_field == self.target:
             raise SettingsError(f"weight_field and target are both {self.target!r}. Name two different fields.")
+        if self.task == "regression" and (self.threshold is not None or self.classes):
+            raise SettingsError("threshold and classes are for classification. Remove them, or change task.")
+        self._check_join()
+
+    def _check_join(self) -> None:
+        if self.label_wait is None:
+            if given := [name for name in _NEED_LABEL_WAIT if getattr(self, name) not in (None, ())]:
+                raise SettingsError(f"{given[0]} is for joining events to labels. Set label_wait too, such as 7d.")
+            return
+        milliseconds(self.label_wait, "label_wait")
+        named = [name for name in (self.target, self.id_field, self.time_field, *self.entities) if name is not None]
+        if repeated := [name for name in named if named.count(name) > 1]:
+            raise SettingsError(
+                f"{repeated[0]!r} is named twice among target, id_field, time_field and entities. Name it once."
+            )
+        if len(self.entities) > _MOST_ENTITY_FIELDS:
+            raise SettingsError(f"entities names {len(self.entities)} fields. Name up to {_MOST_ENTITY_FIELDS}.")
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Self:
@@ -98,8 +141,13 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
             nearest = difflib.get_close_matches(name, cls.__struct_fields__, n=1)
             remedy = f"Did you mean {nearest[0]!r}?" if nearest else "The settings are listed in docs/settings.md."
             raise SettingsError(f"There is no setting {name!r}. {remedy}")
+        given = dict(given)
+        if given.get("default_label") is not None:
+            given["default_label"] = _label_text(given["default_label"])
+        if isinstance(given.get("classes"), list | tuple):
+            given["classes"] = [_label_text(label) for label in given["classes"]]
         try:
-            return msgspec.convert(dict(given), cls, strict=False)
+            return msgspec.convert(given, cls, strict=False)
         except msgspec.ValidationError as error:
             raise SettingsError(str(error)) from None
 
@@ -127,7 +175,13 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
 
     @property
     def judged_delay(self) -> int:
-        return self.label_delay if self.label_delay >= _SHORTEST_DELAY else 0
+        delay = self.label_delay or (_JOINED_DELAY if self.label_wait else 0)
+        return delay if delay >= _SHORTEST_DELAY else 0
+
+    @property
+    def wait_ms(self) -> int:
+        """`label_wait` in milliseconds; 0 without the join."""
+        return 0 if self.label_wait is None else milliseconds(self.label_wait, "label_wait")
 
     @property
     def members(self) -> int:
@@ -137,3 +191,8 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     @property
     def trees_per_member(self) -> int:
         return 5 if self.ensemble == "boosting" else 1
+
+
+def _label_text(label: object) -> object:
+    """A label may be given as it is in records: `False`, or `0`."""
+    return str(label).lower() if isinstance(label, bool | int | float) else label

@@ -38,7 +38,7 @@ def rules_for(settings: ModelSettings, member: int) -> Rules:
     # Members grow less jumpy in turn, so that they are not all replaced at once.
     drift_level = math.inf if settings.drift_signal == "off" else 11.5 + 1.25 * (member % 6)
     delta = settings.split_confidence or (0.03 if classes else 0.05)
-    memory = min(2 * settings.label_delay, LONGEST_MEMORY) if settings.is_slow(member) else _SHORTEST_MEMORY
+    memory = min(2 * settings.judged_delay, LONGEST_MEMORY) if settings.is_slow(member) else _SHORTEST_MEMORY
     return Rules(
         link=link,
         seed=(settings.seed * 1_000_003 + member) % 2**63,

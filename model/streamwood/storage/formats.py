@@ -112,7 +112,20 @@ def _to_format_2(body: Body) -> None:
 
 _FORMAT_2 = replace(
     _FORMAT_1,
-    settings={**_FORMAT_1.settings, "label_delay": 0, "target_reach": 0.0, "refit": False},
+    settings={
+        **_FORMAT_1.settings,
+        "label_delay": 0,
+        "target_reach": 0.0,
+        "refit": False,
+        "threshold": None,
+        "classes": (),
+        "label_wait": None,
+        "default_label": None,
+        "time_field": None,
+        "entities": (),
+        "entity_memory_mb": 256.0,
+        "max_waiting_events": 12_000_000,
+    },
     convert=_to_format_2,
 )
 
