@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from streamwood.settings import Globs, ModelSettings
 
 Kind = Literal["numeric", "categorical", "any"]
+OVERALL_FIELD = "overall"  # the entity that every event has
 
 
 class Selection(NamedTuple):
@@ -16,11 +17,16 @@ class Selection(NamedTuple):
     ignore: Globs
     numeric: Globs
     categorical: Globs
+    entities: tuple[str, ...] = ()
+    derived: tuple[str, ...] = ()  # how the names of the features that the join adds begin
 
     @classmethod
     def of(cls, settings: ModelSettings) -> "Selection":
-        reserved = (settings.target, settings.id_field, settings.weight_field)
-        return cls(reserved, settings.features, settings.ignore, settings.numeric, settings.categorical)
+        reserved = (settings.target, settings.id_field, settings.weight_field, settings.time_field)
+        sources = (*settings.entities, settings.time_field, OVERALL_FIELD if settings.entities else None)
+        derived = tuple(f"{name}." for name in sources if name is not None)
+        globs = (settings.features, settings.ignore, settings.numeric, settings.categorical)
+        return cls(reserved, *globs, settings.entities, derived)
 
 
 AS_SENT = Selection((), (), (), (), ("*",))  # no field is taken for a number, so every value is kept as it came
@@ -40,10 +46,13 @@ def treatment(name: str, selection: Selection) -> Kind | None:
         # A name such as "size[cm]" matches itself, and an object's name matches the fields inside it.
         return any(name == glob or fnmatchcase(name, glob) or fnmatchcase(name, glob + ".*") for glob in globs)
 
-    if (
-        name in selection.reserved
-        or matches(selection.ignore)
-        or (selection.features and not matches(selection.features))
-    ):
+    if name in selection.reserved:
         return None
-    return "categorical" if matches(selection.categorical) else "numeric" if matches(selection.numeric) else "any"
+    if name.startswith(selection.derived) and name not in selection.entities:
+        # Leaving out an entity's own name, or all but a few fields, does not leave out its history.
+        return None if any(name == glob or fnmatchcase(name, glob) for glob in selection.ignore) else "any"
+    if matches(selection.ignore) or (selection.features and not matches(selection.features)):
+        return None
+    if matches(selection.categorical):
+        return "categorical"
+    return "numeric" if matches(selection.numeric) else "categorical" if name in selection.entities else "any"
