@@ -9,7 +9,7 @@ from streamwood.errors import SettingsError
 from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.snapshots.manifest import Setup
 
-FREE_TO_CHANGE = {"positive_class"}  # only the scores depend on it
+FREE_TO_CHANGE = {"positive_class", "threshold"}  # nothing that is learned depends on them
 
 
 def stored_settings(setup: Setup) -> dict[str, Any]:
