@@ -13,7 +13,7 @@ from confluent_kafka import Consumer, KafkaError, Message, Producer, TopicPartit
 
 from ops.rig.process import STREAMWOOD, WorkerProcess, wait_for
 from streamwood.ensemble import Ensemble
-from streamwood_worker.config.settings import TOPIC_KINDS, WorkerSettings
+from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.kafka.cluster import Cluster
 from streamwood_worker.kafka.topics import create_missing
 from streamwood_worker.runtime import Worker
@@ -43,7 +43,7 @@ class Deployment:
         self.producer.purge()
 
     def create_topics(self, *kinds: str) -> None:
-        create_missing(self.cluster, self.settings, kinds or TOPIC_KINDS)
+        create_missing(self.cluster, self.settings, kinds or self.settings.topic_kinds)
 
     def config(self, **overrides: Any) -> Path:
         """The settings as a TOML file."""

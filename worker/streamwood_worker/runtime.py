@@ -8,6 +8,7 @@ from typing import Self
 
 from streamwood.compiled import is_cached
 from streamwood.ensemble import Ensemble, warm_up
+from streamwood.events.join import warm_up_join
 from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.kafka.cluster import Cluster
 from streamwood_worker.kafka.coordinators import check_coordinators
@@ -15,17 +16,20 @@ from streamwood_worker.kafka.ownership import HANDOVER_SECONDS
 from streamwood_worker.kafka.plan import topic_kinds
 from streamwood_worker.kafka.topics import create_missing
 from streamwood_worker.observability.metrics import Metrics
+from streamwood_worker.roles.joiner.role import Joiner
 from streamwood_worker.roles.monitor.role import Monitor
 from streamwood_worker.roles.predictor import Predictor
 from streamwood_worker.roles.role import Context, Role
 from streamwood_worker.roles.served import ServedModel
 from streamwood_worker.roles.trainer import trainer
-from streamwood_worker.snapshots.adoption import adopt, stored_settings
+from streamwood_worker.snapshots.adoption import FREE_TO_CHANGE, adopt, join_settings, stored_settings
+from streamwood_worker.snapshots.join import stored_join
 from streamwood_worker.snapshots.manifest import Edition
 from streamwood_worker.snapshots.reader import StateReader
 from streamwood_worker.supervisor import Supervisor
 
 ROLES: dict[str, Callable[[Context], Role]] = {"train": trainer, "predict": Predictor, "monitor": Monitor}
+JOIN_ROLES = ROLES | {"predict": Joiner}  # with label_wait
 STOP_SECONDS = HANDOVER_SECONDS + 5  # within the 30 s that Kubernetes allows by default
 log = logging.getLogger(__name__)
 
@@ -41,14 +45,18 @@ class Worker:
         self.metrics = Metrics(settings.name, settings, settings.shards)
         self.supervisor = Supervisor()
         self.stuck: list[str] = []  # threads that outlived the stop
-        self._context = Context(cluster, settings, stored, self.metrics, self.supervisor, ServedModel(cluster))
-        self._roles = {name: role(self._context) for name, role in ROLES.items() if name in roles}
+        served = ServedModel(cluster, {name: getattr(settings, name) for name in FREE_TO_CHANGE if name in explicit})
+        self._context = Context(cluster, settings, stored, self.metrics, self.supervisor, served)
+        kinds = JOIN_ROLES if settings.label_wait else ROLES
+        self._roles = {name: role(self._context) for name, role in kinds.items() if name in roles}
         self._started = False
 
     def __enter__(self) -> Self:
         if not is_cached():
             log.info("Compiling the kernels. This happens once, and takes up to a minute")
         warm_up()  # before joining any group, so that no shard or request waits for it
+        if isinstance(self._roles.get("predict"), Joiner):
+            warm_up_join()
         if self._roles.keys() - {"train"}:
             self.supervisor.spawn("models", partial(self._context.served.follow, self.supervisor.stop))
         for name, role in self._roles.items():
@@ -81,16 +89,31 @@ class Worker:
 def _settle(
     cluster: Cluster, roles: Collection[str], explicit: Collection[str]
 ) -> tuple[WorkerSettings, Edition | None]:
-    settings, trains = cluster.settings, "train" in roles
-    if trains and cluster.describe(cluster.names.snapshots, sure=False) is None:
+    """Which topics a worker needs depends on the stored settings, so those are looked for first."""
+    trains = "train" in roles
+    settings, stored = _adopted(cluster, trains, explicit)
+    if trains and stored is None:
         Ensemble(settings.model_settings(), 0, settings.shards)  # refuses impossible settings before topics are made
-    check_coordinators(cluster, transactions=trains)
-    create_missing(cluster, settings, topic_kinds(roles))
-    topic = cluster.names.snapshots if trains else cluster.names.models
-    with closing(StateReader(cluster)) as reader:
-        manifest = reader.any_manifest(topic)
+    check_coordinators(cluster, transactions=trains or ("predict" in roles and bool(settings.label_wait)))
+    create_missing(cluster, settings, topic_kinds(settings, roles))
+    if stored is None:  # a broker may not have heard of the topic
+        settings, stored = _adopted(cluster, trains, explicit, sure=True)
+        create_missing(cluster, settings, topic_kinds(settings, roles))
+    return settings, stored
+
+
+def _adopted(
+    cluster: Cluster, trains: bool, explicit: Collection[str], sure: bool = False
+) -> tuple[WorkerSettings, Edition | None]:
+    settings, topic = cluster.settings, cluster.names.snapshots if trains else cluster.names.models
+    manifest = None
+    if sure or cluster.describe(topic, sure=False):
+        with closing(StateReader(cluster)) as reader:
+            manifest = reader.any_manifest(topic)
     if manifest is None:
-        return settings, None
+        join = stored_join(cluster)  # a joiner may have started before any trainer
+        return adopt(settings, explicit, join_settings(join.setup.settings) if join else {}, cluster.names.join), None
     # The other roles follow whatever is published, even across an import, as long as it answers the same question.
-    binding = explicit if trains else {"target", "task", "positive_class"}.intersection(explicit)
+    question = {"target", "task", *FREE_TO_CHANGE, *join_settings(settings), *join_settings(manifest.setup.settings)}
+    binding = explicit if trains else question.intersection(explicit)
     return adopt(settings, binding, stored_settings(manifest.setup), topic), manifest.edition

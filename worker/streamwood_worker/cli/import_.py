@@ -35,8 +35,9 @@ def import_(
         start_time("--train-from", train_from)
     settings, forest = given.cluster(), Ensemble.load(model)
     with Cluster(settings) as cluster:
-        (identity, setup), start = import_model(cluster, given.values, forest, replace, train_from)
+        (identity, setup), start, joins_anew = import_model(cluster, given.values, forest, replace, train_from)
     if as_json:
         print(json.dumps({"lineage": identity.lineage, "shards": setup.shards}))
     else:
-        tell(f"Imported {model} as {settings.name} (shards = {setup.shards}). Trainers will go on from {start}.")
+        who = "The join" if joins_anew else "Trainers"
+        tell(f"Imported {model} as {settings.name} (shards = {setup.shards}). {who} will go on from {start}.")

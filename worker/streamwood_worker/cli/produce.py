@@ -17,18 +17,20 @@ from streamwood_worker.terminal import tell
 DELIVERY_SECONDS = 60.0
 
 
-@setting_flags("name", "brokers", "create_topics", "shards", "sharding", "id_field", "connect_timeout_seconds")
+@setting_flags(
+    "name", "brokers", "create_topics", "shards", "sharding", "id_field", "label_wait", "connect_timeout_seconds"
+)
 @file_flags
 def produce(
     file: DataFile,
     given: Given,
     dialect: Dialect,
-    to: Annotated[Literal["train", "requests"], typer.Option(help="The topic to write to.")] = "train",
+    to: Annotated[Literal["train", "requests", "labels"], typer.Option(help="The topic to write to.")] = "train",
     rate: Annotated[float | None, typer.Option(help="Records a second.  [default: no limit]")] = None,
     messagepack: Annotated[bool, typer.Option("--messagepack", help="Send MessagePack, not JSON.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Send a file's rows to the training topic or the requests topic, one record a row."""
+    """Send a file's rows to the topic of training records, requests or labels, one record a row."""
     from confluent_kafka import KafkaException
 
     from streamwood.records.wire import encode_json, encode_messagepack
@@ -44,7 +46,7 @@ def produce(
     topic, encode, sent = settings.topic(to), encode_messagepack if messagepack else encode_json, 0
     with Cluster(settings) as cluster, closing(Outbox(cluster, patience=DELIVERY_SECONDS)) as outbox:
         create_missing(cluster, settings, [to])
-        # Training rows are dealt out evenly. Requests stay together, so that their answers keep the file's order.
+        # Training rows are dealt out evenly. Requests and labels stay together, and so keep the file's order.
         partitions = cluster.existing(topic).partitions if to == "train" else 1
         started = time.monotonic()
         try:

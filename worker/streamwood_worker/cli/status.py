@@ -1,4 +1,4 @@
-"""`streamwood status`: each shard, as of its last snapshot."""
+"""`streamwood status`: each shard and the join, as of its last snapshot."""
 
 import json
 
@@ -7,21 +7,28 @@ from streamwood_worker.config.load import Given
 from streamwood_worker.terminal import printable
 
 _ROW = "{:>5}  {:>15}  {:>12}  {:>12}  {}"
+_JOIN_ROW = "{:>13}  {:>10}  {:>12}  {:>10}  {:>12}  {}"
 
 
 @setting_flags("name", "brokers", "connect_timeout_seconds")
 def status(given: Given, as_json: JsonFlag = False) -> None:
-    """Show who owns each shard, and how far it had come at its last snapshot."""
+    """Show who owns each shard and the join, and how far it had come at its last snapshot."""
     from streamwood_worker.kafka.cluster import Cluster
-    from streamwood_worker.snapshots.status import shard_statuses
+    from streamwood_worker.snapshots.status import join_status, shard_statuses
 
     settings = given.cluster()
     with Cluster(settings) as cluster:
-        shards = shard_statuses(cluster)
+        shards, join = shard_statuses(cluster), join_status(cluster)
     if as_json:
-        print(json.dumps({"name": settings.name, "shards": [shard._asdict() for shard in shards]}))
+        shown = {"name": settings.name, "shards": [shard._asdict() for shard in shards]}
+        print(json.dumps(shown | {"join": join._asdict()} if join else shown))
         return
     print(_ROW.format("shard", "records learned", "lag", "snapshot age", "owner"))
     for shard, owner, learned, lag, age in shards:
         saved = ("-", "none yet") if age is None else (f"{lag:,}", f"{age:,.0f} s")
         print(_ROW.format(shard, f"{learned:,}", *saved, printable(owner or "nobody")))
+    if join:
+        counts = (join.events_joined, join.events_waiting, join.requests_lag, join.labels_lag)
+        owner = printable(join.owner or "nobody") + (f" ({join.standing_by} standing by)" if join.standing_by else "")
+        print("\n" + _JOIN_ROW.format("events joined", "waiting", "requests lag", "labels lag", "snapshot age", "joiner"))
+        print(_JOIN_ROW.format(*(f"{count:,}" for count in counts), f"{join.snapshot_age_seconds:,.0f} s", owner))

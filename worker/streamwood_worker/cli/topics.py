@@ -4,16 +4,15 @@ import json
 
 from streamwood_worker.cli.options import JsonFlag, setting_flags
 from streamwood_worker.config.load import Given
-from streamwood_worker.config.settings import TOPIC_KINDS
 
 
-@setting_flags("name", "shards", "sharding", "model_memory_mb")
+@setting_flags("name", "shards", "sharding", "model_memory_mb", "label_wait")
 def topics(given: Given, as_json: JsonFlag = False) -> None:
     """Print the topics, their configs and the least ACLs of each role. Kafka is not contacted."""
     from streamwood_worker.kafka.plan import TOPIC_ACCESS, acls, topic_plan
 
     settings = given.cluster()
-    plans = {kind: topic_plan(settings, kind) for kind in TOPIC_KINDS}
+    plans = {kind: topic_plan(settings, kind) for kind in settings.topic_kinds}
     access = {role: acls(settings, role) for role in TOPIC_ACCESS}
     if as_json:
         listed = [{"purpose": kind, **plan._asdict()} for kind, plan in plans.items()]

@@ -51,9 +51,13 @@ class Topics(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     errors: Annotated[str, Meta(pattern=TOPIC_NAME)] | None = None
     snapshots: Annotated[str, Meta(pattern=TOPIC_NAME)] | None = None
     models: Annotated[str, Meta(pattern=TOPIC_NAME)] | None = None
+    labels: Annotated[str, Meta(pattern=TOPIC_NAME)] | None = None
+    waiting: Annotated[str, Meta(pattern=TOPIC_NAME)] | None = None
+    join: Annotated[str, Meta(pattern=TOPIC_NAME)] | None = None
 
 
 TOPIC_KINDS = Topics.__struct_fields__
+JOIN_TOPIC_KINDS = ("labels", "waiting", "join")  # only with label_wait
 
 
 class WorkerSettings(ModelSettings, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -117,9 +121,9 @@ class WorkerSettings(ModelSettings, frozen=True, kw_only=True, forbid_unknown_fi
             if remedy := GUARDED_KAFKA_KEYS.get(key.removeprefix("topic.")):
                 raise SettingsError(f"[kafka] sets {key}, which Streamwood's guarantees rest on. {remedy}")
         kinds: dict[str, str] = {}
-        for kind in TOPIC_KINDS:
+        for kind in self.topic_kinds:
             other = kinds.setdefault(self.topic(kind), kind)
-            if other != kind and {other, kind} != {"train", "requests"}:
+            if other != kind and (self.label_wait or {other, kind} != {"train", "requests"}):
                 raise SettingsError(f"The {other} and {kind} topics are both {self.topic(kind)}. Give each its own.")
 
     @classmethod
@@ -140,6 +144,11 @@ class WorkerSettings(ModelSettings, frozen=True, kw_only=True, forbid_unknown_fi
     def without_model(cls, given: Mapping[str, Any]) -> Self:
         """For commands that only need to find the cluster: `target` and `task` may be left out, and mean nothing."""
         return cls.parse({"target": "(none)", "task": "classification", **given})
+
+    @property
+    def topic_kinds(self) -> list[str]:
+        """Those that this model has."""
+        return [kind for kind in TOPIC_KINDS if self.label_wait or kind not in JOIN_TOPIC_KINDS]
 
     def topic(self, kind: str) -> str:
         """The name of one of the TOPIC_KINDS."""

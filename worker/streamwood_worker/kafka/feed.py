@@ -1,17 +1,20 @@
 """Read a topic from a position of our own, and notice when the log changes under it."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from itertools import groupby
 from typing import NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, Message
 from confluent_kafka import TopicPartition as Place
 
+from streamwood_worker.background import in_background
 from streamwood_worker.kafka.cluster import BRIEF, FULL, Cluster, Patience, Position, TopicInfo
 from streamwood_worker.kafka.failures import ClusterError, raise_if_lasting
-from streamwood_worker.kafka.merge import Lane, Merge
+from streamwood_worker.kafka.merge import Lane, Merge, TimedLane, TimesOf
 from streamwood_worker.kafka.receiving import waiting
 from streamwood_worker.kafka.tail import LOOK_SECONDS
 
@@ -28,6 +31,8 @@ class Input(NamedTuple):
     topic: str
     topic_id: str
     remedy: str  # for when that position has lost its meaning
+    times_of: TimesOf | None = None  # what its partitions are merged by, if not by Kafka's timestamps
+    whole: bool = False  # no partition's records go ahead of another's, however long that one is silent
 
 
 def same_topic(cluster: Cluster, source: Input, patience: Patience = FULL) -> TopicInfo:
@@ -55,7 +60,7 @@ class Feed:
     ) -> None:
         self._cluster, self._topic, self._source = cluster, source.topic, source
         self._start, self._wanted, self._on_gap = position, wanted, on_gap
-        self._merge = Merge()
+        self._merge = Merge(math.inf) if source.whole else Merge()
         self._lanes = self._merge.lanes
         self._paused: set[int] = set()
         self._stopped: set[int] = set()  # by an offset out of range
@@ -63,6 +68,7 @@ class Feed:
         self._drained = True  # the last read left the client with nothing
         partitions = same_topic(cluster, source, patience).partitions
         self._next_look = time.monotonic() + LOOK_SECONDS
+        self._look: Future[TopicInfo] | None = None
         self._consumer = cluster.consumer(
             cluster.names.readers, {"auto.offset.reset": "error", "enable.partition.eof": True}
         )
@@ -75,16 +81,26 @@ class Feed:
     def read(self, most: int = BATCH_RECORDS) -> list[Message]:
         """The next batch, after a short wait; `position` then lies just past it."""
         if time.monotonic() > self._next_look:
-            self._look_at_topic()
+            self._look_at_topic(self._describe)
         if not self._merge.has_batch(most):
             self._gather()
-        for partition, lane in self._lanes.items():
-            end = self._consumer.get_watermark_offsets(Place(self._topic, partition), cached=True)[1]
-            lane.end = end if end >= 0 else None
-        batch = self._merge.take(most, time.monotonic())
-        self._flowing = bool(batch)
-        self._hold_back_leaders()
-        return batch
+        return self._take(most)
+
+    def read_now(self, most: int, seconds: float = 0.0) -> list[Message]:
+        """The same for a reader in a hurry. It waits only if there is nothing to give, and only for one record."""
+        self._look_aside()
+        if not self._merge.has_batch(most):
+            self._sort(waiting(self._consumer, BATCH_RECORDS)[0])
+        if (batch := self._take(most)) or not seconds or (first := self._consumer.poll(seconds)) is None:
+            return batch
+        self._sort([first, *waiting(self._consumer, BATCH_RECORDS)[0]])
+        return self._take(most)
+
+    def put_back(self, message: Message) -> None:
+        """Undo the reading of the last record, so that `position` lies before it."""
+        lane = self._lanes[message.partition() or 0]
+        lane.messages.appendleft(message)
+        lane.value_bytes += len(message)
 
     @property
     def position(self) -> Position:
@@ -99,6 +115,15 @@ class Feed:
     def close(self) -> None:
         self._consumer.close()
 
+    def _take(self, most: int) -> list[Message]:
+        for partition, lane in self._lanes.items():
+            end = self._consumer.get_watermark_offsets(Place(self._topic, partition), cached=True)[1]
+            lane.end = end if end >= 0 else None
+        batch = self._merge.take(most, time.monotonic())
+        self._flowing = bool(batch)
+        self._hold_back_leaders()
+        return batch
+
     def _gather(self) -> None:
         if self._drained and not (self._flowing and any(lane.messages for lane in self._lanes.values())):
             time.sleep(GATHER_SECONDS)
@@ -109,7 +134,8 @@ class Feed:
         self._cluster.find_leaders(self._consumer, self._topic, partitions, patience)
         for partition in filter(self._wanted, range(partitions)):
             if partition not in self._lanes:
-                lane = self._lanes[partition] = Lane(self._start.get(partition, 0))
+                start, times_of = self._start.get(partition, 0), self._source.times_of
+                lane = self._lanes[partition] = TimedLane(start, times_of) if times_of else Lane(start)
                 self._consumer.incremental_assign([Place(self._topic, partition, lane.fetched)])
         self._partitions = partitions
 
@@ -126,6 +152,8 @@ class Feed:
         assert error is not None
         if error.code() == KafkaError._PARTITION_EOF and partition is not None and offset is not None:
             self._lanes[partition].skip_to(offset)
+            if self._source.times_of and not self._source.whole:  # the rest is in a transaction that is still open
+                self._lanes[partition].excused = True
         elif error.code() == KafkaError._AUTO_OFFSET_RESET and partition is not None:
             self._stopped.add(partition)
             self._next_look = 0
@@ -151,9 +179,24 @@ class Feed:
         self._consumer.incremental_assign([place])
         self._paused.discard(partition)
 
-    def _look_at_topic(self) -> None:
+    def _describe(self) -> TopicInfo:
+        return same_topic(self._cluster, self._source, BRIEF)
+
+    def _look_aside(self) -> None:
+        """On another thread, so that no record waits for the answer. A partition that has stopped needs a new one."""
+        if time.monotonic() <= self._next_look:
+            return
+        if self._stopped:
+            self._look_at_topic(self._describe)
+        elif self._look is None:
+            self._look = in_background("look", self._describe)
+        elif self._look.done():
+            look, self._look = self._look, None
+            self._look_at_topic(look.result)
+
+    def _look_at_topic(self, describe: Callable[[], TopicInfo]) -> None:
         try:
-            partitions = same_topic(self._cluster, self._source, BRIEF).partitions
+            partitions = describe().partitions
             if partitions > self._partitions:
                 log.info("Topic %s now has %d partitions", self._topic, partitions)
                 self._assign(partitions, BRIEF)

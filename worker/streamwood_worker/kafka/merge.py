@@ -1,15 +1,19 @@
-"""Merge partitions by timestamp, so that a backlog is learned in the order in which it happened."""
+"""Merge partitions by time, so that a backlog is learned in the order in which it happened."""
 
 import heapq
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 from streamwood_worker.kafka.receiving import BATCH_BYTES
 
 PATIENCE_SECONDS = 5.0  # with a partition that has records and sends none: an open transaction, or no leader
 MESSAGE_OVERHEAD_BYTES = 300  # what Python holds for a message beside its value
+LOOKAHEAD_RECORDS = 16  # a shorter run of records that are dated in the future holds up no partition
+
+TimesOf = Callable[[Sequence[Any]], list[int]]  # each message's own time; lower than any other where it has none
 
 
 @dataclass
@@ -45,10 +49,48 @@ class Lane:
         """Whether its next record is known to exist and has not come. An idle partition holds nobody up."""
         return not self.messages and not self.excused and (self.end is None or self.fetched < self.end)
 
+    @property
+    def next_time(self) -> int:
+        """Where its first message stands among those of the other partitions."""
+        return int(self.messages[0].timestamp()[1])
+
+
+class TimedLane(Lane):
+    """A lane whose records say themselves when they happened, and may be wrong."""
+
+    def __init__(self, fetched: int, times_of: TimesOf) -> None:
+        super().__init__(fetched)
+        self._times_of = times_of
+        self._times: deque[int] = deque()
+        self._untimed = 0  # the newest messages. Times are read only if there is another lane to compare them with
+
+    def add(self, messages: Sequence[Any]) -> None:
+        super().add(messages)
+        self._untimed += len(messages)
+
+    @property
+    def awaited(self) -> bool:
+        """Also while too few are held to tell whether the first one's time is to be believed."""
+        coming = self.end is None or self.fetched < self.end
+        return coming and not self.excused and len(self.messages) <= LOOKAHEAD_RECORDS
+
+    @property
+    def next_time(self) -> int:
+        """No later than the records some way behind it. Two are asked, since one may have no time."""
+        times, held = self._times, len(self.messages)
+        if self._untimed:
+            times.extend(self._times_of(list(islice(self.messages, max(0, held - self._untimed), None))))
+            self._untimed = 0
+        while len(times) > held:
+            times.popleft()
+        last = min(LOOKAHEAD_RECORDS, held - 1)
+        return min(times[0], max(times[last], times[last - 1]))
+
 
 class Merge:
-    def __init__(self) -> None:
+    def __init__(self, patience_seconds: float = PATIENCE_SECONDS) -> None:
         self.lanes: dict[int, Lane] = {}
+        self._patience_seconds = patience_seconds
         self._blocked_since: float | None = None
 
     def has_batch(self, limit: int) -> bool:
@@ -61,37 +103,46 @@ class Merge:
     def take(self, limit: int, now: float) -> list[Any]:
         """The oldest records, up to BATCH_BYTES or the point where an awaited partition might hold an older one."""
         holding = [lane for lane in self.lanes.values() if lane.messages]
-        if holding and any(lane.awaited for lane in self.lanes.values()):
+        awaited = [lane for lane in self.lanes.values() if lane.awaited]
+        if any(lane is not other for lane in awaited for other in holding):
             self._blocked_since = now if self._blocked_since is None else self._blocked_since
-            if now - self._blocked_since < PATIENCE_SECONDS:
+            if now - self._blocked_since < self._patience_seconds:
                 return []
             for lane in self.lanes.values():
                 lane.excused = True
         self._blocked_since = None
-        if len(holding) == 1 and len(holding[0].messages) <= limit and holding[0].value_bytes <= BATCH_BYTES:
-            batch = list(holding[0].messages)
-            holding[0].messages.clear()
-            holding[0].value_bytes = 0
-            return batch
-        return _oldest_first(holding, limit)
+        return _first_of(holding[0], limit) if len(holding) == 1 else _oldest_first(holding, limit)
+
+
+def _first_of(lane: Lane, limit: int) -> list[Any]:
+    batch = list(islice(lane.messages, limit))
+    while (size := sum(map(len, batch))) > BATCH_BYTES and len(batch) > 1:
+        del batch[len(batch) // 2 :]
+    if len(batch) == len(lane.messages):
+        lane.messages.clear()
+    else:
+        for _ in batch:
+            lane.messages.popleft()
+    lane.value_bytes -= size
+    return batch
 
 
 def _oldest_first(lanes: list[Lane], limit: int) -> list[Any]:
-    heads = [(lane.messages[0].timestamp()[1], index) for index, lane in enumerate(lanes)]
+    heads = [(lane.next_time, index) for index, lane in enumerate(lanes)]
     heapq.heapify(heads)
     batch: list[Any] = []
     room = BATCH_BYTES
     while heads and len(batch) < limit and room > 0:
         index = heads[0][1]
-        messages = lanes[index].messages
-        batch.append(messages.popleft())
+        lane = lanes[index]
+        batch.append(lane.messages.popleft())
         size = len(batch[-1])
-        lanes[index].value_bytes -= size
+        lane.value_bytes -= size
         room -= size
-        if messages:
-            heapq.heapreplace(heads, (messages[0].timestamp()[1], index))
-        elif lanes[index].awaited:
+        if len(lane.messages) <= LOOKAHEAD_RECORDS and lane.awaited:
             break
+        if lane.messages:
+            heapq.heapreplace(heads, (lane.next_time, index))
         else:
             heapq.heappop(heads)
     return batch

@@ -33,8 +33,13 @@ class Names:
         self.errors = settings.topic("errors")
         self.snapshots = settings.topic("snapshots")
         self.models = settings.topic("models")
+        self.labels = settings.topic("labels")
+        self.waiting = settings.topic("waiting")
+        self.join = settings.topic("join")
         self.trainers = f"{settings.name}.trainers"
         self.predictors = f"{settings.name}.predictors"
+        self.joiners = f"{settings.name}.joiners"
         self.monitor = f"{settings.name}.monitor"
         self.readers = f"{settings.name}.readers"  # nobody joins it: librdkafka wants a group even for manual reads
         self.training = TaskNames("Shard", "trainers", self.trainers, self.snapshots, f"{settings.name}.shard-")
+        self.joining = TaskNames("Joiner", "joiners", self.joiners, self.join, f"{settings.name}.joiner-")

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import combinations
 from typing import NamedTuple
 
-from streamwood_worker.config.settings import TOPIC_KINDS, WorkerSettings
+from streamwood.durations import DAY, rounded
+from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.kafka.failures import ClusterError
 from streamwood_worker.kafka.names import Names
 
@@ -16,6 +17,8 @@ MIB = 1 << 20
 # What a managed service may refuse to set. The first two only tune, and the last is usually the default.
 OPTIONAL_CONFIGS = ("segment.bytes", "min.compaction.lag.ms", "max.message.bytes")
 BATCH_HEADER_BYTES = 200  # a broker's limit is on a batch of records, with its header
+RETAINED_TOPICS = ("requests", "labels", "waiting")  # with a join, these must keep a record for label_wait
+SPARE_RETENTION_MS = 7 * DAY  # for an outage, as Kafka's default allows the other topics
 LEAST_ANSWER_BYTES = 1000  # the least limit that librdkafka takes
 
 # What each role does with each topic. Read and Write each imply Describe.
@@ -28,6 +31,20 @@ TOPIC_ACCESS: dict[str, dict[str, tuple[str, ...]]] = {
     },
     "predict": {"requests": ("Read",), "predictions": ("Write", "DescribeConfigs"), "models": ("Read",)},
     "monitor": {"train": ("Read",), "requests": ("Read",), "models": ("Read",)},
+}
+# With label_wait, these take the places of those above. DescribeConfigs lets a short retention be refused.
+JOIN_TOPIC_ACCESS: dict[str, dict[str, tuple[str, ...]]] = {
+    "train": TOPIC_ACCESS["train"] | {"join": ("Read",)},
+    "predict": TOPIC_ACCESS["predict"]
+    | {
+        "requests": ("Read", "DescribeConfigs"),
+        "labels": ("Read", "DescribeConfigs"),
+        "waiting": ("Read", "Write", "DescribeConfigs"),
+        "join": ("Read", "Write", "DescribeConfigs"),
+        "train": ("Write", "DescribeConfigs"),
+        "errors": ("Write",),
+    },
+    "monitor": {"train": ("Read",), "waiting": ("Read",), "models": ("Read",), "join": ("Read",)},
 }
 log = logging.getLogger(__name__)
 
@@ -53,18 +70,25 @@ class Acl(NamedTuple):
 
 
 def topic_plan(settings: WorkerSettings, kind: str) -> TopicPlan:
-    if kind in STATE_TOPICS:
+    if kind in (*STATE_TOPICS, "join"):
         # The cleaner never touches the segment being written, so a segment should hold only a few generations.
-        shard_bytes = int(settings.model_memory_mb * MIB / settings.shards)
+        shards = 1 if kind == "join" else settings.shards
+        shard_bytes = 32 * MIB if kind == "join" else int(settings.model_memory_mb * MIB / shards)
         configs = {
             "cleanup.policy": "compact",
             "segment.bytes": str(min(max(2 * shard_bytes, 8 * MIB), 1024 * MIB)),
             "min.compaction.lag.ms": "120000",  # time for a reader to finish a generation that has been replaced
             "max.message.bytes": "1048588",
         }
-        return TopicPlan(settings.topic(kind), settings.shards, configs)
+        return TopicPlan(settings.topic(kind), shards, configs)
     partitions = {"train": settings.shards if settings.sharding == "records" else 1, "requests": REQUEST_PARTITIONS}
-    return TopicPlan(settings.topic(kind), partitions.get(kind, 1), {})
+    retention = {"retention.ms": str(ample_retention(settings))} if settings.label_wait else {}
+    return TopicPlan(settings.topic(kind), partitions.get(kind, 1), retention if kind in RETAINED_TOPICS else {})
+
+
+def ample_retention(settings: WorkerSettings) -> int:
+    """In milliseconds. An event waits longer than `label_wait` while the labels are down, or no later event comes."""
+    return 2 * settings.wait_ms + SPARE_RETENTION_MS
 
 
 def configs_to_try(plan: TopicPlan) -> Iterator[dict[str, str]]:
@@ -75,20 +99,25 @@ def configs_to_try(plan: TopicPlan) -> Iterator[dict[str, str]]:
             yield {name: value for name, value in plan.configs.items() if name not in left_out}
 
 
-def topic_kinds(roles: Iterable[str]) -> list[str]:
-    used = {kind for role in roles for kind in TOPIC_ACCESS[role]}
-    return [kind for kind in TOPIC_KINDS if kind in used]
+def topic_access(settings: WorkerSettings, role: str) -> dict[str, tuple[str, ...]]:
+    return (JOIN_TOPIC_ACCESS if settings.label_wait else TOPIC_ACCESS)[role]
+
+
+def topic_kinds(settings: WorkerSettings, roles: Iterable[str]) -> list[str]:
+    used = {kind for role in roles for kind in topic_access(settings, role)}
+    return [kind for kind in settings.topic_kinds if kind in used]
 
 
 def acls(settings: WorkerSettings, role: str) -> list[Acl]:
     """The least that a role needs when the topics exist."""
-    names = Names(settings)
-    needed = [Acl("topic", settings.topic(kind), operations) for kind, operations in TOPIC_ACCESS[role].items()]
+    names, access = Names(settings), topic_access(settings, role)
+    task = {"train": names.training, "predict": names.joining if settings.label_wait else None}.get(role)
+    needed = [Acl("topic", settings.topic(kind), operations) for kind, operations in access.items()]
     needed.append(Acl("group", names.readers, ("Describe",)))
-    group = {"train": names.trainers, "predict": names.predictors, "monitor": names.monitor}[role]
+    group = task.group if task else {"predict": names.predictors, "monitor": names.monitor}[role]
     needed.append(Acl("group", group, ("Read",)))
-    if role == "train":
-        needed.append(Acl("transactional-id", names.training.transactional_prefix, ("Write",), "prefixed"))
+    if task:
+        needed.append(Acl("transactional-id", task.transactional_prefix, ("Write",), "prefixed"))
     return needed
 
 
@@ -99,10 +128,37 @@ def check_state_topic(topic: str, configs: Mapping[str, str]) -> None:
             f"Topic {topic} has cleanup.policy={configs['cleanup.policy']}, so Kafka would discard the model. "
             "Nothing was started. Set cleanup.policy=compact on it, or name another under [topics]."
         )
+    check_record_size(topic, configs, "a chunk of the model")
+
+
+def check_record_size(topic: str, configs: Mapping[str, str], largest: str) -> None:
     if int(configs.get("max.message.bytes", LARGEST_MESSAGE_BYTES)) < LARGEST_MESSAGE_BYTES:
         raise ClusterError(
-            f"Topic {topic} has max.message.bytes={configs['max.message.bytes']}, too little for a chunk of the model. "
+            f"Topic {topic} has max.message.bytes={configs['max.message.bytes']}, too little for {largest}. "
             f"Nothing was started. Raise it to {LARGEST_MESSAGE_BYTES} or more."
+        )
+
+
+def check_retention(topic: str, configs: Mapping[str, str], settings: WorkerSettings) -> None:
+    """Refuse a topic that forgets a record before its wait is over. No configs means that they cannot be read."""
+    if "retention.ms" not in configs:
+        log.warning(
+            "The retention of %s cannot be seen without DescribeConfigs. Make sure that it is at least label_wait, %s",
+            *(topic, settings.label_wait),
+        )
+        return
+    if "delete" not in configs.get("cleanup.policy", "delete"):
+        return
+    if 0 <= (retention := int(configs["retention.ms"])) < settings.wait_ms:
+        raise ClusterError(
+            f"Topic {topic} has retention.ms={retention} (about {rounded(retention)[1]}), which is shorter than "
+            f"label_wait, {settings.label_wait}. Nothing was started. Raise it, as with `kafka-configs.sh --alter "
+            f"--topic {topic} --add-config retention.ms={ample_retention(settings)}`, or lower label_wait."
+        )
+    if int(configs.get("retention.bytes", -1)) >= 0:
+        log.warning(
+            "Topic %s has retention.bytes=%s, so Kafka may delete a record before label_wait, %s, is over",
+            *(topic, configs["retention.bytes"], settings.label_wait),
         )
 
 

@@ -13,7 +13,16 @@ from confluent_kafka.cimpl import NewPartitions, NewTopic
 from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.kafka.cluster import Cluster, reply
 from streamwood_worker.kafka.failures import ClusterError, explain
-from streamwood_worker.kafka.plan import STATE_TOPICS, TopicPlan, check_state_topic, configs_to_try, topic_plan
+from streamwood_worker.kafka.plan import (
+    RETAINED_TOPICS,
+    STATE_TOPICS,
+    TopicPlan,
+    check_record_size,
+    check_retention,
+    check_state_topic,
+    configs_to_try,
+    topic_plan,
+)
 
 _CONFIG_REFUSED = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG, KafkaError.INVALID_REQUEST)
 _CONTROLLER_BUSY = (KafkaError.NOT_CONTROLLER, KafkaError.REQUEST_TIMED_OUT, KafkaError.THROTTLING_QUOTA_EXCEEDED)
@@ -63,6 +72,20 @@ def prepare_for_shards(cluster: Cluster, settings: WorkerSettings) -> None:
             )
         _add_partitions(cluster, topic, settings.shards)
         _await_leaders(cluster, topic, settings.shards)
+
+
+def check_for_join(cluster: Cluster, settings: WorkerSettings) -> None:
+    """Check that the topics can keep the join's state, and each event for as long as it waits."""
+    if not cluster.has_admin_api:
+        return
+    check_state_topic(cluster.names.join, cluster.configs(ResourceType.TOPIC, cluster.names.join))
+    for kind in (*RETAINED_TOPICS, "train"):
+        topic = settings.topic(kind)
+        configs = cluster.optional_configs(ResourceType.TOPIC, topic)
+        if kind in RETAINED_TOPICS:
+            check_retention(topic, configs, settings)
+        if kind in ("waiting", "train"):
+            check_record_size(topic, configs, "a large event")
 
 
 def _create(cluster: Cluster, plan: TopicPlan) -> None:

@@ -68,8 +68,8 @@ class FencedProducer:
         except NoTransactions as error:  # there were transactions before, so this is an outage
             raise Fenced(str(error)) from None
 
-    def end_leftover(self, topic: str) -> None:
-        """Abort a transaction that is still open on the shard's partition after the takeover.
+    def end_leftover(self, topic: str, partition: int) -> None:
+        """Abort a transaction that is still open on one of the shard's partitions after the takeover.
 
         A broker that is shutting down can record a transaction as ended and never write its marker. No reader gets
         past it until the same transactional id ends another one there. Nobody has seen its records, so none is missed.
@@ -77,7 +77,7 @@ class FencedProducer:
         log.warning("%s has a transaction of %s that was never ended. Aborting it", topic, self._id)
         try:
             self._producer.begin_transaction()
-            self._produce(Record(topic, self._group_offset.partition, b"aborted", None))
+            self._produce(Record(topic, partition, b"aborted", None))
             self._producer.flush(STUCK_SECONDS)
             self._repeat(lambda: self._producer.abort_transaction(CALL_SECONDS))
         except KafkaException as error:

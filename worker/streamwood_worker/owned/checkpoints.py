@@ -69,6 +69,7 @@ class Checkpoints(Generic[State]):
                 view.pace.wrote(now - max(0, time.time() - view.last.written_at), 0, 0)
         self._writing: Future[int] | None = None
         self._retry_at = 0.0
+        output.snapshot_bytes = self._snapshots.last.size if self._snapshots.last else 0
 
     def write_if_due(self, state: State, positions: Positions, idle_for: float) -> None:
         """Also raises whatever the last write met, such as a fence."""
@@ -102,13 +103,16 @@ class Checkpoints(Generic[State]):
     def _urgent(self, series: Series) -> bool:
         """A new shard is stored at once: that settles its settings and where it starts."""
         unwritten = series.last is None or series.last.edition != self._task.edition
-        return unwritten or (series is self._snapshots and self._output.full)
+        return unwritten or (series is self._snapshots and (self._output.due or self._work.unsaved))
 
     def _freeze(self, due: list[Series], state: State, positions: Positions) -> None:
         pending = []
         for series in due:
             started = time.thread_time()
-            frozen = Frozen(series.encode(state), positions, self._task.codec.records(state))
+            notes = self._work.before_snapshot(state, self._output) if series is self._snapshots else None
+            frozen = Frozen(series.encode(state), positions, self._task.codec.records(state), notes)
+            if series is self._snapshots:
+                self._output.snapshot_bytes = len(frozen.data)
             pending.append(Pending(series, frozen, time.thread_time() - started))
         output = list(self._output.records) if self._snapshots in due else []
         self._writing = in_background("checkpoint", partial(self._write, pending, output, self._lease.membership))

@@ -9,7 +9,7 @@ from streamwood_worker.kafka.feed import Feed, Input
 from streamwood_worker.kafka.names import TaskNames
 from streamwood_worker.kafka.ownership import Lease
 from streamwood_worker.owned.output import Output
-from streamwood_worker.snapshots.manifest import Edition, Manifest, Positions
+from streamwood_worker.snapshots.manifest import Edition, Manifest, Notes, Positions
 
 State = TypeVar("State")
 
@@ -20,6 +20,7 @@ class Codec(Generic[State]):
     encode: Callable[[State], bytes]
     decode: Callable[[bytes], State]
     records: Callable[[State], int]  # how many it has taken in; for the manifest and the log
+    unit: str = "records learned"  # what the log calls those
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class View(Generic[State]):
 class Work(ABC, Generic[State]):
     """One shard's work, from one takeover to its end. Only `flush` and `wrote` are called from another thread."""
 
+    unsaved = False  # it has decided something that a crash must not undo, so a snapshot is due at once
+
     @abstractmethod
     def reads(self, source: str, partition: int) -> bool:
         """Whether this shard takes in that partition of the named input."""
@@ -43,8 +46,12 @@ class Work(ABC, Generic[State]):
         """Read from any of the feeds, and say whether records came.
 
         Once it returns, the state and the output may be stored with the feeds' positions. So whatever it has read
-        must be in them by then.
+        must be in them by then, or be put there by `before_snapshot`.
         """
+
+    def before_snapshot(self, state: State, output: Output) -> Notes:
+        """Between two steps. What it returns is stored in the snapshot's manifest."""
+        return {}
 
     def check_stored(self, stored: Edition) -> None:
         """A chance to name the conflict, before the runner refuses an edition that is not the task's."""
@@ -74,4 +81,5 @@ class Task(Generic[State]):
     codec: Codec[State]
     snapshot_seconds: float
     views: Sequence[View[State]] = ()
+    outputs: Sequence[str] = ()  # the topics that its output goes to
     work: Callable[[Lease], Work[State]]

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing
 from functools import partial
 from typing import Generic
@@ -34,8 +34,8 @@ class Tenure(Generic[State]):
         with ExitStack() as stack:
             producer = stack.enter_context(closing(FencedProducer(cluster, task.names, self._shard, lease.lost.is_set)))
             producer.take_over(lease.ending.is_set)
-            for topic in filter(self._has_open_transaction, (task.names.topic, *(view.topic for view in task.views))):
-                producer.end_leftover(topic)
+            for topic, partition in self._open_transactions():
+                producer.end_leftover(topic, partition)
             state, newest = self._restore(started)
             lease.restoring = False
 
@@ -54,9 +54,14 @@ class Tenure(Generic[State]):
                     worked_at = time.monotonic()
             checkpoints.write_last(state, _positions(feeds))
 
-    def _has_open_transaction(self, topic: str) -> bool:
-        end = partial(self._cluster.offsets, topic, "latest", [self._shard], self._patience)
-        return end(uncommitted=True)[self._shard] > end()[self._shard]
+    def _open_transactions(self) -> Iterator[tuple[str, int]]:
+        """Among the partitions that the shard writes to."""
+        task = self._task
+        for topic in (task.names.topic, *(view.topic for view in task.views), *task.outputs):
+            partitions = None if topic in task.outputs else [self._shard]
+            ends = partial(self._cluster.offsets, topic, "latest", partitions, self._patience)
+            written, committed = ends(uncommitted=True), ends()
+            yield from ((topic, partition) for partition in written if written[partition] > committed[partition])
 
     def _restore(self, started: float) -> tuple[State, dict[str, Manifest]]:
         """The state; and by topic, the snapshot that it comes from and the last write of each view."""
@@ -72,7 +77,7 @@ class Tenure(Generic[State]):
             seconds = time.monotonic() - started
             self._work.restored(restored.state, seconds, restored.manifest, restored.fell_back)
             records = task.codec.records(restored.state)
-            log.info("%s: restored %d records learned, in %.2f s", self._label, records, seconds)
+            log.info("%s: restored %d %s, in %.2f s", self._label, records, task.codec.unit, seconds)
             return restored.state, views | {topic: restored.manifest}
         if any(last.identity == task.edition.identity for last in views.values()):
             raise ClusterError(

@@ -86,7 +86,7 @@ class Lessons(Work[Ensemble]):
         self._metrics.restored(state, seconds, snapshot.written_at if snapshot else None, int(fell_back))
         if snapshot is None:
             log.info("Shard %d: new, learning from %s", self._shard, self._settings.train_from)
-        if snapshot is None and self._shard == 0 and not state.settings.label_delay:
+        if snapshot is None and self._shard == 0 and not state.settings.judged_delay:
             log.info("label_delay is 0, so the model is tuned for labels that come at once. If yours are late, set it")
 
     def gap(self, source: str, partition: int, records: int) -> None:

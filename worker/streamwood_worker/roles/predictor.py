@@ -4,22 +4,16 @@ import logging
 import time
 from contextlib import ExitStack, closing, suppress
 
-import numpy as np
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message
 from confluent_kafka import TopicPartition as Place
-from confluent_kafka.admin import ResourceType
 
 from streamwood_worker.kafka.clients import leave_group
 from streamwood_worker.kafka.cluster import Position
 from streamwood_worker.kafka.coordinators import GROUP_REMEDY
 from streamwood_worker.kafka.failures import Cancelled, ClusterError, explain, without_errors
-from streamwood_worker.kafka.outbox import Outbox
-from streamwood_worker.kafka.plan import BATCH_HEADER_BYTES, answer_limits
 from streamwood_worker.kafka.receiving import in_batches, receive
-from streamwood_worker.roles.dead_letters import place_of
-from streamwood_worker.roles.replies import Headers, Replies
+from streamwood_worker.roles.answering import Answering, limits_of_answers
 from streamwood_worker.roles.role import Context
-from streamwood_worker.roles.served import Served
 
 BATCH_REQUESTS = 2000
 COMMIT_SECONDS = 5.0  # while busy. A commit waits for delivery, and once a second that would set the p99
@@ -30,31 +24,28 @@ log = logging.getLogger(__name__)
 class Predictor:
     def __init__(self, context: Context) -> None:
         self._context, self._cluster, self._names = context, context.cluster, context.cluster.names
-        self._metrics = context.metrics.predictor()
-        self._served: Served | None = None
         self._answered: Position = {}  # not yet committed
         self._joined = False
         self._give_up_at = float("inf")
-        topic = self._names.predictions
-        self._limits = answer_limits(topic, self._cluster.optional_configs(ResourceType.TOPIC, topic))
+        limits = limits_of_answers(self._cluster)
         self._mark_start()
-        self._outbox = Outbox(self._cluster, self._out_of_time, largest_bytes=self._limits.largest_bytes)
+        self._answering = Answering(context, limits, self._out_of_time)
 
     def run(self) -> None:
-        stop, replies = self._context.supervisor.stop, Replies(self._context.settings)
+        stop = self._context.supervisor.stop
         while not self._context.served.loaded.wait(0.05):  # or it would answer not_ready while others have a model
             if stop.is_set():
                 return
-        with closing(self._outbox), ExitStack() as stack:
+        with closing(self._answering), ExitStack() as stack:
             consumer = self._consumer()
             stack.callback(leave_group, consumer)
             consumer.subscribe([self._names.requests], self._assigned, self._revoked, self._lost)
             commit_at = 0.0
             while not stop.is_set():
                 requests = receive(consumer, BATCH_REQUESTS, 0.1, f"reading {self._names.requests}")
-                self._take_newest_model()
+                self._answering.take_newest_model()
                 for batch in in_batches(requests):
-                    self._answer(batch, replies)
+                    self._answer(batch)
                 if self._answered and (not requests or time.monotonic() > commit_at):
                     self._commit(consumer, wait=False)
                     commit_at = time.monotonic() + COMMIT_SECONDS
@@ -97,41 +88,14 @@ class Predictor:
             cause = explain(error.args[0], f"finding where {self._names.predictors} stands")
             raise ClusterError(f"{cause} {GROUP_REMEDY}") from None
 
-    def _take_newest_model(self) -> None:
-        served = self._context.served.current
-        if served and served is not self._served:
-            self._served = served
-            self._metrics.serving(served.shards, served.published_at)
-
-    def _answer(self, requests: list[Message], replies: Replies) -> None:
-        started, topic, send = time.perf_counter(), self._names.predictions, self._outbox.send
-        headers = list(map(_headers_of, requests))
-        answers, statuses = replies.to(list(map(Message.value, requests)), headers, self._served)
-        keys = map(_key_or_place if self._limits.needs_keys else Message.key, requests)
-        for row, (answer, key) in enumerate(zip(answers, keys, strict=True)):
-            try:
-                send(topic, answer, key, headers[row])
-            except KafkaException as error:
-                if error.args[0].code() != KafkaError.MSG_SIZE_TOO_LARGE:
-                    raise
-                statuses[row] = "error"
-                self._refuse(requests[row], key, replies)
-        self._outbox.check()
+    def _answer(self, requests: list[Message]) -> None:
+        self._answering.answer(requests)
         last = dict(zip(map(Message.partition, requests), requests, strict=True))
         self._answered |= {partition or 0: (request.offset() or 0) + 1 for partition, request in last.items()}
-        self._metrics.answered(statuses, time.perf_counter() - started)
-        self._metrics.delivered(time.time() - np.array([request.timestamp()[1] for request in requests]) / 1000)
-
-    def _refuse(self, request: Message, key: bytes | None, replies: Replies) -> None:
-        """In place of an answer that is too large."""
-        refusal = replies.refusal(request.value(), self._served)
-        if len(key or b"") + len(refusal) + BATCH_HEADER_BYTES > self._limits.largest_bytes:
-            key = place_of(request) if self._limits.needs_keys else None
-        self._outbox.send(self._names.predictions, refusal, key)
 
     def _commit(self, consumer: Consumer, wait: bool) -> None:
         """Only after delivery. A commit that fails costs repeated answers, never a lost one."""
-        self._outbox.flush()
+        self._answering.flush()
         offsets = [Place(self._names.requests, *place) for place in self._answered.items()]
         self._answered = {}
         try:
@@ -158,15 +122,3 @@ class Predictor:
         if self._context.supervisor.stop.is_set():
             self._give_up_at = min(self._give_up_at, time.monotonic() + FAREWELL_SECONDS)
         return time.monotonic() > self._give_up_at
-
-
-def _key_or_place(request: Message) -> bytes:
-    key = request.key()
-    return place_of(request) if key is None else key
-
-
-def _headers_of(request: Message) -> Headers:
-    try:
-        return request.headers()  # type: ignore[return-value]
-    except (UnicodeDecodeError, SystemError):  # how the client meets a header name that is not UTF-8
-        return None

@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 
 from streamwood.ensemble import Ensemble
-from streamwood.ensemble.answers import error_answer
+from streamwood.ensemble.answers import Answer, error_answer
 from streamwood.errors import RecordError
-from streamwood.records.decoder import Payloads
+from streamwood.records.decoder import Payloads, Records
 from streamwood.records.wire import encode_json, encode_messagepack, is_messagepack
 from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.roles.served import Served
@@ -30,8 +30,15 @@ class Replies:
         self, values: Sequence[bytes | None], headers: Sequence[Headers], served: Served | None
     ) -> tuple[list[bytes], list[str]]:
         """Each request's answer, in the request's encoding, and its status."""
+        return self.encoded(self.answers(Payloads(values), headers, served), values, served)
+
+    def answers(self, requests: Records, headers: Sequence[Headers], served: Served | None) -> list[Answer]:
         explain = self._settings.explain or (any(headers) and [_asks_why(each) for each in headers])
-        answers = (served.forest if served else self._blank).answers(Payloads(values), explain)
+        return (served.forest if served else self._blank).answers(requests, explain)
+
+    def encoded(
+        self, answers: Sequence[Answer], values: Sequence[bytes | None], served: Served | None
+    ) -> tuple[list[bytes], list[str]]:
         model = self._about(served)
         encoded = []
         for value, answer in zip(values, answers, strict=True):

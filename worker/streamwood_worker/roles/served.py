@@ -7,9 +7,10 @@ from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from streamwood.ensemble import Ensemble
+from streamwood.ensemble.answers import set_threshold
 from streamwood.errors import ModelFileError
 from streamwood_worker.kafka.cluster import Cluster, Position
 from streamwood_worker.kafka.tail import TopicTail
@@ -36,11 +37,19 @@ class Served:
     published_at: float  # of the oldest part
 
     @classmethod
-    def of(cls, parts: Mapping[int, Part]) -> "Served":
+    def of(cls, parts: Mapping[int, Part], own: Mapping[str, Any] = {}) -> "Served":
+        """`own` are the worker's `threshold` and `positive_class`, where it was given them. They override."""
         manifests = [parts[shard].manifest for shard in sorted(parts)]
         contents = " ".join(f"{manifest.records_learned}:{manifest.crc32}" for manifest in manifests)
+        forest = Ensemble.merge([parts[shard].forest for shard in sorted(parts)])
+        threshold = own.get("threshold", forest.settings.threshold)
+        positive_class = own.get("positive_class", forest.settings.positive_class)
+        if own:
+            set_threshold(forest.contents, threshold, positive_class)
+        if threshold is not None:  # one version always gives one answer
+            contents += f" {threshold!r} {positive_class!r}"
         return cls(
-            forest=Ensemble.merge([parts[shard].forest for shard in sorted(parts)]),
+            forest=forest,
             edition=manifests[0].edition,
             version=hashlib.sha256(contents.encode()).hexdigest()[:16],
             positions={manifest.shard: manifest.positions[TRAIN] for manifest in manifests},
@@ -61,7 +70,8 @@ def parts_to_serve(newest: Mapping[int, Part], serving: Mapping[int, Part]) -> M
 class ServedModel:
     """Follows the models topic. Any thread may read `current`, which is None until something is published."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, own: Mapping[str, Any] = {}) -> None:
+        self._own = own
         self.current: Served | None = None
         self.loaded = threading.Event()  # set once `current` is as new as the topic was at the start
         self._cluster, self._topic = cluster, cluster.names.models
@@ -108,7 +118,7 @@ class ServedModel:
             return
         parts = parts_to_serve(self._newest, self._serving)
         if parts is not self._serving:
-            served = Served.of(parts)
+            served = Served.of(parts, self._own)
             if self.current is None or self.current.edition.identity != served.edition.identity:
                 log.info("Serving lineage %s, version %s", served.edition.identity.lineage, served.version)
             self._serving, self.current = parts, served

@@ -6,14 +6,25 @@ from typing import Any
 import msgspec
 
 from streamwood.errors import SettingsError
+from streamwood.settings import ModelSettings
 from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.snapshots.manifest import Setup
 
 FREE_TO_CHANGE = {"positive_class", "threshold"}  # nothing that is learned depends on them
+# What the join's state rests on. The forest's other settings are no business of the joiner's.
+JOIN_SETTINGS = (
+    *("target", "task", "id_field", "weight_field", "features", "ignore", "numeric", "categorical", "missing"),
+    *("classes", "label_wait", "default_label", "time_field", "entities", "entity_memory_mb", "max_waiting_events"),
+)
 
 
 def stored_settings(setup: Setup) -> dict[str, Any]:
     return msgspec.structs.asdict(setup.settings) | {"shards": setup.shards, "sharding": setup.sharding}
+
+
+def join_settings(settings: ModelSettings) -> dict[str, Any]:
+    """Empty without a join."""
+    return {name: getattr(settings, name) for name in JOIN_SETTINGS} if settings.label_wait else {}
 
 
 def adopt(settings: WorkerSettings, explicit: Collection[str], stored: Mapping[str, Any], where: str) -> WorkerSettings:

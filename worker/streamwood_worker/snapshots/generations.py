@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from streamwood.errors import ModelFileError
 from streamwood.storage.envelope import FORMAT
 from streamwood_worker.kafka.transactions import Record
-from streamwood_worker.snapshots.manifest import Edition, LaterFormatError, Manifest, Positions
+from streamwood_worker.snapshots.manifest import Edition, LaterFormatError, Manifest, Notes, Positions
 
 FORMAT_HEADER = "streamwood-format"  # outside the manifest, so that it can be read whatever becomes of the encoding
 CHUNK_BYTES = 900_000  # fits a broker's default limit
@@ -24,6 +24,7 @@ class Frozen(NamedTuple):
     data: bytes
     positions: Positions
     records_learned: int
+    notes: Notes | None = None
 
 
 class Generation(NamedTuple):
@@ -49,6 +50,7 @@ def next_manifest(previous: Manifest | None, edition: Edition, shard: int, froze
         keys=max(math.ceil(len(frozen.data) / CHUNK_BYTES), previous.keys if previous else 0),
         size=len(frozen.data),
         crc32=zlib.crc32(frozen.data),
+        notes=frozen.notes or {},
     )
 
 

@@ -1,7 +1,7 @@
 """The record that ends a generation, and says what it holds."""
 
 from collections.abc import Callable
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import msgspec
 from msgspec import Meta
@@ -15,6 +15,7 @@ from streamwood_worker.config.settings import Sharding
 
 Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Positions = dict[str, dict[Count, Count]]  # by input: the next offset of each of its partitions
+Notes = dict[str, Any]  # a few facts of a task's own, which can be read without its state
 TRAIN = "train"  # the trainers' one input
 
 
@@ -77,6 +78,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     keys: Count  # chunks and tombstones just before this record: the most chunks that any generation has had
     size: Count
     crc32: Count
+    notes: Notes = {}
 
     @property
     def edition(self) -> Edition:

@@ -5,7 +5,8 @@ from contextlib import closing
 from typing import NamedTuple
 
 from streamwood_worker.kafka.cluster import Cluster
-from streamwood_worker.snapshots.manifest import TRAIN
+from streamwood_worker.snapshots.join import LABELS, REQUESTS, JoinNotes, stored_join
+from streamwood_worker.snapshots.manifest import TRAIN, Manifest
 from streamwood_worker.snapshots.reader import StateReader
 
 
@@ -15,6 +16,32 @@ class ShardStatus(NamedTuple):
     records_learned: int = 0
     lag: int | None = None  # None, like the age, until there is a snapshot
     snapshot_age_seconds: float | None = None
+
+
+class JoinStatus(NamedTuple):
+    owner: str | None
+    standing_by: int  # the other joiners
+    events_joined: int
+    events_waiting: int
+    requests_lag: int
+    labels_lag: int
+    snapshot_age_seconds: float
+
+
+def join_status(cluster: Cluster) -> JoinStatus | None:
+    """None until a join has been stored."""
+    manifest = stored_join(cluster)
+    if manifest is None:
+        return None
+
+    def lag(source: str) -> int:
+        ends, position = cluster.offsets(cluster.settings.topic(source), "latest"), manifest.positions[source]
+        return sum(max(0, end - position.get(partition, 0)) for partition, end in ends.items())
+
+    members = cluster.members(cluster.names.joiners)
+    owner = next((member for member, held in members if 0 in held), None)
+    counts = (len(members) - (owner is not None), manifest.records_learned, JoinNotes.of(manifest).waiting)
+    return JoinStatus(owner, *counts, lag(REQUESTS), lag(LABELS), _age(manifest))
 
 
 def shard_statuses(cluster: Cluster) -> list[ShardStatus]:
@@ -32,6 +59,9 @@ def shard_statuses(cluster: Cluster) -> list[ShardStatus]:
             continue
         partitions = [partition for partition in ends if manifest.setup.learns_from(shard, partition)]
         lag = sum(max(0, ends[partition] - manifest.positions[TRAIN].get(partition, 0)) for partition in partitions)
-        age = round(max(0.0, time.time() - manifest.written_at), 1)
-        statuses.append(ShardStatus(shard, owners.get(shard), manifest.records_learned, lag, age))
+        statuses.append(ShardStatus(shard, owners.get(shard), manifest.records_learned, lag, _age(manifest)))
     return statuses
+
+
+def _age(manifest: Manifest) -> float:
+    return round(max(0.0, time.time() - manifest.written_at), 1)

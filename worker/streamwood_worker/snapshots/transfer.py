@@ -2,39 +2,45 @@
 
 import uuid
 from collections.abc import Collection, Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from typing import NamedTuple
 
 import msgspec
 
 from streamwood.ensemble import Ensemble
 from streamwood.errors import ModelFileError
-from streamwood_worker.config.settings import Sharding
+from streamwood.events.join import JOIN_KEY, Join
+from streamwood_worker.config.settings import Sharding, WorkerSettings
 from streamwood_worker.kafka.cluster import Cluster, Position
 from streamwood_worker.kafka.coordinators import check_coordinators
 from streamwood_worker.kafka.failures import ClusterError, Fenced
+from streamwood_worker.kafka.names import TaskNames
 from streamwood_worker.kafka.ownership import holding_every_shard
 from streamwood_worker.kafka.plan import STATE_TOPICS
-from streamwood_worker.kafka.topics import create_missing, prepare_for_shards
+from streamwood_worker.kafka.topics import check_for_join, create_missing, prepare_for_shards
 from streamwood_worker.kafka.transactions import TRANSACTION_SECONDS, FencedProducer, Record
 from streamwood_worker.snapshots.adoption import adopt
 from streamwood_worker.snapshots.generations import Frozen, next_manifest, records_of
+from streamwood_worker.snapshots.join import JOIN_INPUTS
+from streamwood_worker.snapshots.join_transfer import JoinOrigin, NewJoin, export_join, join_can_stay, new_join
 from streamwood_worker.snapshots.manifest import TRAIN, Count, Edition, LaterFormatError, Manifest, Setup
 from streamwood_worker.snapshots.reader import StateReader
 from streamwood_worker.snapshots.restore import restore
 
 
-class Origin(msgspec.Struct, frozen=True):
+class Origin(msgspec.Struct, frozen=True, omit_defaults=True):
     """Where an exported model stood, so that an import can go on from there."""
 
     train_topic_id: str
     sharding: Sharding
     positions: list[dict[Count, Count]]  # by shard
+    join: JoinOrigin | None = None
 
 
 class Imported(NamedTuple):
     edition: Edition
     start: str  # where learning goes on, in words
+    joins_anew: bool = False  # `start` is then in the events and the labels
 
 
 def export_model(cluster: Cluster) -> tuple[Ensemble, dict[str, object]]:
@@ -53,8 +59,10 @@ def export_model(cluster: Cluster) -> tuple[Ensemble, dict[str, object]]:
             "Run a trainer first; `streamwood status` shows the shards."
         )
     positions = [shard.manifest.positions[TRAIN] for shard in whole]
-    origin = Origin(stored.identity.topic_ids[TRAIN], stored.setup.sharding, positions)
-    return Ensemble.merge([shard.state for shard in whole]), msgspec.to_builtins(origin, str_keys=True)
+    forest = Ensemble.merge([shard.state for shard in whole])
+    joined = export_join(cluster, forest) if forest.settings.label_wait else None
+    origin = Origin(stored.identity.topic_ids[TRAIN], stored.setup.sharding, positions, joined)
+    return forest, msgspec.to_builtins(origin, str_keys=True)
 
 
 def import_model(
@@ -65,17 +73,27 @@ def import_model(
     layout = {"shards": len(origin.positions), "sharding": origin.sharding} if origin else {}
     stored = msgspec.structs.asdict(forest.settings) | {name: layout[name] for name in layout if name not in explicit}
     settings = adopt(cluster.settings, explicit, stored, "the file")
+    join = Join.of(forest) if settings.label_wait else None
+    forest.contents.extra.pop(JOIN_KEY, None)  # the joiner keeps it, not each of the shards
     shards = forest.split(settings.shards)
 
     check_coordinators(cluster, transactions=True)
-    create_missing(cluster, settings, ("train", *STATE_TOPICS))
+    create_missing(cluster, settings, ("train", *STATE_TOPICS, *((*JOIN_INPUTS, "join") if join else ())))
     _refuse_unless_free(cluster, replace)
     prepare_for_shards(cluster, settings)
     setup = Setup(shards=settings.shards, sharding=settings.sharding, settings=forest.settings)
     train_topic_id = cluster.existing(cluster.names.train).id
     edition = Edition.new(uuid.uuid4().hex, {TRAIN: train_topic_id}, forest.contents.record_rules, setup)
-    if train_from is None and origin and origin.train_topic_id == train_topic_id:
-        positions, start = resume_positions(origin, setup), "where the model was exported"
+    exported_here = origin if origin and origin.train_topic_id == train_topic_id else None
+    if join and not (exported_here and join_can_stay(cluster, settings)):
+        _refuse_unless_join_is_free(cluster, settings, replace)
+        begun = new_join(cluster, settings, join, edition.identity, origin.join if origin else None, train_from)
+        # What an earlier join has written there would be learned again as its events are joined again.
+        ends = cluster.offsets(cluster.names.train, "latest", uncommitted=True)
+        _write_lineage(cluster, edition, shards, [ends] * setup.shards, begun)
+        return Imported(edition, begun.start, joins_anew=True)
+    if train_from is None and exported_here:
+        positions, start = resume_positions(exported_here, setup), "where the model was exported"
     else:
         start = train_from or settings.train_from
         positions = [cluster.offsets(cluster.names.train, start)] * setup.shards
@@ -112,12 +130,44 @@ def _refuse_unless_free(cluster: Cluster, replace: bool) -> None:
         )
 
 
-def _write_lineage(cluster: Cluster, edition: Edition, shards: list[Ensemble], positions: list[Position]) -> None:
+def _refuse_unless_join_is_free(cluster: Cluster, settings: WorkerSettings, replace: bool) -> None:
+    check_for_join(cluster, settings)
+    if joiners := cluster.members(cluster.names.joiners):
+        raise ClusterError(
+            f"This import begins a new join, and joiners are running ({', '.join(name for name, _ in joiners)}). "
+            "Nothing was changed. Stop every worker that has the role predict first."
+        )
+    if not replace and any(cluster.offsets(cluster.names.join, "latest").values()):
+        raise ClusterError(
+            f"Topic {cluster.names.join} already holds a join. Nothing was changed. "
+            "Give --replace; the events that are waiting in it will not be learned."
+        )
+
+
+def _fence(cluster: Cluster, names: TaskNames, shard: int) -> None:
+    with closing(FencedProducer(cluster, names, shard, cluster.deadline())) as producer:
+        producer.take_over()
+
+
+def _write_lineage(
+    cluster: Cluster, edition: Edition, shards: list[Ensemble], positions: list[Position], join: NewJoin | None = None
+) -> None:
     names = cluster.names.training
-    with holding_every_shard(cluster, names) as membership, closing(StateReader(cluster)) as reader:
+    with ExitStack() as stack:
+        if join:
+            stack.enter_context(holding_every_shard(cluster, cluster.names.joining))
+            _fence(cluster, cluster.names.joining, 0)
+        membership = stack.enter_context(holding_every_shard(cluster, names))
+        reader = stack.enter_context(closing(StateReader(cluster)))
         for shard in range(1, cluster.existing(cluster.names.snapshots).partitions):
-            with closing(FencedProducer(cluster, names, shard, cluster.deadline())) as other:
-                other.take_over()
+            _fence(cluster, names, shard)
+
+        def in_both_slots(topic: str, edition: Edition, shard: int, frozen: Frozen) -> Iterator[Record]:
+            """So that no fallback can land in the old lineage."""
+            manifest = _previous(reader, topic, shard)
+            for _ in range(2):
+                manifest = next_manifest(manifest, edition, shard, frozen)
+                yield from records_of(topic, manifest, frozen.data)
 
         def records() -> Iterator[Record]:
             for shard, (forest, position) in enumerate(zip(shards, positions, strict=True)):
@@ -126,10 +176,9 @@ def _write_lineage(cluster: Cluster, edition: Edition, shards: list[Ensemble], p
                     frozen = Frozen(
                         forest.to_bytes(topic == cluster.names.models), {TRAIN: own}, forest.records_learned
                     )
-                    manifest = _previous(reader, topic, shard)
-                    for _ in range(2):  # both sets of keys, so that no fallback can land in the old lineage
-                        manifest = next_manifest(manifest, edition, shard, frozen)
-                        yield from records_of(topic, manifest, frozen.data)
+                    yield from in_both_slots(topic, edition, shard, frozen)
+            if join:
+                yield from in_both_slots(cluster.names.join, join.edition, 0, join.freeze())
 
         with closing(FencedProducer(cluster, names, 0, cluster.deadline(extra=TRANSACTION_SECONDS))) as producer:
             try:

@@ -5,6 +5,7 @@ import time
 from contextlib import closing
 
 from streamwood_worker.kafka.receiving import in_batches
+from streamwood_worker.roles.joiner.examples import requests_in
 from streamwood_worker.roles.monitor.election import Election
 from streamwood_worker.roles.monitor.sampler import Sampler
 from streamwood_worker.roles.monitor.watch import Watch
@@ -15,6 +16,7 @@ CPU_SHARE = 0.05  # it shares a process, and so the GIL, with roles that matter 
 SHORTEST_REST_SECONDS = 0.2
 LONGEST_REST_SECONDS = 10.0
 POLL_SECONDS = 0.1
+BATCH_PAGES, BACKLOG_PAGES = 4, 64
 log = logging.getLogger(__name__)
 
 
@@ -39,11 +41,13 @@ class Monitor:
 
     def _term(self, election: Election, first: Served) -> None:
         """Watch until another worker is elected, or another lineage is served."""
-        cluster = self._context.cluster
+        cluster, settings = self._context.cluster, first.forest.settings
+        # With a join the forest is asked about events with their features, and only the waiting log has those.
+        asked = (cluster.names.waiting, BATCH_PAGES, BACKLOG_PAGES) if settings.label_wait else (cluster.names.requests,)
         with (
-            closing(self._context.metrics.monitor(first.forest.settings)) as metrics,
+            closing(self._context.metrics.monitor(settings)) as metrics,
             closing(Sampler(cluster, cluster.names.train)) as training,
-            closing(Sampler(cluster, cluster.names.requests)) as requests,
+            closing(Sampler(cluster, *asked)) as requests,
         ):
             watch = Watch(metrics, first)
             while (served := self._on_duty(election)) and served.edition.identity == first.edition.identity:
@@ -55,7 +59,8 @@ class Monitor:
                     places = [(message.partition() or 0, message.offset() or 0) for message in batch]
                     watch.training([message.value() for message in batch], places)
                 for batch in in_batches(requests.read()[0]):
-                    watch.requests([message.value() for message in batch])
+                    values = [message.value() for message in batch]
+                    watch.requests(requests_in(values, settings.target) if settings.label_wait else values)
                 self._rest(election, worked=time.thread_time() - start)
 
     def _rest(self, election: Election, worked: float) -> None:

@@ -18,16 +18,16 @@ FETCHING = {"auto.offset.reset": "earliest", "queued.max.messages.kbytes": 1024}
 log = logging.getLogger(__name__)
 
 
-def trimmed(position: Position, ends: Position) -> Position:
-    """Where to read on so that MOST_BACKLOG records remain at most. Each partition keeps its share of them."""
+def trimmed(position: Position, ends: Position, most: int = MOST_BACKLOG) -> Position:
+    """Where to read on so that `most` records remain at most. Each partition keeps its share of them."""
     backlogs = {partition: max(0, end - position.get(partition, 0)) for partition, end in ends.items()}
-    total = max(MOST_BACKLOG, sum(backlogs.values()))
-    return {partition: end - backlogs[partition] * MOST_BACKLOG // total for partition, end in ends.items()}
+    total = max(most, sum(backlogs.values()))
+    return {partition: end - backlogs[partition] * most // total for partition, end in ends.items()}
 
 
 class Sampler:
-    def __init__(self, cluster: Cluster, topic: str) -> None:
-        self._cluster, self._topic = cluster, topic
+    def __init__(self, cluster: Cluster, topic: str, batch: int = BATCH_RECORDS, backlog: int = MOST_BACKLOG) -> None:
+        self._cluster, self._topic, self._batch, self._backlog = cluster, topic, batch, backlog
         self._position: Position = {}
         self._next_look = 0.0
         self._consumer = cluster.consumer(cluster.names.readers, FETCHING)
@@ -35,7 +35,7 @@ class Sampler:
     def read(self) -> tuple[list[Message], int]:
         """The records that have arrived, and how many were jumped over first. It does not wait."""
         jumped = self._keep_up() if time.monotonic() > self._next_look else 0
-        messages = receive(self._consumer, BATCH_RECORDS, 0, f"reading {self._topic}")
+        messages = receive(self._consumer, self._batch, 0, f"reading {self._topic}")
         self._position |= {message.partition() or 0: (message.offset() or 0) + 1 for message in messages}
         return messages, jumped
 
@@ -55,7 +55,7 @@ class Sampler:
         except KafkaException as error:
             raise_if_lasting(error.args[0], f"reading {self._topic}")
             return 0
-        position = trimmed(self._position, ends)
+        position = trimmed(self._position, ends, self._backlog)
         jumped = sum(max(0, position.get(partition, 0) - offset) for partition, offset in self._position.items())
         if position != self._position:
             self._consumer.assign([Place(self._topic, *place) for place in position.items()])

@@ -1,0 +1,84 @@
+"""Give the join its labels, and tell it that they have ended only when Kafka has lately said so."""
+
+import logging
+import time
+from collections.abc import Callable
+
+from confluent_kafka import Message
+
+from streamwood.errors import RecordError
+from streamwood.events.join import Join, Supply
+from streamwood.events.times import NO_TIME
+from streamwood.records.decoder import Payloads, to_columns
+from streamwood_worker.kafka.cluster import Position
+from streamwood_worker.kafka.ends import Ends
+from streamwood_worker.kafka.feed import BATCH_RECORDS, Feed
+from streamwood_worker.roles.joiner.times import stamps_of
+
+FRESH_SECONDS = 3.0  # how long a probe of the topic's end is believed
+PATIENCE_SECONDS = 5.0  # that requests wait for labels which are known to exist, or for a probe
+POLL_SECONDS = 0.002
+LEAP_SHARE = 0.01  # of label_wait
+LEAST_LEAP_MS = 1000
+log = logging.getLogger(__name__)
+
+Refuse = Callable[[list[tuple[Message, RecordError]]], None]
+
+
+class Labels:
+    def __init__(self, topic: str, ends: Ends, wait_ms: int, refuse: Refuse) -> None:
+        self._topic, self._ends, self._refuse = topic, ends, refuse
+        self._leap_ms = max(wait_ms * LEAP_SHARE, LEAST_LEAP_MS)
+        self._leapt_to, self._leapt_at = NO_TIME, 0.0
+        self._given_up = False  # nothing waits for them until they flow again
+
+    def events_reach(self, event_time: int) -> None:
+        """When the events' time leaps, as in a replay, a probe from a moment before says nothing of their labels."""
+        if event_time != NO_TIME and abs(event_time - self._leapt_to) > self._leap_ms:
+            self._leapt_to, self._leapt_at = event_time, time.monotonic()
+            self._ends.hurry()
+
+    def supply(self, join: Join, feed: Feed, patient: bool = True) -> Supply:
+        started, seconds = time.monotonic(), 0.0
+        while True:
+            now = time.monotonic()
+            # With no word from some partition's leader, the others' labels would seem to be all there are.
+            reachable = bool(self._ends.since(now - FRESH_SECONDS))
+            if reachable and (messages := feed.read_now(BATCH_RECORDS, seconds)):
+                self._add(join, messages)
+                return Supply.MORE
+            probes, position = self._ends.since(max(now - FRESH_SECONDS, self._leapt_at)), feed.position
+            if any(_has_reached(position, probe.written) for probe in probes):
+                self._flowing()
+                return Supply.ENDED
+            in_open_transaction = probes and _has_reached(position, probes[-1].committed)
+            if in_open_transaction or self._given_up or not patient:
+                return Supply.UNAVAILABLE
+            if now - started > PATIENCE_SECONDS:
+                self._given_up = True
+                log.warning(
+                    "%s %s. Requests are answered, but no event is settled until it is read again",
+                    *(self._topic, "has labels that do not come" if reachable else "does not answer"),
+                )
+            seconds = POLL_SECONDS
+            if not reachable:
+                time.sleep(seconds)
+
+    def close(self) -> None:
+        self._ends.close()
+
+    def _flowing(self) -> None:
+        if self._given_up:
+            self._given_up = False
+            log.info("%s is read to its end again", self._topic)
+
+    def _add(self, join: Join, messages: list[Message]) -> None:
+        start = 0
+        for columns in to_columns(Payloads(list(map(Message.value, messages)))):
+            own = messages[start : (start := start + columns.size)]
+            if unusable := join.add_labels(columns, stamps_of(own)):
+                self._refuse([(own[row], error) for row, error in sorted(unusable.items())])
+
+
+def _has_reached(position: Position, ends: Position) -> bool:
+    return all(position.get(partition, 0) >= end for partition, end in ends.items())

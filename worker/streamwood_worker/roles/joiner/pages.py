@@ -1,0 +1,136 @@
+"""A page: consecutive events as they were answered, in one record of the waiting log. No Kafka call is made here."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Self
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from streamwood.errors import ModelFileError
+from streamwood.results import Predictions, joined_predictions
+from streamwood.settings import Task
+
+PAGE_BYTES = 990_000  # fits a broker's default limit
+EVENT_BYTES = 900_000  # leaves room for the event's features and answer
+
+
+class _Stored(msgspec.Struct, frozen=True):
+    first: int
+    payloads: list[bytes | None]
+    shadowed: bool
+    names: tuple[str, ...]
+    numbers: bytes
+    texts: dict[str, list[str | None]]
+    classes: tuple[str, ...]
+    values: bytes
+    ready: bytes
+    half_widths: bytes | None
+
+
+_encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(_Stored).decode
+
+
+@dataclass(frozen=True)
+class Page:
+    first: int  # the join's number for the first event
+    payloads: list[bytes | None]  # as they were sent; None for one that was refused, and empty for one that did not fit
+    shadowed: bool  # some event may have a field where the target or an added one belongs
+    names: tuple[str, ...]  # of the added fields that are numbers
+    numbers: NDArray[np.float64]  # [events, names]; NaN where missing
+    texts: dict[str, list[str | None]]  # the other added fields
+    answers: Predictions  # not ready where none was given
+
+    @property
+    def end(self) -> int:
+        return self.first + len(self.payloads)
+
+    def between(self, first: int, end: int) -> Self:
+        """The events with those numbers."""
+        rows = slice(first - self.first, end - self.first)
+        return replace(
+            self,
+            first=first,
+            payloads=self.payloads[rows],
+            numbers=self.numbers[rows],
+            texts={name: column[rows] for name, column in self.texts.items()},
+            answers=some_of(self.answers, rows),
+        )
+
+    def goes_on_from(self, other: "Page") -> bool:
+        """Whether the two can be joined."""
+        return (self.first, self.names, list(self.texts)) == (other.end, other.names, list(other.texts))
+
+    @classmethod
+    def joined(cls, pages: Sequence["Page"], task: Task) -> "Page":
+        head = pages[0]
+        return replace(
+            head,
+            payloads=list(chain.from_iterable(page.payloads for page in pages)),
+            shadowed=any(page.shadowed for page in pages),
+            numbers=np.concatenate([page.numbers for page in pages]),
+            texts={name: list(chain.from_iterable(page.texts[name] for page in pages)) for name in head.texts},
+            answers=joined_predictions([page.answers for page in pages], head.answers.classes, task),
+        )
+
+    def records(self, task: Task) -> Iterator[tuple[int, bytes]]:
+        """As records that Kafka takes, each with its first number. An event that fits in none loses what must go."""
+        size = len(self.payloads)
+        least = self.numbers.nbytes + sum(map(len, filter(None, self.payloads)))
+        if (size == 1 or least <= PAGE_BYTES) and len(data := self._to_bytes()) <= PAGE_BYTES:
+            yield self.first, data
+        elif size > 1:
+            yield from self.between(self.first, self.first + size // 2).records(task)
+            yield from self.between(self.first + size // 2, self.end).records(task)
+        elif self.answers.classes:
+            yield from replace(self, answers=Predictions.unready((), 1, task)).records(task)
+        else:
+            yield from replace(self, payloads=[b""], names=(), numbers=np.empty((1, 0)), texts={}).records(task)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        try:
+            stored = _decode(data)
+            size, widths = len(stored.payloads), stored.half_widths
+            answers = Predictions(
+                stored.classes,
+                _floats(stored.values).reshape(size, len(stored.classes) if widths is None else 1),
+                np.frombuffer(stored.ready, np.bool_).reshape(size),
+                None if widths is None else _floats(widths).reshape(size),
+            )
+            numbers = _floats(stored.numbers).reshape(size, len(stored.names))
+        except ValueError as error:
+            raise ModelFileError(f"it is not a page of events ({type(error).__name__})") from None
+        return cls(stored.first, stored.payloads, stored.shadowed, stored.names, numbers, stored.texts, answers)
+
+    def _to_bytes(self) -> bytes:
+        answers = self.answers
+        return _encode(
+            _Stored(
+                first=self.first,
+                payloads=self.payloads,
+                shadowed=self.shadowed,
+                names=self.names,
+                numbers=_bytes(self.numbers),
+                texts=self.texts,
+                classes=answers.classes,
+                values=_bytes(answers.values),
+                ready=answers.ready.tobytes(),
+                half_widths=None if answers.half_widths is None else _bytes(answers.half_widths),
+            )
+        )
+
+
+def some_of(answers: Predictions, rows: slice | NDArray[np.intp]) -> Predictions:
+    widths = None if answers.half_widths is None else answers.half_widths[rows]
+    return Predictions(answers.classes, answers.values[rows], answers.ready[rows], widths)
+
+
+def _bytes(numbers: NDArray[np.float64]) -> bytes:
+    return numbers.astype("<f8", copy=False).tobytes()
+
+
+def _floats(data: bytes) -> NDArray[np.float64]:
+    return np.frombuffer(data, "<f8")

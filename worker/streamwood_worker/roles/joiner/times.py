@@ -1,0 +1,46 @@
+"""When each message says that it happened, read without decoding the rest of it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+from confluent_kafka import Message
+from numpy.typing import NDArray
+
+from streamwood.errors import RecordError
+from streamwood.events.times import NO_TIME, read_times
+from streamwood.records.flatten import flatten
+from streamwood.records.wire import decode
+
+
+def stamps_of(messages: Sequence[Message]) -> NDArray[np.int64]:
+    """Kafka's timestamps."""
+    stamps = np.array([message.timestamp()[1] for message in messages], np.int64)
+    stamps[stamps < 0] = NO_TIME
+    return stamps
+
+
+class Timing:
+    def __init__(self, field: str | None) -> None:
+        self._field = field
+        try:
+            kind = msgspec.defstruct("Timed", [("time", Any)], rename={"time": field or ""}, gc=False)
+        except ValueError:  # msgspec takes no key with a quote, a backslash or a control character
+            kind = msgspec.defstruct("Never", [("time", None)])
+        self._decode = msgspec.json.Decoder[Any](kind).decode
+
+    def of(self, messages: Sequence[Message]) -> list[int]:
+        """In milliseconds; NO_TIME for one that has none."""
+        if self._field is None:
+            return stamps_of(messages).tolist()
+        return read_times([self._value(message.value() or b"", self._field) for message in messages]).tolist()
+
+    def _value(self, payload: bytes, field: str) -> object:
+        try:
+            return self._decode(payload).time
+        except (ValueError, RecursionError):  # it is nested, or missing, or this is not plain JSON
+            try:
+                return flatten(decode(payload)).get(field)
+            except RecordError:
+                return None

@@ -1,0 +1,69 @@
+"""The join as it is stored: its edition, where it starts, and the notes in its manifest."""
+
+from contextlib import closing, suppress
+from typing import Self
+
+import msgspec
+
+from streamwood.events.join import Join
+from streamwood.settings import ModelSettings
+from streamwood_worker.kafka.cluster import Cluster, Position
+from streamwood_worker.kafka.failures import Denied
+from streamwood_worker.snapshots.adoption import join_settings
+from streamwood_worker.snapshots.manifest import Count, Edition, Manifest, Notes, Positions, Setup
+from streamwood_worker.snapshots.reader import StateReader
+
+REQUESTS, LABELS, WAITING = JOIN_INPUTS = ("requests", "labels", "waiting")  # named as their kinds of topic are
+
+
+class Void(msgspec.Struct, frozen=True):
+    """Events that are in the waiting log, but that the join has lost and will number anew."""
+
+    from_number: Count
+    before_offset: Count
+
+
+class JoinNotes(msgspec.Struct, frozen=True, kw_only=True):
+    answer_from: dict[Count, Count] | None = None  # earlier requests are history: joined, but not answered
+    voids: tuple[Void, ...] = ()
+    waiting: Count = 0  # events; for `status`
+
+    @classmethod
+    def of(cls, manifest: Manifest | None) -> Self:
+        return msgspec.convert(manifest.notes if manifest else {}, cls, str_keys=True)
+
+    def stored(self) -> Notes:
+        notes: Notes = msgspec.to_builtins(self, str_keys=True)
+        return notes
+
+
+def stored_join(cluster: Cluster) -> Manifest | None:
+    """The newest snapshot's manifest. A model without a join needs no ACL for the topic."""
+    with suppress(Denied):
+        if cluster.describe(cluster.names.join, sure=False):
+            with closing(StateReader(cluster)) as reader:
+                return reader.manifest(cluster.names.join, 0)
+    return None
+
+
+def join_edition(cluster: Cluster, settings: ModelSettings, lineage: str, record_rules: int) -> Edition:
+    """It holds only the settings that the join rests on, so that workers which differ in others agree on it."""
+    topic_ids = {kind: cluster.existing(cluster.settings.topic(kind)).id for kind in JOIN_INPUTS}
+    setup = Setup(shards=1, sharding="trees", settings=ModelSettings(**join_settings(settings)))
+    return Edition.new(lineage, topic_ids, record_rules, setup)
+
+
+def join_origin(cluster: Cluster, *starts: str) -> Positions:
+    """Where a new join begins: at the earliest of `starts`, in labels as in events, and with an empty log."""
+
+    def earliest(topic: str) -> Position:
+        first, *others = [cluster.offsets(topic, start) for start in starts]
+        return {each: min([offset, *(other[each] for other in others)]) for each, offset in first.items()}
+
+    names = cluster.names
+    log_end = cluster.offsets(names.waiting, "latest", [0], uncommitted=True)
+    return {REQUESTS: earliest(names.requests), LABELS: earliest(names.labels), WAITING: log_end}
+
+
+def notes_of(join: Join, notes: JoinNotes) -> Notes:
+    return msgspec.structs.replace(notes, waiting=join.counts().waiting).stored()

@@ -1,0 +1,109 @@
+"""The join's part in an export and an import."""
+
+from collections.abc import Callable
+from contextlib import closing
+from typing import NamedTuple
+
+import msgspec
+
+from streamwood.ensemble import Ensemble
+from streamwood.events.join import JOIN_KEY, Join
+from streamwood_worker.config.settings import WorkerSettings
+from streamwood_worker.kafka.cluster import Cluster, Position
+from streamwood_worker.snapshots.adoption import join_settings
+from streamwood_worker.snapshots.generations import Frozen
+from streamwood_worker.snapshots.join import (
+    LABELS,
+    REQUESTS,
+    WAITING,
+    JoinNotes,
+    join_edition,
+    join_origin,
+    notes_of,
+    stored_join,
+)
+from streamwood_worker.snapshots.manifest import Edition, Identity, LaterFormatError, Manifest, Positions
+from streamwood_worker.snapshots.reader import StateReader
+from streamwood_worker.snapshots.restore import restore
+from streamwood_worker.snapshots.search import newest_generation
+
+
+class JoinOrigin(msgspec.Struct, frozen=True):
+    """Where an exported join stood."""
+
+    topic_ids: dict[str, str]
+    positions: Positions
+
+
+class NewJoin(NamedTuple):
+    edition: Edition
+    freeze: Callable[[], Frozen]  # once no earlier joiner can add to the waiting log
+    start: str  # where it goes on, in words
+
+
+def export_join(cluster: Cluster, forest: Ensemble) -> JoinOrigin | None:
+    """Put the join's last snapshot into the forest, if there is one of this model's."""
+    if cluster.describe(cluster.names.join) is None:
+        return None
+    with closing(StateReader(cluster)) as reader:
+        stored = restore(cluster.names.joining, 0, reader.log, bytes)
+    if stored is None or join_settings(stored.manifest.setup.settings) != join_settings(forest.settings):
+        return None
+    forest.contents.extra[JOIN_KEY] = stored.state
+    return JoinOrigin(stored.manifest.identity.topic_ids, stored.manifest.positions)
+
+
+def join_can_stay(cluster: Cluster, settings: WorkerSettings) -> bool:
+    """Whether the cluster's join is whole, has these settings and still has its topics. It knows more than a backup."""
+    try:
+        with closing(StateReader(cluster)) as reader:
+            stored = newest_generation(reader.log(cluster.names.join, 0)).generation
+    except LaterFormatError:
+        return False
+    if stored is None:
+        return False
+    identity = stored.manifest.identity
+    return stored.manifest.edition == join_edition(cluster, settings, identity.lineage, identity.record_rules)
+
+
+def new_join(
+    cluster: Cluster,
+    settings: WorkerSettings,
+    join: Join,
+    model: Identity,
+    exported: JoinOrigin | None,
+    train_from: str | None,
+) -> NewJoin:
+    edition = join_edition(cluster, settings, model.lineage, model.record_rules)
+    start, ids = train_from or settings.train_from, edition.identity.topic_ids
+    positions, notes = join_origin(cluster, start), JoinNotes()
+    if train_from is None and exported and _same_inputs(exported.topic_ids, ids):
+        positions, start = dict(exported.positions), "where the model was exported"
+    if (last := _replaced(cluster)) and _same_inputs(last.identity.topic_ids, ids):
+        # Requests that came while no joiner ran are still answered, and no others again.
+        history = JoinNotes.of(last).answer_from or {}
+        unanswered = {each: max(offset, history.get(each, 0)) for each, offset in last.positions[REQUESTS].items()}
+        notes = JoinNotes(answer_from=unanswered)
+        positions[REQUESTS] = _earlier(positions[REQUESTS], unanswered)
+        positions[LABELS] = _earlier(positions[LABELS], last.positions[LABELS])
+
+    def freeze() -> Frozen:
+        log_end = cluster.offsets(cluster.names.waiting, "latest", [0], uncommitted=True)
+        return Frozen(join.to_bytes(), positions | {WAITING: log_end}, join.next_number, notes_of(join, notes))
+
+    return NewJoin(edition, freeze, start)
+
+
+def _replaced(cluster: Cluster) -> Manifest | None:
+    try:
+        return stored_join(cluster)
+    except LaterFormatError:
+        return None
+
+
+def _same_inputs(ids: dict[str, str], others: dict[str, str]) -> bool:
+    return all(ids.get(source) == others.get(source) for source in (REQUESTS, LABELS))
+
+
+def _earlier(position: Position, other: Position) -> Position:
+    return {partition: min(offset, other.get(partition, 0)) for partition, offset in position.items()}
