@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,6 +14,7 @@ from streamwood.members.chain import chain_of, trees_of
 from streamwood.members.explaining import Explainable, contributions
 from streamwood.online.contents import Contents
 from streamwood.records.batch import Batch
+from streamwood.records.threshold import answered_classes, check_named_classes, threshold_is_unused, threshold_warning
 from streamwood.results import Predictions
 
 Answer = dict[str, Any]
@@ -20,6 +22,14 @@ Answer = dict[str, Any]
 
 def error_answer(error: RecordError, request_id: object = None) -> Answer:
     return {"id": request_id, "status": "error", "error": {"code": error.code, "message": error.message}}
+
+
+def set_threshold(contents: Contents, threshold: float | None, positive_class: str | None) -> None:
+    """Answer by these from now on, and store them if the forest is saved. Learning never reads either."""
+    given = {"threshold": threshold, "positive_class": positive_class}
+    settings = contents.settings.parse(msgspec.structs.asdict(contents.settings) | given)
+    check_named_classes(settings)
+    contents.settings = settings
 
 
 def answer_batch(contents: Contents, batch: Batch) -> list[Answer]:
@@ -59,9 +69,11 @@ def explanations(
     explained = []
     chains, divisors = _with_say(contents, chains) if len(rows) else ([], [])
     for matrix in matrices(contents, batch, rows, (len(fields) + 48) * contents.outputs):
-        baselines, credits = contributions(
-            chains, divisors, contents.link, matrix, predict_matrix(contents, matrix).values
-        )
+        predictions = predict_matrix(contents, matrix)
+        # The largest value is the one explained, and under a threshold the answer need not be the likeliest class.
+        is_answer = np.arange(contents.outputs) == answered_classes(predictions, contents.settings)[:, None]
+        values = np.where(is_answer, predictions.values, 0.0)
+        baselines, credits = contributions(chains, divisors, contents.link, matrix, values)
         for baseline, row in zip(baselines.tolist(), credits, strict=True):
             explained.append({"baseline": baseline, "contributions": by_field(fields, row)})
     return explained
@@ -88,8 +100,9 @@ def by_field(fields: list[str], amounts: NDArray[np.float64]) -> dict[str, float
 
 def _class_answers(contents: Contents, predictions: Predictions, ids: Sequence[object]) -> list[Answer]:
     names, spellings = predictions.classes, [usage.spelling for usage in contents.classes.usage.values()]
-    rows = zip(ids, predictions.values.argmax(axis=1).tolist(), predictions.values.tolist(), strict=True)
-    return [
+    answered = answered_classes(predictions, contents.settings)
+    rows = zip(ids, answered.tolist(), predictions.values.tolist(), strict=True)
+    answers: list[Answer] = [
         {
             "id": request_id,
             "status": "ok",
@@ -98,3 +111,8 @@ def _class_answers(contents: Contents, predictions: Predictions, ids: Sequence[o
         }
         for request_id, best, shares in rows
     ]
+    if threshold_is_unused(contents.settings, names):
+        message = threshold_warning(contents.settings, names)
+        for answer in answers:
+            answer["warnings"] = [{"code": "threshold_unused", "message": message}]
+    return answers

@@ -24,6 +24,7 @@ from streamwood.records.classes import Classes
 from streamwood.records.decoder import Decoder
 from streamwood.records.features import Feature
 from streamwood.records.target_table import TargetTable
+from streamwood.records.threshold import check_named_classes
 from streamwood.records.turnover import Newcomers
 from streamwood.records.usage import Usage
 from streamwood.records.vocabulary import Vocabulary
@@ -58,6 +59,7 @@ class Contents:
 
     @classmethod
     def empty(cls, settings: ModelSettings, shard: int, shards: int, record_rules: int) -> "Contents":
+        check_named_classes(settings)
         contents = cls.without_members(settings, record_rules)
         contents.add_members(_dealt(settings, shard, shards))
         return contents

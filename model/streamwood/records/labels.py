@@ -64,7 +64,29 @@ def _read_classes(
         "Send one class per record."
     )
     _reject(bad[index], RecordError("bad_target", message), rejected)
+    if allowed := {canonical(name.strip())[0] for name in settings.classes}:
+        _reject_other_classes(targets[index], [name for name, _ in positions], allowed, settings, rejected)
     return Labels(targets[index], weights[index], list(positions))
+
+
+def _reject_other_classes(
+    targets: NDArray[np.float64],
+    names: list[str],
+    allowed: set[str],
+    settings: ModelSettings,
+    rejected: dict[int, RecordError],
+) -> None:
+    errors = {
+        position: RecordError(
+            "unknown_class",
+            f"The target {settings.target!r} is {name[:40]!r}, which the setting classes does not list. "
+            "Correct the label, or list it.",
+        )
+        for position, name in enumerate(names)
+        if name not in allowed
+    }
+    for row in np.isin(targets, list(errors)).nonzero()[0].tolist():
+        rejected.setdefault(row, errors[int(targets[row])])
 
 
 def _read_numbers(values: Values, reading: Reading) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:

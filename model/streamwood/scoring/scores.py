@@ -12,6 +12,18 @@ class ClassScores:
 
 
 @dataclass(frozen=True)
+class ThresholdScores:
+    """What answering the positive class from this probability up would have done."""
+
+    threshold: float
+    caught: int
+    missed: int
+    false_alarms: int
+    precision: float | None  # None if no record reached it
+    recall: float | None  # None if no record was positive
+
+
+@dataclass(frozen=True)
 class Scores:
     """Scores over some records. One that these records leave undefined is absent, never NaN."""
 
@@ -28,3 +40,7 @@ class Scores:
         """Plain data for JSON, with the scores at the top level."""
         parts = {name: part for name, part in asdict(self).items() if part not in (None, {})}
         return {"scored": parts.pop("records"), **parts.pop("values", {}), **parts}
+
+
+def share(part: int, whole: int) -> float | None:
+    return float(part / whole) if whole else None

@@ -148,3 +148,63 @@ def test_undefined_scores_are_absent_never_nan(task, classes, truth):
     report = json.loads(json.dumps(scorer.cumulative().to_dict(), allow_nan=False))
     assert scorer.headline in report
     assert not {"kappa", "roc_auc", "r2", "interval_coverage"} & set(report)
+
+
+def rare_fraud(rows, share):
+    random = np.random.default_rng(3)
+    truth = random.random(rows) < share
+    fraud = np.where(truth, random.beta(2, 3, rows), random.beta(1, 20, rows)).round(2)  # so some lie on a threshold
+    return np.c_[1 - fraud, fraud], truth
+
+
+def test_answers_and_the_table_of_thresholds_are_counted_exactly():
+    probabilities, truth = rare_fraud(3000, 0.1)
+    scorer = scorer_for(threshold=0.15)
+    for rows in uneven_batches(len(truth)):
+        scorer.add(outcomes(("false", "true"), probabilities[rows], truth[rows]))
+    table = {row.threshold: row for row in scorer.thresholds()}
+    assert {0.1, 0.15, 0.5} < set(table)
+    for threshold, row in table.items():
+        _, false_alarms, missed, caught = metrics.confusion_matrix(truth, probabilities[:, 1] >= threshold).ravel()
+        assert (row.caught, row.missed, row.false_alarms) == (caught, missed, false_alarms)
+    scores, own = scorer.cumulative(), table[0.15]
+    assert (scores.classes["true"].precision, scores.classes["true"].recall) == (own.precision, own.recall)
+    assert scores.values["accuracy"] == pytest.approx(metrics.accuracy_score(truth, probabilities[:, 1] >= 0.15))
+
+
+@pytest.mark.parametrize("names", [("false", "true"), ("ok", "fraud")])
+@pytest.mark.parametrize("place", [0, 2500])
+def test_one_mistyped_label_leaves_the_two_class_scores(names, place):
+    probabilities, truth = rare_fraud(3000, 0.05)
+    scorer = scorer_for()
+    if place:
+        scorer.add(outcomes(names, probabilities[:place], truth[:place]))
+    scorer.add(outcomes(["oops"], [1], [0]))
+    scorer.add(outcomes(names, probabilities[place:], truth[place:]))
+    y, p = np.insert(truth, place, False), np.insert(probabilities[:, 1], place, 0)
+    for scores, start in ((scorer.cumulative(), 0), (scorer.recent(), -1000)):
+        assert scores.positive_class == names[1]
+        assert scores.values["pr_auc"] == pytest.approx(metrics.average_precision_score(y[start:], p[start:]))
+
+
+def test_a_real_third_class_leaves_no_positive_one():
+    probabilities, truth = noisy_classifier(3)
+    scorer = scorer_for()
+    scorer.add(outcomes("012", probabilities, truth))
+    assert (scorer.cumulative().positive_class, scorer.thresholds()) == (None, [])
+
+
+@pytest.mark.parametrize(("share", "longest"), [(0.005, 125_000), (0.995, 125_000), (0.4, 2000)])
+def test_the_long_window_is_the_latest_records_that_hold_enough_of_the_rarer_class(share, longest):
+    probabilities, truth = rare_fraud(300_500, share)
+    whole, cut = (Scorer(ModelSettings(target="y", task="classification"), positives=500) for _ in range(2))
+    whole.add(outcomes(("false", "true"), probabilities, truth))
+    for rows in np.array_split(np.arange(len(truth)), 97):
+        cut.add(outcomes(("false", "true"), probabilities[rows], truth[rows]))
+    scores = cut.recent()
+    y, p = truth[-scores.records :], probabilities[-scores.records :, 1]
+    assert 1000 <= scores.records <= longest
+    assert min(y.sum(), (~y).sum()) >= 500
+    assert scores.classes["true"].records == y.sum()
+    assert scores.values["pr_auc"] == pytest.approx(metrics.average_precision_score(y, p))
+    assert scores.confusion == whole.recent().confusion

@@ -44,7 +44,7 @@ def _define(kind: Literal["counter", "gauge", "histogram"], name: str, labels: s
 INFO = _define("gauge", "info", "task version", "Always 1. Gives the model's task and the worker's release.")
 SHARDS = _define("gauge", "shards", "", "Shards that the model is set to have.")
 
-# Quality, over the latest records. The served view has no shard.
+# Quality, over the latest records. The served and answered views have no shard.
 SCORES = {
     score: _define("gauge", name, "view shard", description)
     for score, name, description in [
@@ -67,6 +67,44 @@ BASELINES = {
 PRECISION = _define("gauge", "class_precision", "view shard class", "Share of a class's predictions that were right.")
 RECALL = _define("gauge", "class_recall", "view shard class", "Share of a class's records that were found.")
 WINDOW = _define("gauge", "score_window_records", "view shard", "Records that the scores are taken over.")
+_POSITIVE = "view shard class"
+WINDOW_POSITIVES = _define("gauge", "score_window_positives", _POSITIVE, "Records of the positive class among those.")
+POSITIVE_PRECISION = _define("gauge", "precision", _POSITIVE, "Share of positive answers that were right.")
+POSITIVE_RECALL = _define("gauge", "recall", _POSITIVE, "Share of positive records that were caught.")
+THRESHOLD = _define("gauge", "threshold", _POSITIVE, "The setting threshold, which the scores follow.")
+CONFUSION = _define("counter", "confusion_total", "view actual predicted", "Answers, by true and answered class.")
+
+# The join
+EVENTS = _define("counter", "events_total", "outcome", "Events read: joined, repeated, no_id or unusable.")
+ODD_TIMES = _define(
+    "counter", "event_odd_times_total", "reason", "Events whose time is missing, out_of_order or future."
+)
+SETTLED = _define(
+    "counter",
+    "events_settled_total",
+    "outcome",
+    "Events that stopped waiting: labelled, default, unlabelled or dropped.",
+)
+WAITING = _define("gauge", "events_waiting", "", "Events that wait for their labels.")
+OVERDUE = _define(
+    "gauge", "events_overdue", "", "Events held past their wait, since labels are behind or have stopped."
+)
+LABELS = _define(
+    "counter", "labels_total", "outcome", "Labels: matched, early, repeated, corrected, late, no_event or unusable."
+)
+LABELS_WITHOUT_TIME = _define("counter", "labels_without_time_total", "", "Labels that had no usable time.")
+LABELS_MATCHED = _define(
+    "gauge", "labels_matched_ratio", "", "Share of the latest labels that found their event in time."
+)
+LABELS_STOPPED = _define(
+    "gauge", "labels_stopped", "", "1 while labels have been silent for far longer than ever before."
+)
+LATENESS = _define("histogram", "label_lateness_seconds", "", "From an event's time to that of its label.")
+LABEL_WAIT = _define("gauge", "label_wait_seconds", "", "The setting label_wait.")
+JOIN_CLOCK = _define("gauge", "join_clock_timestamp_seconds", "", "The events' time, as far as the join has read.")
+ENTITIES = _define("gauge", "entities", "", "Entities in the table.")
+ENTITY_SIZE = _define("gauge", "entity_table_size_bytes", "", "Size of the table of entities.")
+ENTITIES_FORGOTTEN = _define("counter", "entities_forgotten_total", "", "Entities forgotten to make room for others.")
 
 # Training
 RECORDS_LEARNED = _define("counter", "records_learned_total", "shard", "Records that the shard has ever learned.")

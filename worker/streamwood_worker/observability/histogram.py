@@ -1,9 +1,9 @@
 """A histogram that takes a whole batch in one call. prometheus-client's takes a lock and a loop for each value."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from prometheus_client.utils import floatToGoString
 
 from streamwood_worker.observability.catalog import Metric, Sample, sample
@@ -23,7 +23,14 @@ class Durations:
         self._sum += values.sum()
 
     def samples(self) -> Iterator[Sample]:
-        for bound, count in zip(BOUNDS, self._counts.cumsum(), strict=True):
-            yield sample(self._metric, count, le=floatToGoString(bound))._replace(suffix="_bucket")  # type: ignore[no-untyped-call]
-        yield sample(self._metric, self._sum)._replace(suffix="_sum")
-        yield sample(self._metric, self._counts.sum())._replace(suffix="_count")
+        return histogram_samples(self._metric, BOUNDS[:-1].tolist(), self._counts, self._sum)
+
+
+def histogram_samples(
+    metric: Metric, bounds: Sequence[float], counts: NDArray[np.int64], total: float
+) -> Iterator[Sample]:
+    """`counts` are of the values up to each bound, and then of those over the last."""
+    for bound, count in zip([*bounds, np.inf], counts.cumsum(), strict=True):
+        yield sample(metric, count, le=floatToGoString(bound))._replace(suffix="_bucket")  # type: ignore[no-untyped-call]
+    yield sample(metric, total)._replace(suffix="_sum")
+    yield sample(metric, counts.sum())._replace(suffix="_count")

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from streamwood.records.threshold import answered_classes
 from streamwood.results import Predictions
+from streamwood.settings import ModelSettings
 from streamwood_worker.observability.shift import FEWEST_VALUES, Shift, Window
 
 if TYPE_CHECKING:
@@ -39,9 +41,10 @@ class FieldWatch:
 class InputWatch:
     """A topic's fields, and what the forest predicts for its records."""
 
-    def __init__(self, classifies: bool) -> None:
+    def __init__(self, settings: ModelSettings) -> None:
+        self._settings = settings
         self.fields: dict[str, FieldWatch] = {}
-        self.predictions = Shift(categorical=classifies)
+        self.predictions = Shift(categorical=settings.task == "classification")
 
     def follow(self, fields: Collection[str]) -> None:
         """Watch these fields and no others."""
@@ -61,6 +64,6 @@ class InputWatch:
             return
         if predictions.classes:  # by name, as the next forest may order them differently
             codes = np.array([zlib.crc32(name.encode()) for name in predictions.classes], np.float64)
-            self.predictions.add(codes[values.argmax(axis=1)], now)
+            self.predictions.add(codes[answered_classes(predictions, self._settings)[predictions.ready]], now)
         else:
             self.predictions.add(values[:, 0], now)

@@ -12,6 +12,7 @@ from streamwood.scoring.scorer import Scorer
 from streamwood.settings import ModelSettings
 from streamwood_worker.observability import catalog
 from streamwood_worker.observability.catalog import PREFIX, Metric, Sample, sample
+from streamwood_worker.observability.join import JoinMetrics
 from streamwood_worker.observability.monitor import MonitorMetrics
 from streamwood_worker.observability.predictor import PredictorMetrics
 from streamwood_worker.observability.shard import ShardMetrics
@@ -47,6 +48,10 @@ class Metrics:
     def monitor(self, settings: ModelSettings) -> MonitorMetrics:
         """Fresh metrics for a term as monitor of a forest with these settings. Close them when it ends."""
         return self._open("monitor", MonitorMetrics(settings))
+
+    def join(self, settings: ModelSettings) -> JoinMetrics:
+        """Fresh metrics for a term as owner of the join. Close them when it ends."""
+        return self._open("join", JoinMetrics(settings))
 
     def scorer(self, shard: int) -> Scorer | None:
         """What has scored a shard since it last came to this worker; None if it never has."""

@@ -27,7 +27,7 @@ class MonitorMetrics(Source):
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
         self._scorer = Scorer(settings)
-        self._inputs = {topic: InputWatch(settings.task == "classification") for topic in TOPICS}
+        self._inputs = {topic: InputWatch(settings) for topic in TOPICS}
         self._importances: dict[str, float] = {}
         self._totals = {"scored": 0, "passed": 0}
         self._lately = {"scored": 0.0, "passed": 0.0}  # the same counts, fading with time

@@ -1,0 +1,97 @@
+"""The join's metrics: what became of events and labels, and the scores of the answers that were really given."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from streamwood.events.counts import LABELS_IN_TIME, LATENESS_BOUNDS, Counts
+from streamwood.results import Outcomes
+from streamwood.scoring.scorer import Scorer
+from streamwood.settings import ModelSettings
+from streamwood_worker.observability import catalog
+from streamwood_worker.observability.catalog import Sample, sample
+from streamwood_worker.observability.histogram import histogram_samples
+from streamwood_worker.observability.quality import ConfusionCounters, quality_samples
+from streamwood_worker.observability.source import Source
+
+WINDOW_POSITIVES = 500  # precision and recall are then good to about 4 points either way
+RECENT_LABELS = 200  # a count, not a time, since labels may come by the second or by the week
+_NOTHING = Counts({}, {}, {}, {}, 0, np.zeros(len(LATENESS_BOUNDS) + 1, np.int64), 0.0, 0, 0, False, None, 0, 0, 0)
+
+
+class JoinMetrics(Source):
+    """For as long as this worker owns the join. Any thread may call it."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__()
+        self.scorer = Scorer(settings, positives=WINDOW_POSITIVES)
+        self._wait_seconds = settings.wait_ms / 1000
+        self._confusion = ConfusionCounters()
+        self._restored = _NOTHING
+        self._latest: Counts | None = None
+        self._recent_labels = self._recent_matches = 0.0  # each label fades as later ones come
+
+    def restored(self, counts: Counts) -> None:
+        """Count on from zero, leaving out what the join's snapshot holds.
+
+        A restored total is below the one last scraped. Prometheus would take that fall for a restart, and the join's
+        whole history for one spike.
+        """
+        with self._lock:
+            self._restored = self._latest = counts
+
+    def note(self, counts: Counts) -> None:
+        with self._lock:
+            self._follow_labels(_since((self._latest or _NOTHING).labels, counts.labels))
+            self._latest = counts
+
+    def score(self, outcomes: Outcomes) -> None:
+        """Answers that were given, beside the labels that their events were settled with."""
+        with self._lock:
+            self.scorer.add(outcomes)
+
+    def _follow_labels(self, new: dict[str, int]) -> None:
+        if (labels := sum(new.values())) > 0:
+            kept = (1 - 1 / RECENT_LABELS) ** labels
+            weight, matches = RECENT_LABELS * (1 - kept), sum(new.get(outcome, 0) for outcome in LABELS_IN_TIME)
+            self._recent_labels = kept * self._recent_labels + weight
+            self._recent_matches = kept * self._recent_matches + weight * matches / labels
+
+    def _samples(self) -> Iterator[Sample]:
+        yield from quality_samples(self.scorer, view="answered")
+        yield from self._confusion.samples(self.scorer.cumulative(), view="answered")
+        yield sample(catalog.LABEL_WAIT, self._wait_seconds)
+        if self._recent_labels:
+            yield sample(catalog.LABELS_MATCHED, self._recent_matches / self._recent_labels)
+        if self._latest is not None:
+            yield from self._counter_samples(self._restored, self._latest)
+            yield from _gauge_samples(self._latest)
+
+    def _counter_samples(self, first: Counts, latest: Counts) -> Iterator[Sample]:
+        for metric, label, counts in (
+            (catalog.EVENTS, "outcome", _since(first.events, latest.events)),
+            (catalog.ODD_TIMES, "reason", _since(first.odd_times, latest.odd_times)),
+            (catalog.SETTLED, "outcome", _since(first.settled, latest.settled)),
+            (catalog.LABELS, "outcome", _since(first.labels, latest.labels)),
+        ):
+            for case, count in counts.items():
+                yield sample(metric, count, **{label: case})
+        yield sample(catalog.LABELS_WITHOUT_TIME, latest.labels_without_time - first.labels_without_time)
+        yield sample(catalog.ENTITIES_FORGOTTEN, latest.entities_forgotten - first.entities_forgotten)
+        bounds = [round(share * self._wait_seconds, 6) for share in LATENESS_BOUNDS]
+        seconds = latest.lateness_seconds - first.lateness_seconds
+        yield from histogram_samples(catalog.LATENESS, bounds, latest.lateness - first.lateness, seconds)
+
+
+def _gauge_samples(counts: Counts) -> Iterator[Sample]:
+    yield sample(catalog.WAITING, counts.waiting)
+    yield sample(catalog.OVERDUE, counts.overdue)
+    yield sample(catalog.LABELS_STOPPED, counts.labels_stopped)
+    yield sample(catalog.ENTITIES, counts.entities)
+    yield sample(catalog.ENTITY_SIZE, counts.entity_bytes)
+    if counts.clock is not None:
+        yield sample(catalog.JOIN_CLOCK, counts.clock)
+
+
+def _since(before: dict[str, int], now: dict[str, int]) -> dict[str, int]:
+    return {case: count - before.get(case, 0) for case, count in now.items()}
