@@ -248,3 +248,188 @@ tests:
               summary: "No worker is training some shards of m."
               runbook: docs/runbook.md#streamwoodshardunowned
       - { alertname: StreamwoodShardUnowned, eval_time: 50m, exp_alerts: *shardUnowned }
+
+  - name: the answered view speaks for a model that has one
+    interval: 1m
+    input_series:
+      - { series: 'streamwood_accuracy{model="m", view="served"}', values: 0.6x60 }
+      - { series: 'streamwood_baseline_accuracy{model="m", view="served", baseline="majority"}', values: 0.7x60 }
+      - { series: 'streamwood_score_window_records{model="m", view="served"}', values: 1000x60 }
+      - { series: 'streamwood_accuracy{model="m", view="answered"}', values: 0.9x29 0.6x30 }
+      - { series: 'streamwood_baseline_accuracy{model="m", view="answered", baseline="majority"}', values: 0.7x60 }
+      - { series: 'streamwood_score_window_records{model="m", view="answered"}', values: 1000x60 }
+    alert_rule_test:
+      - { alertname: StreamwoodWorseThanBaseline, eval_time: 29m, exp_alerts: [] }
+      - alertname: StreamwoodWorseThanBaseline
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: { model: m, view: answered, severity: warning }
+            exp_annotations:
+              summary: "m does worse than a constant guess (answered view)."
+              runbook: docs/runbook.md#streamwoodworsethanbaseline
+
+  - name: a threshold may cost accuracy, until precision falls below it
+    interval: 1m
+    input_series:
+      - { series: 'streamwood_accuracy{model="m", view="answered"}', values: 0.96x60 }
+      - { series: 'streamwood_baseline_accuracy{model="m", view="answered", baseline="majority"}', values: 0.99x60 }
+      - { series: 'streamwood_score_window_records{model="m", view="answered"}', values: 50000x60 }
+      - { series: 'streamwood_threshold{model="m", view="answered", class="true"}', values: 0.05x60 }
+      - { series: 'streamwood_precision{model="m", view="answered", class="true"}', values: 0.2x29 0.03x30 }
+    alert_rule_test:
+      - { alertname: StreamwoodWorseThanBaseline, eval_time: 29m, exp_alerts: [] }
+      - alertname: StreamwoodWorseThanBaseline
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: { model: m, view: answered, severity: warning }
+            exp_annotations:
+              summary: "m does worse than a constant guess (answered view)."
+              runbook: docs/runbook.md#streamwoodworsethanbaseline
+
+  - name: a rare class is ranked by chance while accuracy holds, once there are enough positives to tell
+    interval: 1m
+    input_series:
+      - { series: 'streamwood_accuracy{model="m", view="answered"}', values: 0.991x60 }
+      - { series: 'streamwood_baseline_accuracy{model="m", view="answered", baseline="majority"}', values: 0.991x60 }
+      - { series: 'streamwood_score_window_records{model="m", view="answered"}', values: 50000x60 }
+      - { series: 'streamwood_roc_auc{model="m", view="answered"}', values: 0.5x60 }
+      - { series: 'streamwood_score_window_positives{model="m", view="answered", class="true"}', values: 6x29 500x30 }
+    alert_rule_test:
+      - { alertname: StreamwoodWorseThanBaseline, eval_time: 29m, exp_alerts: [] }
+      - alertname: StreamwoodWorseThanBaseline
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: { model: m, view: answered, severity: warning }
+            exp_annotations:
+              summary: "m does worse than a constant guess (answered view)."
+              runbook: docs/runbook.md#streamwoodworsethanbaseline
+
+  - name: the join finds that labels have stopped
+    interval: 1m
+    input_series:
+      - { series: 'streamwood_labels_stopped{model="m"}', values: 0x19 1x20 }
+    alert_rule_test:
+      - { alertname: StreamwoodLabelsStopped, eval_time: 25m, exp_alerts: [] }
+      - alertname: StreamwoodLabelsStopped
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { model: m, severity: warning }
+            exp_annotations:
+              summary: "m gets events, but its labels have stopped."
+              runbook: docs/runbook.md#streamwoodlabelsstopped
+
+  - name: with an hour of events a minute and a wait of 7d, labels cease, never begin, or are too few to miss
+    interval: 1m
+    input_series:
+      - { series: 'streamwood_label_wait_seconds{model="ceased"}', values: 604800x200 }
+      - { series: 'streamwood_label_silence_seconds{model="ceased"}', values: 0+3600x200 }
+      - { series: 'streamwood_label_silence_events{model="ceased"}', values: 0+400x200 }
+      - { series: 'streamwood_labels_total{model="ceased", outcome="matched"}', values: 90x200 }
+      - { series: 'streamwood_label_wait_seconds{model="never"}', values: 604800x200 }
+      - { series: 'streamwood_label_silence_seconds{model="never"}', values: 0+3600x200 }
+      - { series: 'streamwood_label_silence_events{model="never"}', values: 0+400x200 }
+      - { series: 'streamwood_labels_total{model="never", outcome="matched"}', values: 0x200 }
+      - { series: 'streamwood_label_wait_seconds{model="slow"}', values: 604800x200 }
+      - { series: 'streamwood_label_silence_seconds{model="slow"}', values: 0+3600x200 }
+      - { series: 'streamwood_label_silence_events{model="slow"}', values: 0+5x200 }
+      - { series: 'streamwood_labels_total{model="slow", outcome="matched"}', values: 90x200 }
+    alert_rule_test:
+      - { alertname: StreamwoodLabelsStopped, eval_time: 45m, exp_alerts: [] }
+      - alertname: StreamwoodLabelsStopped
+        eval_time: 160m
+        exp_alerts:
+          - exp_labels: { model: ceased, severity: warning }
+            exp_annotations:
+              summary: "ceased gets events, but its labels have stopped."
+              runbook: docs/runbook.md#streamwoodlabelsstopped
+      - alertname: StreamwoodLabelsStopped
+        eval_time: 185m
+        exp_alerts:
+          - exp_labels: { model: ceased, severity: warning }
+            exp_annotations:
+              summary: "ceased gets events, but its labels have stopped."
+              runbook: docs/runbook.md#streamwoodlabelsstopped
+          - exp_labels: { model: never, severity: warning }
+            exp_annotations:
+              summary: "never gets events, but its labels have stopped."
+              runbook: docs/runbook.md#streamwoodlabelsstopped
+
+  - name: labels stop matching, or never match once the first wait is over
+    interval: 1m
+    input_series:
+      - { series: 'streamwood_labels_matched_ratio{model="broken"}', values: 0.95x19 0.1x70 }
+      - { series: 'streamwood_events_settled_total{model="broken", outcome="default"}', values: 0x90 }
+      - { series: 'streamwood_labels_matched_ratio{model="new"}', values: 0.1x90 }
+      - { series: 'streamwood_events_settled_total{model="new", outcome="default"}', values: 0x59 1+100x30 }
+      - { series: 'streamwood_labels_matched_ratio{model="some_late"}', values: 0.7x90 }
+      - { series: 'streamwood_events_settled_total{model="some_late", outcome="default"}', values: 1+100x90 }
+    alert_rule_test:
+      - { alertname: StreamwoodLabelsNotMatching, eval_time: 30m, exp_alerts: [] }
+      - alertname: StreamwoodLabelsNotMatching
+        eval_time: 55m
+        exp_alerts:
+          - exp_labels: { model: broken, severity: warning }
+            exp_annotations:
+              summary: "Most of broken's labels do not find their event in time."
+              runbook: docs/runbook.md#streamwoodlabelsnotmatching
+      - alertname: StreamwoodLabelsNotMatching
+        eval_time: 80m
+        exp_alerts:
+          - exp_labels: { model: broken, severity: warning }
+            exp_annotations:
+              summary: "Most of broken's labels do not find their event in time."
+              runbook: docs/runbook.md#streamwoodlabelsnotmatching
+          - exp_labels: { model: new, severity: warning }
+            exp_annotations:
+              summary: "Most of new's labels do not find their event in time."
+              runbook: docs/runbook.md#streamwoodlabelsnotmatching
+
+  - name: events are overdue for a moment, then for long
+    interval: 1m
+    input_series:
+      - { series: 'streamwood_events_overdue{model="m"}', values: 0x4 50x9 0x4 1+100x40 }
+    alert_rule_test:
+      - { alertname: StreamwoodEventsOverdue, eval_time: 40m, exp_alerts: [] }
+      - alertname: StreamwoodEventsOverdue
+        eval_time: 55m
+        exp_alerts:
+          - exp_labels: { model: m, severity: warning }
+            exp_annotations:
+              summary: "m holds events past their wait, since labels are behind."
+              runbook: docs/runbook.md#streamwoodeventsoverdue
+
+  - name: events are dropped, in one model before its first scrape
+    interval: 1m
+    input_series:
+      - { series: 'streamwood_events_settled_total{model="m", outcome="default"}', values: 0+100x150 }
+      - { series: 'streamwood_events_settled_total{model="m", outcome="dropped"}', values: 0x69 5x80 }
+      - { series: 'streamwood_events_settled_total{model="new", outcome="dropped"}', values: _x70 5x80 }
+    alert_rule_test:
+      - { alertname: StreamwoodEventsDropped, eval_time: 65m, exp_alerts: [] }
+      - alertname: StreamwoodEventsDropped
+        eval_time: 75m
+        exp_alerts:
+          - exp_labels: { model: m, severity: critical }
+            exp_annotations:
+              summary: "m has dropped events without learning them, since too many were waiting."
+              runbook: docs/runbook.md#streamwoodeventsdropped
+          - exp_labels: { model: new, severity: critical }
+            exp_annotations:
+              summary: "new has dropped events without learning them, since too many were waiting."
+              runbook: docs/runbook.md#streamwoodeventsdropped
+      - { alertname: StreamwoodEventsDropped, eval_time: 140m, exp_alerts: [] }
+
+  - name: the join moves to another worker, and then has none
+    interval: 1m
+    input_series:
+      - { series: 'streamwood_label_wait_seconds{model="m", instance="a"}', values: 60x9 stale }
+      - { series: 'streamwood_label_wait_seconds{model="m", instance="b"}', values: _x11 60x18 stale }
+    alert_rule_test:
+      - { alertname: StreamwoodJoinUnowned, eval_time: 20m, exp_alerts: [] }
+      - alertname: StreamwoodJoinUnowned
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: { model: m, severity: critical }
+            exp_annotations:
+              summary: "No worker is joining m's events to their labels."
+              runbook: docs/runbook.md#streamwoodjoinunowned

@@ -3,16 +3,26 @@ groups:
   - name: streamwood-model
     rules:
       # Not against last_label: a request rarely comes after the label of the record before it.
+      # A threshold gives up accuracy on purpose, which pays while precision is at least the threshold.
+      # A rare class hardly moves accuracy, so its answers are judged by how they rank the records too.
       - alert: StreamwoodWorseThanBaseline
         expr: |
           (
               avg by (model, view) (streamwood_accuracy)
             < avg by (model, view) (streamwood_baseline_accuracy{baseline="majority"}) - 0.01
+            unless avg by (model, view) (streamwood_precision) >= avg by (model, view) (streamwood_threshold)
+          or
+            avg by (model, view) (streamwood_roc_auc{view="answered"}) < 0.55
+            and min by (model, view) (streamwood_score_window_positives) >= 100
           or
               avg by (model, view) (streamwood_rmse)
             > avg by (model, view) (streamwood_baseline_rmse{baseline="mean"}) * 1.02
           )
           and min by (model, view) (streamwood_score_window_records) >= 300
+          unless on (model, view) (
+            streamwood_score_window_records{view!="answered"}
+            and on (model) streamwood_score_window_records{view="answered"} >= 300
+          )
         for: 10m
         labels: { severity: warning }
         annotations:
@@ -47,6 +57,69 @@ groups:
         annotations:
           summary: "{{ $labels.model }} relies on {{ $labels.field }}, which its requests lack."
           runbook: docs/runbook.md#streamwoodrequestslackfield
+
+  # Labels may be few, and days late. So these rules go by counts and by the events' time, never by labels a minute.
+  - name: streamwood-join
+    rules:
+      # The join's own verdict needs default_label, and 50 labels to know their pace. The rest of the rule covers
+      # labels that never came, and a stream with no default: a silence of the whole wait, or of two days once begun.
+      - alert: StreamwoodLabelsStopped
+        expr: |
+          max by (model) (streamwood_labels_stopped) == 1
+          or max by (model) (streamwood_label_silence_events) >= 2000
+          and (
+            max by (model) (streamwood_label_silence_seconds) > max by (model) (streamwood_label_wait_seconds)
+            or max by (model) (streamwood_label_silence_seconds) > 2 * 86400
+            and sum by (model) (streamwood_labels_total) > 0
+          )
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.model }} gets events, but its labels have stopped."
+          runbook: docs/runbook.md#streamwoodlabelsstopped
+
+      # During a new model's first wait, labels are mostly for events from before its start.
+      - alert: StreamwoodLabelsNotMatching
+        expr: |
+          max by (model) (streamwood_labels_matched_ratio) < 0.5
+          and (
+            sum by (model) (streamwood_events_settled_total) > 0
+            or max by (model) (max_over_time(streamwood_labels_matched_ratio[1d])) > 0.8
+          )
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Most of {{ $labels.model }}'s labels do not find their event in time."
+          runbook: docs/runbook.md#streamwoodlabelsnotmatching
+
+      - alert: StreamwoodEventsOverdue
+        expr: max by (model) (streamwood_events_overdue) > 0
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.model }} holds events past their wait, since labels are behind."
+          runbook: docs/runbook.md#streamwoodeventsoverdue
+
+      - alert: StreamwoodEventsDropped
+        expr: |
+          sum by (model) (
+            increase(streamwood_events_settled_total{outcome="dropped"}[1h]) > 0
+            or streamwood_events_settled_total{outcome="dropped"} > 0
+            unless streamwood_events_settled_total{outcome="dropped"} offset 1h
+          )
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.model }} has dropped events without learning them, since too many were waiting."
+          runbook: docs/runbook.md#streamwoodeventsdropped
+
+      # With no owner, the series that the rules above read are gone.
+      - alert: StreamwoodJoinUnowned
+        expr: max by (model) (last_over_time(streamwood_label_wait_seconds[1d])) unless on (model) streamwood_label_wait_seconds
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "No worker is joining {{ $labels.model }}'s events to their labels."
+          runbook: docs/runbook.md#streamwoodjoinunowned
 
   - name: streamwood-pipeline
     rules:

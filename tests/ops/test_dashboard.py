@@ -1,8 +1,13 @@
-"""What can be checked without Grafana. The scenario test runs the queries."""
+"""What can be checked without Grafana. The scenario test runs the queries that need no join."""
 
+import json
+import subprocess
 from itertools import product
 
-from tests.ops.dashboard import DASHBOARD, PANELS, QUERIES
+from ops.stack.local import PROMETHEUS_REMEDY
+from tests.ops.dashboard import DASHBOARD, JOIN_QUERIES, PANELS, QUERIES
+from tests.tools import require
+from tests.worker.observability.joins import busy_join
 
 
 def test_every_panel_has_a_description_and_a_unit():
@@ -22,3 +27,24 @@ def test_panels_fill_the_grid_without_overlap():
     ]
     assert sorted(cells) == list(product(range(24), range(places[-1]["y"] + places[-1]["h"])))
     assert len({panel["id"] for panel in DASHBOARD["panels"]}) == len(places)
+
+
+def test_a_joins_metrics_fill_its_panels_and_take_the_first_row(tmp_path):
+    require("promtool", PROMETHEUS_REMEDY)
+    exported = [each for family in busy_join()[0].collect() for each in family.samples]
+    series = {'streamwood_accuracy{model="m", view="served"}': 0.5}
+    for each in exported:
+        labels = ", ".join(f'{name}="{text}"' for name, text in each.labels.items())
+        series[f"{each.name}{{{labels}}}"] = each.value
+
+    def finds_one(query, labels="{}"):
+        query = query.replace("$model", "m").replace("$__rate_interval", "4m")
+        return {"expr": query, "eval_time": "2m", "exp_samples": [{"labels": labels, "value": 1}]}
+
+    checks = [finds_one(f"group(({query}) > -Inf)") for query in JOIN_QUERIES]
+    checks.append(finds_one(f"group by (view) ({PANELS[0]['targets'][0]['expr']})", '{view="answered"}'))
+    inputs = [{"series": name, "values": f"0 0 {value}"} for name, value in series.items()]
+    file = tmp_path / "test.yml"
+    file.write_text(json.dumps({"tests": [{"interval": "1m", "input_series": inputs, "promql_expr_test": checks}]}))
+    done = subprocess.run(["promtool", "test", "rules", file], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr

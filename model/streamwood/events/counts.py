@@ -34,3 +34,4 @@ class Counts(NamedTuple):
     entities: int
     entities_forgotten: int
     entity_bytes: int
+    labels_unclaimed: int = 0  # they wait for their event, and will be counted as "early" or "no_event"

@@ -18,6 +18,7 @@ from streamwood_worker.observability.metrics import Metrics
 from streamwood_worker.roles.monitor.watch import Watch
 from streamwood_worker.roles.served import Served
 from tests.tools import require
+from tests.worker.observability.joins import busy_join
 
 SETTINGS = ModelSettings(target="review", task="classification", trees=5)
 RECORDS = list(itertools.islice(drifting_records(), 2000))
@@ -38,7 +39,9 @@ def after_learning(records, settings=SETTINGS):
 
 def busy_worker(task):
     """The metrics of a worker to which everything has happened."""
-    settings = ModelSettings(target=TARGETS[task], task=task, trees=5)
+    settings = ModelSettings(
+        target=TARGETS[task], task=task, trees=5, threshold=0.4 if task == "classification" else None
+    )
     records = list(itertools.islice(drifting_records(task), 3000))
     metrics, shard, forest, _ = after_learning(records[:1000], settings)
     shard.read(1001, 0, ["undecodable"])
@@ -63,10 +66,11 @@ def test_every_series_can_be_selected_by_its_name():
 
 def test_the_reference_lists_exactly_what_is_exported(pytestconfig):
     exported = {}
-    for task in TARGETS:
-        for family in busy_worker(task).collect():
+    for metrics in (*map(busy_worker, TARGETS), busy_join()[0]):
+        for family in metrics.collect():
             name = family.name + ("_total" if family.type == "counter" else "")
             labels = {label for each in family.samples for label in each.labels}
+            labels |= exported[name][1] if name in exported else set()  # only some views have a shard
             exported[name] = (family.type, labels - {"le"}, family.documentation)
     page = (pytestconfig.rootpath / "docs" / "metrics.md").read_text()
     rows = re.findall(r"^\| `(streamwood_\w+)` \| (\w+) \|(.*)\| (.*) \|$", page, re.MULTILINE)
@@ -74,10 +78,10 @@ def test_the_reference_lists_exactly_what_is_exported(pytestconfig):
     assert listed == exported
 
 
-@pytest.mark.parametrize("task", TARGETS)
+@pytest.mark.parametrize("task", [*TARGETS, "join"])
 def test_promtool_finds_no_fault_in_the_metrics(task):
     require("promtool", PROMETHEUS_REMEDY)
-    text = scrape(busy_worker(task))
+    text = scrape(busy_join()[0] if task == "join" else busy_worker(task))
     done = subprocess.run(["promtool", "check", "metrics"], input=text, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 

@@ -99,6 +99,9 @@ LABELS_MATCHED = _define(
 LABELS_STOPPED = _define(
     "gauge", "labels_stopped", "", "1 while labels have been silent for far longer than ever before."
 )
+LABELS_UNCLAIMED = _define("gauge", "labels_unclaimed", "", "Labels that wait for an event with their id.")
+SILENCE_SECONDS = _define("gauge", "label_silence_seconds", "", "The events' time since the last label.")
+SILENCE_EVENTS = _define("gauge", "label_silence_events", "", "Events read since the last label.")
 LATENESS = _define("histogram", "label_lateness_seconds", "", "From an event's time to that of its label.")
 LABEL_WAIT = _define("gauge", "label_wait_seconds", "", "The setting label_wait.")
 JOIN_CLOCK = _define("gauge", "join_clock_timestamp_seconds", "", "The events' time, as far as the join has read.")

@@ -4,18 +4,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streamwood.events.counts import LABELS_IN_TIME, LATENESS_BOUNDS, Counts
+from streamwood.events.counts import LATENESS_BOUNDS, Counts
 from streamwood.results import Outcomes
 from streamwood.scoring.scorer import Scorer
 from streamwood.settings import ModelSettings
 from streamwood_worker.observability import catalog
 from streamwood_worker.observability.catalog import Sample, sample
 from streamwood_worker.observability.histogram import histogram_samples
+from streamwood_worker.observability.label_flow import LabelFlow
 from streamwood_worker.observability.quality import ConfusionCounters, quality_samples
 from streamwood_worker.observability.source import Source
 
 WINDOW_POSITIVES = 500  # precision and recall are then good to about 4 points either way
-RECENT_LABELS = 200  # a count, not a time, since labels may come by the second or by the week
 _NOTHING = Counts({}, {}, {}, {}, 0, np.zeros(len(LATENESS_BOUNDS) + 1, np.int64), 0.0, 0, 0, False, None, 0, 0, 0)
 
 
@@ -29,7 +29,7 @@ class JoinMetrics(Source):
         self._confusion = ConfusionCounters()
         self._restored = _NOTHING
         self._latest: Counts | None = None
-        self._recent_labels = self._recent_matches = 0.0  # each label fades as later ones come
+        self._flow = LabelFlow(_NOTHING)
 
     def restored(self, counts: Counts) -> None:
         """Count on from zero, leaving out what the join's snapshot holds.
@@ -39,10 +39,11 @@ class JoinMetrics(Source):
         """
         with self._lock:
             self._restored = self._latest = counts
+            self._flow = LabelFlow(counts)
 
     def note(self, counts: Counts) -> None:
         with self._lock:
-            self._follow_labels(_since((self._latest or _NOTHING).labels, counts.labels))
+            self._flow.note(counts)
             self._latest = counts
 
     def score(self, outcomes: Outcomes) -> None:
@@ -50,19 +51,11 @@ class JoinMetrics(Source):
         with self._lock:
             self.scorer.add(outcomes)
 
-    def _follow_labels(self, new: dict[str, int]) -> None:
-        if (labels := sum(new.values())) > 0:
-            kept = (1 - 1 / RECENT_LABELS) ** labels
-            weight, matches = RECENT_LABELS * (1 - kept), sum(new.get(outcome, 0) for outcome in LABELS_IN_TIME)
-            self._recent_labels = kept * self._recent_labels + weight
-            self._recent_matches = kept * self._recent_matches + weight * matches / labels
-
     def _samples(self) -> Iterator[Sample]:
         yield from quality_samples(self.scorer, view="answered")
         yield from self._confusion.samples(self.scorer.cumulative(), view="answered")
         yield sample(catalog.LABEL_WAIT, self._wait_seconds)
-        if self._recent_labels:
-            yield sample(catalog.LABELS_MATCHED, self._recent_matches / self._recent_labels)
+        yield from self._flow.samples()
         if self._latest is not None:
             yield from self._counter_samples(self._restored, self._latest)
             yield from _gauge_samples(self._latest)
@@ -86,6 +79,7 @@ class JoinMetrics(Source):
 def _gauge_samples(counts: Counts) -> Iterator[Sample]:
     yield sample(catalog.WAITING, counts.waiting)
     yield sample(catalog.OVERDUE, counts.overdue)
+    yield sample(catalog.LABELS_UNCLAIMED, counts.labels_unclaimed)
     yield sample(catalog.LABELS_STOPPED, counts.labels_stopped)
     yield sample(catalog.ENTITIES, counts.entities)
     yield sample(catalog.ENTITY_SIZE, counts.entity_bytes)

@@ -1,0 +1,48 @@
+"""What a join would give its metrics."""
+
+import numpy as np
+
+from streamwood.events.counts import EVENTS, LABELS, LATENESS_BOUNDS, ODD_TIMES, SETTLED, Counts
+from streamwood.results import Outcomes, Predictions
+from streamwood.settings import ModelSettings
+from streamwood_worker.observability.metrics import Metrics
+
+SETTINGS = ModelSettings(target="fraud", task="classification", label_wait="1000s", threshold=0.2)
+
+
+def counts(joined=0, clock=0.0, unclaimed=0, **labels):
+    """Every matched label came at half the wait."""
+    lateness = np.zeros(len(LATENESS_BOUNDS) + 1, np.int64)
+    lateness[LATENESS_BOUNDS.index(0.5)] = labels.get("matched", 0)
+    return Counts(
+        events=dict.fromkeys(EVENTS, 0) | {"joined": joined},
+        odd_times=dict.fromkeys(ODD_TIMES, 0),
+        settled=dict.fromkeys(SETTLED, 0),
+        labels=dict.fromkeys(LABELS, 0) | labels,
+        labels_without_time=0,
+        lateness=lateness,
+        lateness_seconds=500.0 * lateness.sum(),
+        waiting=joined,
+        overdue=0,
+        labels_stopped=False,
+        clock=clock,
+        entities=3,
+        entities_forgotten=0,
+        entity_bytes=300,
+        labels_unclaimed=unclaimed,
+    )
+
+
+def outcomes(classes, probabilities, truth):
+    predictions = Predictions(tuple(classes), np.array(probabilities, float), np.ones(len(truth), bool))
+    return Outcomes(np.arange(len(truth)), predictions, np.array(truth, float))
+
+
+def busy_join():
+    """Of four frauds three are caught, with three false alarms."""
+    metrics = Metrics("m", SETTINGS, shards=1)
+    join = metrics.join(SETTINGS)
+    join.note(counts(joined=5000, matched=45, late=5))
+    fraud = np.array([0.9, 0.3, 0.2, 0.1, 0.25, 0.25, 0.25, *[0.01] * 5000])
+    join.score(outcomes(("false", "true"), np.c_[1 - fraud, fraud], np.arange(len(fraud)) < 4))
+    return metrics, join
