@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, Self
 
 import msgspec
@@ -13,12 +13,17 @@ from streamwood.ensemble import Ensemble
 from streamwood.ensemble.describe import Node, describe_nodes
 from streamwood.ensemble.table import Table
 from streamwood.errors import RecordError, SettingsError, StreamwoodError
+from streamwood.events.join import Join
+from streamwood.events.replay import Replay, Replayed
 from streamwood.exact.choosing import fit_settings, fit_table
 from streamwood.exact.fitting import FitReport
 from streamwood.exact.options import FitOptions
 from streamwood.records import inputs
+from streamwood.records.decoder import Records
 from streamwood.records.inputs import Data, Targets
-from streamwood.results import RESTARTED, Label, Predictions
+from streamwood.records.threshold import answered_classes, threshold_is_unused, threshold_warning
+from streamwood.replaying import ReplayResult, fates_since, in_batches, result_of, with_features
+from streamwood.results import RESTARTED, Label, Predictions, joined_predictions
 from streamwood.river_hooks import RiverHooks
 from streamwood.settings import ModelSettings, Task
 from streamwood.storage.envelope import format_of
@@ -45,6 +50,7 @@ class Forest(RiverHooks):
         if threads is not None and (not isinstance(threads, int) or threads < 1):
             raise SettingsError(f"threads is {threads!r}. Give 1 or more.")
         self._ensemble, self._threads = ensemble, threads
+        self._join: Join | None = None  # read from the model when it is first asked
         ensemble.threads = threads or 1
 
     def __repr__(self) -> str:
@@ -54,6 +60,7 @@ class Forest(RiverHooks):
 
     def learn(self, data: Data, y: Targets | None = None) -> int:
         """Learn the rows in order, on top of what is known. Returns how many were learned; warns of unusable ones."""
+        self._refuse_entities("learn")
         lesson = self._ensemble.learn(inputs.labelled(data, y, self._settings))
         _warn_of(lesson.rejected.values())
         if lesson.restarts:
@@ -64,6 +71,7 @@ class Forest(RiverHooks):
 
     def fit(self, data: Data, y: Targets | None = None, **options: Any) -> FitReport:
         """Replace the model with one fitted to all the rows: boosted, or of exact trees if any option is given."""
+        self._refuse_entities("fit")
         chosen = FitOptions.parse(_plain(options)) if options else None
         settings = fit_settings(self._settings, chosen)
         table = Table.read([inputs.labelled(data, y, settings)], settings)
@@ -74,6 +82,7 @@ class Forest(RiverHooks):
 
     def learn_one(self, x: Mapping[str, Any], y: Label) -> None:
         """Learn one record. An unusable one raises `RecordError`, except that a wild target only warns."""
+        self._refuse_entities("learn_one")
         lesson = self._ensemble.learn([{**x, self._settings.target: y}])
         if lesson.restarts:
             warnings.warn(RESTARTED, stacklevel=2)
@@ -81,6 +90,29 @@ class Forest(RiverHooks):
             if error.code != "wild_target":  # it may be real, so no caller could have known to leave it out
                 raise error
             _warn_of([error])
+
+    def replay(self, events: Data, labels: Data) -> ReplayResult:
+        """Answer each event in turn, and learn it with its label once `label_wait` is over. Both go by time."""
+        if self._settings.label_wait is None or self._settings.time_field is None:
+            raise SettingsError(
+                'replay needs the settings label_wait and time_field, as in Forest(..., label_wait="7d", '
+                'time_field="time"). For rows that hold their own label, call learn.'
+            )
+        replay, self._join = Replay(self._ensemble), None
+        before, parts = replay.join.counts(), []
+        rejected: list[RecordError] = []
+        for step in replay.run(in_batches(events), in_batches(labels)):
+            if isinstance(step, Replayed):
+                parts.append(step)
+                rejected += step.rejected.values()
+            else:
+                rejected += step.lesson.rejected.values()
+                if step.lesson.restarts:
+                    warnings.warn(RESTARTED, stacklevel=2)
+        _warn_of(rejected)
+        for _, error, count in replay.label_rejections.values():
+            warnings.warn(f"{count:,} unusable labels were skipped. The first: {error}", stacklevel=2)
+        return result_of(parts, self._ensemble, self._sorted_class_names(), fates_since(before, replay.join.counts()))
 
     # Predicting
 
@@ -90,15 +122,17 @@ class Forest(RiverHooks):
         return tuple(self._ensemble.label(name) for name in self._sorted_class_names())
 
     def predict(self, data: Data) -> NDArray[Any]:
-        """Each row's likeliest class, or its number."""
+        """Each row's likeliest class, or the positive one from `threshold` up; or its number."""
         if self._settings.task == "regression":
             return self._predictions(data).values[:, 0]
         self._require_ready()
         labels = [self._ensemble.label(name) for name in self._ensemble.classes]
         kind = None if len(set(map(type, labels))) == 1 else object  # numpy would turn mixed labels into text
-        parts = [part.values.argmax(axis=1) for part in self._ensemble.predict_in_parts(inputs.requests(data))]
-        likeliest: NDArray[np.intp] = np.concatenate([np.empty(0, np.intp), *parts])
-        return np.array(labels, kind)[likeliest]
+        if threshold_is_unused(self._settings, self._ensemble.classes):
+            warnings.warn(str(threshold_warning(self._settings, self._ensemble.classes)), stacklevel=2)
+        parts = [answered_classes(part, self._settings) for part in self._predictions_in_parts(data)]
+        answered: NDArray[np.intp] = np.concatenate([np.empty(0, np.intp), *parts])
+        return np.array(labels, kind)[answered]
 
     def predict_proba(self, data: Data) -> NDArray[np.float64]:
         """[rows, classes], in the order of `classes`."""
@@ -115,7 +149,7 @@ class Forest(RiverHooks):
 
     def explain(self, data: Data) -> list[dict[str, Any]]:
         """Each row's answer as a worker would send it, with each field's contribution."""
-        return self._ensemble.answers(inputs.requests(data), explain=True)
+        return [answer for part in self._requests(data) for answer in self._ensemble.answers(part, explain=True)]
 
     def predict_one(self, x: Mapping[str, Any]) -> Label | None:
         """None until something has been learned."""
@@ -149,6 +183,7 @@ class Forest(RiverHooks):
         trees = self._ensemble.held_trees
         if alpha == "auto":
             assert data is not None
+            self._refuse_entities('prune("auto")', "Give prune a number.")
             held_out = inputs.labelled(data, y, self._settings)
 
             def loss(pruned: list[AnyTree]) -> float:
@@ -186,7 +221,15 @@ class Forest(RiverHooks):
 
     def _predictions(self, data: Data) -> Predictions:
         self._require_ready()
-        return self._ensemble.predict(inputs.requests(data))
+        return joined_predictions(list(self._predictions_in_parts(data)), self._ensemble.classes, self._settings.task)
+
+    def _predictions_in_parts(self, data: Data) -> Iterator[Predictions]:
+        return (part for records in self._requests(data) for part in self._ensemble.predict_in_parts(records))
+
+    def _requests(self, data: Data) -> Iterator[Records]:
+        if self._join is None and self._settings.label_wait is not None:
+            self._join = Join.of(self._ensemble)
+        return with_features(self._join, inputs.requests(data))
 
     def _sorted_class_names(self) -> list[str]:
         labels = {name: self._ensemble.label(name) for name in self._ensemble.classes}
@@ -198,7 +241,16 @@ class Forest(RiverHooks):
 
     def _require_ready(self) -> None:
         if not self._ensemble.ready:
-            raise StreamwoodError("The forest has learned nothing yet. Call learn or fit first.")
+            remedy = "Call learn or fit first."
+            if self._settings.label_wait is not None:
+                remedy = "Call replay first, with events that span more than label_wait."
+            raise StreamwoodError(f"The forest has learned nothing yet. {remedy}")
+
+    def _refuse_entities(self, method: str, remedy: str = "Call replay(events, labels).") -> None:
+        if self._settings.entities:
+            raise SettingsError(
+                f"{method} cannot work out the features of entities, which depend on when each label came. {remedy}"
+            )
 
 
 def _plain(keywords: Mapping[str, Any]) -> dict[str, Any]:

@@ -4,9 +4,12 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from streamwood.ensemble import Ensemble
 from streamwood.ensemble.describe import Line, as_text
 from streamwood.ensemble.node_stream import stream_nodes
+from streamwood.events.join import Join
 from streamwood.trees.pruning import WeakestLinks
 from streamwood_worker.terminal import listing
 
@@ -36,6 +39,8 @@ def report_object(forest: Ensemble, index: int, with_path: bool) -> Report:
         "tree_values": "parts" if forest.settings.ensemble == "boosting" else answers,
         "tree": stream_nodes(forest, tree),
     }
+    if forest.settings.label_wait is not None:
+        report["join"] = _join_object(forest)
     if with_path:
         report["pruning_path"] = [step._asdict() for step in WeakestLinks(tree).path()]
     return report
@@ -61,6 +66,8 @@ def report_lines(report: Report, lines: list[Line]) -> Iterator[str]:
         f"Learned {report['records_learned']:,} records into {trees} with {report['leaves']:,} leaves: "
         f"{report['model_bytes'] / 1024:,.0f} KiB, for a limit of {report['limit_bytes'] / 1024:,.0f} KiB."
     )
+    if "join" in report:
+        yield from _join_lines(report["join"])
     yield ""
     yield from _field_lines(report)
     yield ""
@@ -80,6 +87,30 @@ def meaning_of_values(report: Report) -> str:
     if report["tree_values"] == "means":
         return f"Each node shows its rows' mean {report['target']}."
     return f"Each node shows its rows' commonest values of {report['target']}."
+
+
+def _join_object(forest: Ensemble) -> Report:
+    settings, counts = forest.settings, Join.of(forest).counts()
+    clock = None if counts.clock is None else np.datetime64(int(counts.clock), "s")
+    return {
+        **{name: getattr(settings, name) for name in ("label_wait", "default_label", "time_field", "entities")},
+        "entities_remembered": counts.entities,
+        "entity_bytes": counts.entity_bytes,
+        "waiting": counts.waiting,
+        "clock": None if clock is None else str(np.datetime_as_string(clock, timezone="UTC")),
+    }
+
+
+def _join_lines(join: Report) -> Iterator[str]:
+    silence = "is not learned" if join["default_label"] is None else f"counts as {join['default_label']}"
+    yield f"An event waits {join['label_wait']} for its label, and without one {silence}."
+    if join["clock"]:
+        yield f"The events have reached {join['clock']}, and {join['waiting']:,} of them wait."
+    if join["entities"]:
+        yield (
+            f"Remembers {join['entities_remembered']:,} entities ({listing(join['entities'])}) "
+            f"in {join['entity_bytes'] / 1024:,.0f} KiB more."
+        )
 
 
 def _field_lines(report: Report) -> Iterator[str]:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from streamwood.errors import SettingsError
 from streamwood_worker.cli.options import MODEL_SETTINGS, DataFile, JsonFlag, file_flags, setting_flags
 from streamwood_worker.config.load import Given
 from streamwood_worker.files.dialect import Dialect
@@ -18,6 +19,10 @@ def evaluate(
     file: DataFile,
     given: Given,
     dialect: Dialect,
+    labels: Annotated[
+        Path | None,
+        typer.Option("--labels", metavar="LABELS", help="The labels that came later for FILE's events. Needs label_wait."),
+    ] = None,
     delay: Annotated[
         int,
         typer.Option(
@@ -30,24 +35,36 @@ def evaluate(
     plot: Annotated[Path | None, typer.Option(metavar="PNG", help="Draw the score over time here.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Score a forest on a file: predict each row, then learn it. Needs no Kafka."""
+    """Score a forest on a file, or on events and their later labels: predict, then learn. Needs no Kafka."""
+    if labels and delay:
+        raise SettingsError("--delay is for rows that hold their own label. With --labels, times decide: leave it out.")
+
     from streamwood_worker.evaluation.history import History
     from streamwood_worker.evaluation.predictions_csv import write_predictions
     from streamwood_worker.evaluation.prequential import Evaluation
-    from streamwood_worker.evaluation.start import open_forest_and_source
+    from streamwood_worker.evaluation.replaying import JoinedEvaluation
+    from streamwood_worker.evaluation.start import open_forest_and_pair, open_forest_and_source
     from streamwood_worker.evaluation.summary import check_rows, summary_lines, summary_object
     from streamwood_worker.kernels import load_kernels
 
-    check_outputs([predictions_out, plot], [file, model] if model else [file])
-    check_outputs([predictions_out, plot, model_out], [file])  # a model may replace the one that it grew from
+    data = [file, labels] if labels else [file]
+    check_outputs([predictions_out, plot], [*data, model] if model else data)
+    check_outputs([predictions_out, plot, model_out], data)  # a model may replace the one that it grew from
     if plot:
         check_picture(plot)
-    forest, settings, source = open_forest_and_source(file, dialect, given, model, delay)
-    load_kernels()
-
     history = History() if plot else None
-    evaluation = Evaluation(forest, settings, delay, history)
-    steps = evaluation.run(source.batches())
+    evaluation: Evaluation | JoinedEvaluation
+    if labels:
+        forest, settings, pair = open_forest_and_pair(file, labels, dialect, given, model)
+        load_kernels(joins=True)
+        evaluation = JoinedEvaluation(forest, settings, history)
+        steps = evaluation.run(pair.events.batches(), pair.labels.batches(progress=False))
+    else:
+        forest, settings, source = open_forest_and_source(file, dialect, given, model, delay)
+        load_kernels()
+        evaluation = Evaluation(forest, settings, delay, history)
+        steps = evaluation.run(source.batches())
+
     if predictions_out:
         write_predictions(steps, settings, predictions_out)
     else:

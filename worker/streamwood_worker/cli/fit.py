@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from streamwood.errors import SettingsError
 from streamwood.exact.options import FitOptions
 from streamwood.settings import ModelSettings
 from streamwood_worker.cli.options import MODEL_SETTINGS, DataFile, JsonFlag, file_flags, setting_flags
@@ -70,6 +71,11 @@ def fit(
     }
     flags = {name: value for name, value in flags.items() if value is not None}
     options = FitOptions.parse(flags) if flags else None
+    if given.get("entities"):
+        raise SettingsError(
+            "fit cannot work out the features of entities, which depend on when each label came. "
+            "Use `streamwood evaluate EVENTS --labels LABELS --model-out MODEL`, or leave entities out."
+        )
     check_outputs([model_out], [file])
     source = Source(file, dialect, given.get("id_field"))
     settings = fit_settings(settings_for(source, given, ModelSettings), options)

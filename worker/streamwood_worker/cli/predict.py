@@ -16,7 +16,7 @@ _PROBABILITIES_AT_ONCE = 1 << 16  # each answer names every class
 
 
 @file_flags
-@setting_flags("explain")
+@setting_flags("explain", "threshold", "positive_class")
 def predict(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file from evaluate, fit or export.")],
     file: DataFile,
@@ -25,20 +25,39 @@ def predict(
 ) -> None:
     """Answer each row of a file with a saved model, as JSON lines."""
     from streamwood.ensemble import Ensemble
+    from streamwood.ensemble.answers import set_threshold
+    from streamwood.events.join import JOIN_KEY, Join
+    from streamwood.records.columns import Columns
+    from streamwood.records.threshold import threshold_warning
+    from streamwood.replaying import with_features
     from streamwood_worker.files.source import Source
     from streamwood_worker.files.survey import field_names
     from streamwood_worker.kernels import load_kernels
 
     forest = Ensemble.load(model)
-    source = Source(file, dialect, forest.settings.id_field)
-    load_kernels()
+    settings = forest.settings
+    if "threshold" in given or (settings.threshold is not None and "positive_class" in given):
+        chosen = (given.values.get(name, getattr(settings, name)) for name in ("threshold", "positive_class"))
+        set_threshold(forest.contents, *chosen)
+    if doubt := threshold_warning(forest.settings, forest.classes):
+        warn(doubt)
+    source = Source(file, dialect, settings.id_field)
+    load_kernels(joins=settings.label_wait is not None)
+    join = None if settings.label_wait is None else Join.of(forest)
+    if settings.entities and JOIN_KEY not in forest.contents.extra:
+        warn(f"{model} holds no history of its entities, so each counts as new.")
+
     present = set(field_names(source.head))
-    if absent := [name for name, share in forest.importances().items() if share > 0 and name not in present]:
+    if join:
+        present.update(join.peek(Columns(1, {})).values)
+    used = [*settings.entities, *filter(None, [settings.time_field])]
+    used += [name for name, share in forest.importances().items() if share > 0 and name not in used]
+    if absent := [name for name in used if name not in present]:
         warn(f"{file} lacks fields that the model uses, so they count as missing: {listing(absent)}.")
     encode_lines = msgspec.json.Encoder().encode_lines
     size = _PROBABILITIES_AT_ONCE // max(len(forest.classes), 1)
     for records in source.batches(progress=not sys.stdout.isatty()):
         for start in range(0, len(records), size):
-            answers = forest.answers(records[start : start + size], explain=given.get("explain"))
-            sys.stdout.write(encode_lines(answers).decode())
+            for part in with_features(join, records[start : start + size]):
+                sys.stdout.write(encode_lines(forest.answers(part, explain=given.get("explain"))).decode())
     sys.stdout.flush()

@@ -35,10 +35,10 @@ def format_score(name: str, value: float | None) -> str:
 
 
 def score_lines(scorer: Scorer) -> Iterator[str]:
-    total = scorer.cumulative()
+    total, recent = scorer.cumulative(), scorer.recent()
     views = {"all rows": total}
-    if total.records > scorer.window:
-        views[f"last {scorer.window:,}"] = scorer.recent()
+    if total.records > recent.records:
+        views[f"last {recent.records:,}"] = recent
     rows = [["", *views]]
     for name in total.values:
         about = f" ({total.positive_class})" if name.endswith("_auc") else ""
@@ -51,6 +51,25 @@ def score_lines(scorer: Scorer) -> Iterator[str]:
     if total.classes:
         yield ""
         yield from _class_lines(total)
+
+
+def threshold_lines(scorer: Scorer) -> Iterator[str]:
+    """Nothing unless there is a positive class."""
+    if not (levels := scorer.thresholds()):
+        return
+    name = (scorer.cumulative().positive_class or "")[:40]
+    rows = [[f"Threshold for {name}", "caught", "missed", "false alarms", "precision", "recall"]]
+    for level in levels:
+        rows.append(
+            [
+                f"{level.threshold:g}" + (" (set)" if level.threshold == scorer.threshold else ""),
+                *(f"{count:,}" for count in (level.caught, level.missed, level.false_alarms)),
+                format_score("precision", level.precision),
+                format_score("recall", level.recall),
+            ]
+        )
+    yield from _aligned(rows)
+    yield ""
 
 
 def _class_lines(scores: Scores) -> Iterator[str]:

@@ -1,14 +1,17 @@
 """The forest that an evaluation starts with: a new one that fits the file, or a saved one."""
 
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from streamwood.ensemble import Ensemble
+from streamwood.ensemble.answers import set_threshold
 from streamwood.errors import SettingsError
 from streamwood.settings import ModelSettings
 from streamwood_worker.config.load import Given
 from streamwood_worker.files.dialect import Dialect
+from streamwood_worker.files.pair import Pair, settings_for_pair
 from streamwood_worker.files.source import Source
 from streamwood_worker.files.survey import settings_for
 from streamwood_worker.snapshots.adoption import FREE_TO_CHANGE
@@ -18,6 +21,43 @@ from streamwood_worker.terminal import warn
 def open_forest_and_source(
     file: Path, dialect: Dialect, given: Given, model: Path | None, delay: int
 ) -> tuple[Ensemble, ModelSettings, Source]:
+    saved, stored = _saved(model, given)
+    if wait := stored.get("label_wait") or given.get("label_wait"):
+        where = "" if "label_wait" in given else f" in {model}"
+        raise SettingsError(
+            f"label_wait is {wait!r}{where}, so {file} is taken for events whose labels come later. Name their file "
+            "with --labels. If each row holds its own label, use a model and settings without label_wait."
+        )
+    source = Source(file, dialect, stored.get("id_field") or given.get("id_field"))
+    if "label_delay" not in given:
+        stored.setdefault("label_delay", delay)
+    settings = settings_for(source, given, ModelSettings, **stored)
+    return _forest(saved, settings, given), settings, source
+
+
+def open_forest_and_pair(
+    events: Path, labels: Path, dialect: Dialect, given: Given, model: Path | None
+) -> tuple[Ensemble, ModelSettings, Pair]:
+    saved, stored = _saved(model, given)
+    if saved and saved.settings.label_wait is None:
+        raise SettingsError(f"{model} was made without label_wait, so it joins no labels. Leave out --model or --labels.")
+    if saved and saved.settings.time_field is None:
+        raise SettingsError(
+            f"{model} has no time_field: it takes its times from Kafka's timestamps, which files lack. "
+            "Leave out --model to start a new one."
+        )
+    if not saved and "label_wait" not in given:
+        raise SettingsError(
+            "--labels needs label_wait: how long an event waits for its label. Give it, as in --label-wait 7d."
+        )
+    id_field = stored.get("id_field") or given.get("id_field")
+    pair = Pair(Source(events, dialect, id_field), Source(labels, dialect, id_field))
+    settings = settings_for_pair(pair, given, **stored)
+    return _forest(saved, settings, given), settings, pair
+
+
+def _saved(model: Path | None, given: Given) -> tuple[Ensemble | None, dict[str, Any]]:
+    """The model, if one is named, and those of its settings that bind."""
     saved = Ensemble.load(model) if model else None
     stored = msgspec.structs.asdict(saved.settings) if saved else {}
     stored = {name: value for name, value in stored.items() if name not in FREE_TO_CHANGE or name not in given}
@@ -29,14 +69,15 @@ def open_forest_and_source(
         raise SettingsError(
             f"A saved model keeps its settings. In {model}, {'; '.join(conflicts)}. Leave those out, or --model."
         )
-    source = Source(file, dialect, stored.get("id_field") or given.get("id_field"))
-    if "label_delay" not in given:
-        stored.setdefault("label_delay", delay)
-    settings = settings_for(source, given, ModelSettings, **stored)
+    return saved, stored
 
+
+def _forest(saved: Ensemble | None, settings: ModelSettings, given: Given) -> Ensemble:
     Ensemble(settings, 0, given.get("shards"))  # refuses the shard counts that a worker would
     if given.get("sharding") == "records" and given.get("shards") > 1:
         warn('this scores one forest that learns every row, as sharding = "trees" does. "records" will score lower.')
+    if saved and settings.threshold is not None:
+        set_threshold(saved.contents, settings.threshold, settings.positive_class)
     forest = saved or Ensemble(settings)
     forest.threads = given.get("threads")
-    return forest, settings, source
+    return forest

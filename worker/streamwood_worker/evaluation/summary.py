@@ -1,17 +1,21 @@
 """What an evaluation ends with, for people and as JSON."""
 
 from collections.abc import Iterator
+from dataclasses import asdict
 from typing import Any
 
+from streamwood.records.threshold import threshold_warning
 from streamwood.records.values import canonical
 from streamwood.results import RESTARTED
-from streamwood_worker.evaluation.prequential import Evaluation
-from streamwood_worker.evaluation.report import score_lines
+from streamwood_worker.evaluation.fates import check_fates, fate_lines
+from streamwood_worker.evaluation.ledger import Ledger
+from streamwood_worker.evaluation.replaying import JoinedEvaluation
+from streamwood_worker.evaluation.report import score_lines, threshold_lines
 from streamwood_worker.files.dialect import FileError
 from streamwood_worker.terminal import listing, printable, warn
 
 
-def check_rows(evaluation: Evaluation) -> None:
+def check_rows(evaluation: Ledger) -> None:
     """Says which rows and fields were of no use, and refuses a file in which no row was."""
     for rejections in evaluation.rejections.values():
         warn(f"set aside {rejections.count:,} row(s). The first is row {rejections.first_row:,}: {rejections.message}")
@@ -19,20 +23,25 @@ def check_rows(evaluation: Evaluation) -> None:
         warn(f"{len(evaluation.restarts):,} restart(s). The last is at row {evaluation.restarts[-1]:,}: {RESTARTED}")
     if evaluation.unlabelled:
         warn(f"skipped {evaluation.unlabelled:,} row(s) that have no label.")
+    if joined := isinstance(evaluation, JoinedEvaluation):
+        check_fates(evaluation)
     if not evaluation.learned:
         raise FileError(f"None of the {evaluation.rows_read:,} rows could be learned. Check --target and --task.")
     if not evaluation.scorer.cumulative().records:
-        warn("no row was scored, as each came before the first label was learned. Give more rows, or less --delay.")
+        remedy = "Give more rows, or " + ("a shorter --label-wait." if joined else "less --delay.")
+        warn(f"no row was scored, as each came before the first label was learned. {remedy}")
     settings, classes = evaluation.settings, evaluation.forest.classes
     for name in filter(None, (settings.positive_class, *settings.class_weight)):
         if canonical(name.strip())[0] not in classes:
             warn(f"the settings name the class {name!r}, but the classes are {listing(classes)}.")
+    if doubt := threshold_warning(settings, classes):
+        warn(doubt)
     for field in evaluation.forest.fields():
         if field.note:
             warn(f"field {field.name!r}: {field.note}")
 
 
-def summary_object(evaluation: Evaluation) -> dict[str, Any]:
+def summary_object(evaluation: Ledger) -> dict[str, Any]:
     forest, scorer = evaluation.forest, evaluation.scorer
     return {
         "task": forest.settings.task,
@@ -45,6 +54,7 @@ def summary_object(evaluation: Evaluation) -> dict[str, Any]:
         scorer.headline: None,  # stays so if no row was scored
         **scorer.cumulative().to_dict(),
         "recent": scorer.recent().to_dict(),
+        **({"thresholds": list(map(asdict, levels))} if (levels := scorer.thresholds()) else {}),
         "drifts": evaluation.drifts,
         "replacements": evaluation.replacements,
         "model_seconds": evaluation.model_seconds,
@@ -54,14 +64,19 @@ def summary_object(evaluation: Evaluation) -> dict[str, Any]:
             field.name: {"kind": field.kind, "missing_share": field.missing_share, "note": field.note}
             for field in forest.fields()
         },
+        **({"join": evaluation.fates} if isinstance(evaluation, JoinedEvaluation) else {}),
     }
 
 
-def summary_lines(evaluation: Evaluation) -> Iterator[str]:
+def summary_lines(evaluation: Ledger) -> Iterator[str]:
     forest = evaluation.forest
     yield ""
     if evaluation.scorer.cumulative().records:
         yield from score_lines(evaluation.scorer)
+        yield ""
+        yield from threshold_lines(evaluation.scorer)
+    if isinstance(evaluation, JoinedEvaluation):
+        yield from fate_lines(evaluation.fates, evaluation.settings)
         yield ""
     if important := [f"{name} {share:.0%}" for name, share in forest.importances().items() if share >= 0.01]:
         yield printable(f"Fields that matter most: {listing(important, 6)}")

@@ -29,17 +29,24 @@ def settings_for(source: Source, given: Given, kind: type[Settings], **fallbacks
     known = Given({**fallbacks, **given.values})
     for setting in ("target", "weight_field"):
         if known.get(setting) is not None:
-            _require_field(source, names, setting, known.get(setting))
+            require_field(source, names, setting, known.get(setting))
     if "task" not in known:
-        target = known.get("target")
-        labels = [label for part in to_columns(source.head) for label in part.values.get(target, [None] * part.size)]
-        task, reason = infer_task(target, labels, known.get("missing"))
-        tell(f"Task: {task}, as {reason}. --task overrides this.")
-        fallbacks["task"] = task
+        fallbacks["task"] = task_of(source, known)
     settings = given.build(kind, **fallbacks)
-    _warn_of_idle_globs(names, settings)
-    _describe_fields(source.head, names, settings)
+    warn_of_idle_globs(names, settings)
+    describe_fields(source.head, names, settings)
     return settings
+
+
+def task_of(source: Source, known: Given) -> Task:
+    target = known.get("target")
+    task, reason = infer_task(target, first_values(source, target), known.get("missing"))
+    tell(f"Task: {task}, as {reason}. --task overrides this.")
+    return task
+
+
+def first_values(source: Source, name: str) -> list[Any]:
+    return [value for part in to_columns(source.head) for value in part.values.get(name, [None] * part.size)]
 
 
 def field_names(records: Sequence[Record]) -> list[str]:
@@ -72,7 +79,7 @@ def infer_task(target: str, values: Sequence[object], missing: Sequence[str]) ->
     return "regression", f"{target!r} holds {len(distinct):,} different numbers in {len(values):,} rows"
 
 
-def _require_field(source: Source, names: Sequence[str], setting: str, name: str) -> None:
+def require_field(source: Source, names: Sequence[str], setting: str, name: str) -> None:
     if name not in names:
         raise FileError(
             f"The {setting} {name!r} is not a field of {source.path}. The nearest are {_nearest(name, names)}. "
@@ -80,7 +87,7 @@ def _require_field(source: Source, names: Sequence[str], setting: str, name: str
         )
 
 
-def _warn_of_idle_globs(names: Sequence[str], settings: ModelSettings) -> None:
+def warn_of_idle_globs(names: Sequence[str], settings: ModelSettings) -> None:
     """A misspelt --ignore would leave in the very field that gives the label away."""
     for setting in ("features", "ignore", "numeric", "categorical"):
         for glob in getattr(settings, setting):
@@ -94,7 +101,7 @@ def _nearest(name: str, names: Sequence[str]) -> str:
     return ", ".join(repr(each[:40]) for each in ranked[:5])
 
 
-def _describe_fields(records: Sequence[Record], names: Sequence[str], settings: ModelSettings) -> None:
+def describe_fields(records: Sequence[Record], names: Sequence[str], settings: ModelSettings) -> None:
     kinds: dict[str, set[str]] = {}
     for batch in Decoder(settings, newest_rules()).batches(records, labelled=False):
         for feature in compress(batch.features, np.count_nonzero(~np.isnan(batch.matrix), axis=0)):
@@ -102,7 +109,7 @@ def _describe_fields(records: Sequence[Record], names: Sequence[str], settings: 
             kinds.setdefault(feature.field, set()).add(kind)
     groups: dict[str, list[str]] = {kind: [] for kind in ("numeric", "categorical", "date", "mixed", "not used")}
     for name in names:
-        if name != settings.target:
+        if name not in (settings.target, settings.time_field):
             found = kinds.get(name, {"not used"})
             groups["mixed" if len(found) > 1 else min(found)].append(name)
     tell(f"Fields in the first {len(records):,} rows:")

@@ -1,0 +1,119 @@
+"""A forest with a join, as its callers meet it: the data that goes in, and the result of a replay."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamwood.ensemble import Ensemble
+from streamwood.events.counts import Counts
+from streamwood.events.join import Join
+from streamwood.events.replay import Replayed
+from streamwood.records import inputs
+from streamwood.records.decoder import Records, to_columns
+from streamwood.records.threshold import answered_classes
+from streamwood.results import joined_predictions
+
+_ROWS_AT_ONCE = 4096
+
+
+class Fates(TypedDict):
+    """What became of one replay's events and labels, as plain data. `Counts` explains each."""
+
+    events: dict[str, int]
+    odd_times: dict[str, int]
+    settled: dict[str, int]
+    labels: dict[str, int]
+    labels_without_time: int
+    labels_unclaimed: int
+    waiting: int
+    overdue: int
+    entities: int
+    entities_forgotten: int
+
+
+@dataclass(frozen=True, repr=False)
+class ReplayResult:
+    """Each array has a row for every event, in order. Where there is no value, a class is None and a number NaN."""
+
+    predictions: NDArray[Any]
+    probabilities: NDArray[np.float64] | None  # classification: [events, classes]
+    intervals: NDArray[np.float64] | None  # regression: [events, 2]
+    labels: NDArray[Any]  # of the events that were settled
+    counts: Fates
+
+    def __repr__(self) -> str:
+        return f"<ReplayResult for {len(self.predictions):,} events>"
+
+
+def fates_since(before: Counts, now: Counts) -> Fates:
+    """A join that comes from a model file has counted since it began."""
+
+    def gained(then: dict[str, int], cases: dict[str, int]) -> dict[str, int]:
+        return {case: count - then[case] for case, count in cases.items()}
+
+    return Fates(
+        events=gained(before.events, now.events),
+        odd_times=gained(before.odd_times, now.odd_times),
+        settled=gained(before.settled, now.settled),
+        labels=gained(before.labels, now.labels),
+        labels_without_time=now.labels_without_time - before.labels_without_time,
+        labels_unclaimed=now.labels_unclaimed,
+        waiting=now.waiting,
+        overdue=now.overdue,
+        entities=now.entities,
+        entities_forgotten=now.entities_forgotten - before.entities_forgotten,
+    )
+
+
+def in_batches(data: inputs.Data) -> Iterator[Sequence[object]]:
+    """An iterator is never held whole."""
+    if isinstance(data, Iterator):
+        while rows := list(islice(data, _ROWS_AT_ONCE)):
+            yield inputs.requests(rows)
+    else:
+        yield from _in_parts(inputs.requests(data))
+
+
+def with_features(join: Join | None, requests: Sequence[object]) -> Iterator[Records]:
+    """Each request as if it were the next event. Without a join, they stay as they are."""
+    if join is None:
+        yield requests
+    else:
+        yield from (join.peek(columns) for part in _in_parts(requests) for columns in to_columns(part))
+
+
+def result_of(parts: Sequence[Replayed], forest: Ensemble, classes: Sequence[str], counts: Fates) -> ReplayResult:
+    """`classes` orders the columns of the probabilities."""
+    size = sum(part.size for part in parts)
+    if forest.settings.task == "regression":
+        values, widths, labels = np.full((3, size), np.nan)
+        for part in parts:
+            ready = part.predictions.ready
+            rows = part.first_row + part.rows[ready]
+            assert part.predictions.half_widths is not None
+            values[rows], widths[rows] = part.predictions.values[ready, 0], part.predictions.half_widths[ready]
+            labels[part.first_row + part.outcomes.rows] = part.outcomes.truth
+        return ReplayResult(values, None, np.column_stack([values - widths, values + widths]), labels, counts)
+
+    def spelt(names: Sequence[str]) -> NDArray[Any]:
+        return np.array([forest.label(name) for name in names], object)
+
+    answers, truths = np.full((2, size), None, object)
+    shares = np.full((size, len(classes)), np.nan)
+    for part in parts:
+        if (ready := part.predictions.ready).any():
+            rows = part.first_row + part.rows[ready]
+            answers[rows] = spelt(part.predictions.classes)[answered_classes(part.predictions, forest.settings)[ready]]
+            in_order = joined_predictions([part.predictions], tuple(classes), "classification")
+            shares[rows] = in_order.values[ready, : len(classes)]
+        settled = part.outcomes
+        truths[part.first_row + settled.rows] = spelt(settled.predictions.classes)[settled.truth.astype(np.intp)]
+    return ReplayResult(answers, shares, None, truths, counts)
+
+
+def _in_parts(records: Sequence[object]) -> Iterator[Sequence[object]]:
+    return (records[start : start + _ROWS_AT_ONCE] for start in range(0, len(records), _ROWS_AT_ONCE))

@@ -1,0 +1,73 @@
+"""One pass over a file of events and a file of labels, in which the answers that were really given are scored."""
+
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
+
+import numpy as np
+
+from streamwood.ensemble import Ensemble
+from streamwood.events.replay import Replay, Replayed, Taught
+from streamwood.replaying import Fates, fates_since
+from streamwood.results import Outcomes, joined_outcomes
+from streamwood.scoring.baselines import Guesses
+from streamwood.settings import ModelSettings
+from streamwood_worker.evaluation.history import History
+from streamwood_worker.evaluation.ledger import Ledger, Predicted
+from streamwood_worker.files.dialect import Record
+from streamwood_worker.observability.join import WINDOW_POSITIVES
+
+Batches = Iterable[Sequence[Record]]
+
+
+class JoinedEvaluation(Ledger):
+    """Like the forest, the baselines know only the labels that had been learned when an event was answered."""
+
+    def __init__(self, forest: Ensemble, settings: ModelSettings, history: History | None = None) -> None:
+        super().__init__(forest, settings, history, WINDOW_POSITIVES)
+        self.replay = Replay(forest)
+        self._counts_before = self.replay.join.counts()  # of a saved model
+        self._guesses: deque[tuple[int, Guesses]] = deque()  # the baselines' guesses, each from a row on
+        self._reveal(joined_outcomes([], (), settings.task), 0)
+
+    @property
+    def fates(self) -> Fates:
+        """What became of these two files' rows."""
+        return fates_since(self._counts_before, self.replay.join.counts())
+
+    def run(self, events: Batches, labels: Batches) -> Iterator[Predicted]:
+        steps = self.replay.run(self._untimed(events), self._untimed(labels))
+        while True:
+            with self._timed():
+                step = next(steps, None)
+            if step is None:
+                return
+            if isinstance(step, Taught):
+                self._note_lesson(step.lesson, step.rows)
+                self._reveal(step.lesson.outcomes, step.asked)
+            else:
+                yield self._scored(step)
+
+    def _reveal(self, learned: Outcomes, from_row: int) -> None:
+        self._guesses.append((from_row, self.scorer.reveal(learned)[-1:].copy()))
+
+    def _scored(self, step: Replayed) -> Predicted:
+        while len(self._guesses) > 1 and self._guesses[1][0] <= step.first_row:
+            self._guesses.popleft()
+        starts, guesses = zip(
+            *takewhile(lambda each: each[0] <= step.first_row + step.size, self._guesses), strict=True
+        )
+        in_force = np.searchsorted(starts, step.first_row + step.outcomes.rows, side="right") - 1
+        self._score(step.size, step.outcomes, np.concatenate(guesses)[in_force])
+        for index, error in sorted(step.rejected.items()):
+            self._set_aside(step.first_row + index, error)
+        return Predicted(step.first_row, step.ids, step.rows, step.predictions, step.outcomes, step.rejected)
+
+    def _untimed(self, batches: Batches) -> Iterator[Sequence[Record]]:
+        """The replay reads the files as it goes, and that is no part of the model's time."""
+        started = time.perf_counter()
+        for records in batches:
+            self.model_seconds -= time.perf_counter() - started
+            yield records
+            started = time.perf_counter()
