@@ -32,6 +32,10 @@ class Predictions:
             return cls((), np.zeros((rows, 1)), np.zeros(rows, np.bool_), np.zeros(rows))
         return cls(classes, np.zeros((rows, len(classes))), np.zeros(rows, np.bool_))
 
+    def of_rows(self, rows: slice | NDArray[np.intp]) -> "Predictions":
+        widths = None if self.half_widths is None else self.half_widths[rows]
+        return Predictions(self.classes, self.values[rows], self.ready[rows], widths)
+
 
 @dataclass(frozen=True)
 class Outcomes:

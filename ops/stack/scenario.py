@@ -1,6 +1,5 @@
 """One story, for either launcher: the models learn, the concept flips, they recover, then one input shifts."""
 
-import math
 import threading
 import time
 from collections.abc import Iterator
@@ -42,7 +41,8 @@ def play(stack: Stack, linger: float = 0.0) -> Timeline:
 
         flip, producer.flipped = time.time(), True
         stack.wait_for('ALERTS{alertname="StreamwoodDriftBurst", model="review", alertstate="firing"}')
-        stack.wait_for(f"min_over_time({ACCURACY}[{math.ceil(time.time() - flip) + 2}s]) < 0.8")
+        # Only since the flip: just before it, the score may have been low because the model was new.
+        stack.wait_for(f"min_over_time(({ACCURACY} and on () vector(time()) > {flip})[10m:1s]) < 0.8")
         stack.wait_for(MODELS_ARE_GOOD)
         time.sleep(linger)
 

@@ -71,11 +71,13 @@ class Ensemble:
         self.contents.shard_extras.clear()
         return teach(self.contents, self.decoder.batches(records), self.threads)
 
-    def learn_while_asked(self, batch: Batch, asked: Batch) -> tuple[Lesson, Outcomes]:
-        """Score each row of `asked` just before the row at its place in `batch` is learned. They are of one size."""
+    def learn_while_asked(
+        self, batch: Batch, asked: Batch, rows: NDArray[np.intp], places: NDArray[np.intp]
+    ) -> tuple[Lesson, Predictions]:
+        """Answer each of the `rows` of `asked` just before the row at its place in `batch` is learned."""
         self._explainable = None
         self.contents.shard_extras.clear()
-        return teach_while_asked(self.contents, batch, asked, self.threads)
+        return teach_while_asked(self.contents, batch, asked, rows, places, self.threads)
 
     def predict(self, records: Records) -> Predictions:
         """Raises the error of the first record that cannot be used."""

@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.ensemble.predicting import beside_truth, predict_rows
+from streamwood.ensemble.predicting import predict_rows
 from streamwood.ensemble.stretch import Stretch, learn_stretch
 from streamwood.ensemble.wild import within_fence
 from streamwood.errors import RecordError
@@ -38,31 +38,34 @@ def teach(contents: Contents, batches: Iterable[Batch], threads: int) -> Lesson:
     return tally.lesson()
 
 
-def teach_while_asked(contents: Contents, batch: Batch, asked: Batch, threads: int) -> tuple[Lesson, Outcomes]:
-    """Answer each labelled row of `asked`, just before the row at the same place in `batch` is learned.
+def teach_while_asked(
+    contents: Contents, batch: Batch, asked: Batch, asked_rows: NDArray[np.intp], places: NDArray[np.intp], threads: int
+) -> tuple[Lesson, Predictions]:
+    """Answer each of `asked_rows` just before the row of `batch` at its place is learned. Both ascend.
 
     That is how labels come when they are late. The lesson's own outcomes hold no predictions.
     """
-    task, labelled, waiting = contents.settings.task, batch.labelled_rows(), asked.labelled_rows()
-    tally, refused, answers, dealt_with = _Tally(contents), dict(batch.rejected), [], 0
+    task, labelled = contents.settings.task, batch.labelled_rows()
+    tally, refused, answers, dealt_with, answered = _Tally(contents), dict(batch.rejected), [], 0, 0
     coming = _stretches(contents, batch, refused, tally)
     while True:
         # Moving on to a stretch can change the forest, so whatever is asked before its first row goes first.
         first = labelled[dealt_with] if dealt_with < len(labelled) else batch.size
-        now, waiting = waiting[waiting <= first], waiting[waiting > first]
-        answers.append(predict_rows(contents, asked, now))
+        now = slice(answered, answered := max(int(places.searchsorted(first, side="right")), answered))
+        answers.append(predict_rows(contents, asked, asked_rows[now]))
         if (stretch := next(coming, None)) is None:
             break
         rows, targets = stretch
-        now, waiting = waiting[waiting <= rows[-1]], waiting[waiting > rows[-1]]
+        now = slice(answered, answered := int(places.searchsorted(rows[-1], side="right")))
+        meanwhile = Asked(asked, asked_rows[now], rows.searchsorted(places[now]))
         unanswered = Predictions.unready(contents.classes.names, len(rows), task)
-        predictions, drifts = _learn(contents, batch, rows, targets, Asked(asked, now, rows.searchsorted(now)), threads)
+        predictions, drifts = _learn(contents, batch, rows, targets, meanwhile, threads)
         answers.append(predictions)
         tally.add(Outcomes(rows, unanswered, targets), drifts)
         dealt_with = int(labelled.searchsorted(rows[-1])) + 1
-    answers.append(predict_rows(contents, asked, waiting))
+    answers.append(predict_rows(contents, asked, asked_rows[answered:]))
     tally.end_batch(batch, refused)
-    return tally.lesson(), beside_truth(joined_predictions(answers, contents.classes.names, task), asked, 0, task)
+    return tally.lesson(), joined_predictions(answers, contents.classes.names, task)
 
 
 class _Tally:

@@ -24,7 +24,8 @@ def fill(state: Record, heap: Records, inbox: Records) -> bool:
 def remove_first(state: Record, heap: Records) -> None:
     state["coming"] -= 1
     size, place = state["coming"], 0
-    while (child := 2 * place + 1) < size:
+    while 2 * place + 1 < size:
+        child = 2 * place + 1
         if child + 1 < size and _before(heap[child + 1], heap[child]):
             child += 1
         if not _before(heap[child], heap[size]):

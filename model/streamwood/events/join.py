@@ -116,6 +116,12 @@ class Join:
         return max(int(self._span["settled"]) - self.first_unreleased, 0)
 
     @property
+    def labels_ahead(self) -> int:
+        """Those that have been added, and whose time has not come."""
+        state = self._tables.state[0]
+        return int(state["coming"] + len(self._tables.inbox) - state["inbox_taken"])
+
+    @property
     def next_number(self) -> int:
         return int(self._span["end"])
 

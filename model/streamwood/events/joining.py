@@ -49,7 +49,8 @@ def join_events(tables: Tables, terms: Terms, events: Events, start: int, supply
 def peek_at_events(tables: Tables, terms: Terms, events: Events) -> None:
     """Describe each as if it were the next to come."""
     for row in range(len(events.keys)):
-        if (kind := _kind(tables, terms, events, row)) != _UNUSABLE:
+        kind = _kind(tables, terms, events, row)
+        if kind != _UNUSABLE:
             now = max(events.times[row], tables.state[0]["clock"])
             _describe(tables, terms, events, row, now, kind != _REPEATED)
 
@@ -94,8 +95,8 @@ def _join(tables: Tables, terms: Terms, events: Events, row: int) -> None:
     slots = tables.waiting.slots[position]
     note_event(tables.entities[OVERALL], terms.rates, now, events.amounts[row])
     for field in range(len(slots)):
-        slots[field] = NONE
-        if (key := events.entity_keys[row, field]) != NO_KEY:
+        slots[field], key = NONE, events.entity_keys[row, field]
+        if key != NO_KEY:
             slot = find_entity(tables, key)
             slots[field] = slot if slot != NONE else add_entity(tables, terms, key, number, slots[:field])
             note_event(tables.entities[slots[field]], terms.rates, now, events.amounts[row])

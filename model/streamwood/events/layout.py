@@ -1,4 +1,4 @@
-"""The join's state, as the arrays that its kernels work on. They are stored as they are, so a change is a new format."""
+"""The join's state: the arrays that its kernels work on. They are stored as they are, so a change is a new format."""
 
 from typing import Any, NamedTuple
 

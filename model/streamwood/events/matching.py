@@ -56,7 +56,8 @@ def apply_label(tables: Tables, terms: Terms, label: Record) -> None:
 def claim_early_label(tables: Tables, terms: Terms, position: int) -> None:
     entry = tables.waiting.entries[position]
     found = find(tables.early, entry["key"], tables.early.span[0]["settled"])
-    if found != NONE and not math.isnan(label := tables.early.entries[found]["label"]):
+    if found != NONE and not math.isnan(tables.early.entries[found]["label"]):
+        label = tables.early.entries[found]["label"]
         tables.early.entries[found]["label"] = np.nan
         _count(tables.state[0], terms, _EARLY, 0)
         _tell_entities(tables, terms, position, label, entry["time"])
@@ -124,16 +125,18 @@ def _expire_early_label(tables: Tables) -> None:
 
 @subroutine
 def _tell_entities(tables: Tables, terms: Terms, position: int, label: float, now: int) -> None:
-    entry, value = tables.waiting.entries[position], np.float32(_value(tables.state[0], terms, label))
-    is_first, last = math.isnan(entry["label"]), label if terms.classifies else np.float64(value)
+    entry = tables.waiting.entries[position]
+    value = np.float64(np.float32(_value(tables.state[0], terms, label)))  # as `counted` will hold it
+    is_first, last = math.isnan(entry["label"]), label if terms.classifies else value
     for field in range(-1, tables.waiting.slots.shape[1]):
-        if (slot := _slot(tables, position, field)) == NONE:
+        slot = _slot(tables, position, field)
+        if slot == NONE:
             continue
         if is_first:
-            note_label(tables.entities[slot], terms.rates, now, last, np.float64(value))
+            note_label(tables.entities[slot], terms.rates, now, last, value)
         else:
             then = entry["time"] + as_int(entry["after"])
-            correct_label(tables.entities[slot], terms.rates, then, last, np.float64(value) - entry["counted"])
+            correct_label(tables.entities[slot], terms.rates, then, last, value - entry["counted"])
     entry["counted"] = value
     if is_first:
         entry["after"] = now - entry["time"]
@@ -142,7 +145,8 @@ def _tell_entities(tables: Tables, terms: Terms, position: int, label: float, no
 @step
 def _give_up(tables: Tables, position: int) -> None:
     for field in range(-1, tables.waiting.slots.shape[1]):
-        if (slot := _slot(tables, position, field)) != NONE:
+        slot = _slot(tables, position, field)
+        if slot != NONE:
             tables.entities[slot]["unlabelled"] -= 1
 
 

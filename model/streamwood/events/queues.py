@@ -1,4 +1,4 @@
-"""Entries in the order of their times, with a hash index. The waiting events are one such queue, early labels another."""
+"""Entries in the order of their times, with a hash index: the waiting events, or the labels that came early."""
 
 import numpy as np
 

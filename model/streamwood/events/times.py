@@ -33,16 +33,16 @@ def times_and_offsets(values: Values, missing: Collection[str] = ()) -> tuple[ND
 
 def hours_and_weekdays(local: NDArray[np.int64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """As the record rules give them for any date."""
-    unknown = np.where(local == NO_TIME, np.nan, 0.0)
-    return local % DAY // MINUTE * MINUTE / HOUR + unknown, (local // DAY + 3) % 7 + unknown
+    unknown: NDArray[np.float64] = np.where(local == NO_TIME, np.nan, 0.0)
+    return unknown + local % DAY // MINUTE * MINUTE / HOUR, unknown + (local // DAY + 3) % 7
 
 
 def _time(value: object, missing: Collection[str]) -> tuple[int, int]:
     if not (type(value) is str and value[4:5] == "-" and value[-1] != " "):  # ISO text needs no tidying
         value = scalar(value, missing)
-        if isinstance(value, str | int | float) and not isinstance(value, bool):
-            if (number := plain_number(value)) is not None:
-                return next((math.floor(number * ms + 0.5) for most, ms in _UNITS if abs(number) < most), NO_TIME), 0
+        number = plain_number(value) if isinstance(value, str | int | float) and type(value) is not bool else None
+        if number is not None:
+            return next((math.floor(number * ms + 0.5) for most, ms in _UNITS if abs(number) < most), NO_TIME), 0
     if isinstance(value, str):
         try:
             value = datetime.fromisoformat(value[:_LONGEST].removesuffix(" UTC"))

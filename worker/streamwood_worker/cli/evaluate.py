@@ -21,7 +21,9 @@ def evaluate(
     dialect: Dialect,
     labels: Annotated[
         Path | None,
-        typer.Option("--labels", metavar="LABELS", help="The labels that came later for FILE's events. Needs label_wait."),
+        typer.Option(
+            "--labels", metavar="LABELS", help="The labels that came later for FILE's events. Needs label_wait."
+        ),
     ] = None,
     delay: Annotated[
         int,

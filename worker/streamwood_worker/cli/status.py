@@ -30,5 +30,7 @@ def status(given: Given, as_json: JsonFlag = False) -> None:
     if join:
         counts = (join.events_joined, join.events_waiting, join.requests_lag, join.labels_lag)
         owner = printable(join.owner or "nobody") + (f" ({join.standing_by} standing by)" if join.standing_by else "")
-        print("\n" + _JOIN_ROW.format("events joined", "waiting", "requests lag", "labels lag", "snapshot age", "joiner"))
+        print(
+            "\n" + _JOIN_ROW.format("events joined", "waiting", "requests lag", "labels lag", "snapshot age", "joiner")
+        )
         print(_JOIN_ROW.format(*(f"{count:,}" for count in counts), f"{join.snapshot_age_seconds:,.0f} s", owner))

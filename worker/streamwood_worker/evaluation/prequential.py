@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from streamwood.ensemble import Ensemble
+from streamwood.ensemble.predicting import beside_truth
 from streamwood.errors import RecordError
 from streamwood.records.batch import Batch
 from streamwood.results import Lesson, Outcomes, joined_outcomes
@@ -54,7 +55,9 @@ class Evaluation(Ledger):
             due = self._take_held(batch.size - start)
             asked = batch.between(start, start := start + due.size)
             with self._timed():
-                lesson, outcomes = self.forest.learn_while_asked(due, asked)
+                rows = asked.labelled_rows()
+                lesson, predictions = self.forest.learn_while_asked(due, asked, rows, rows)
+                outcomes = beside_truth(predictions, asked, 0, self.settings.task)
             self._count(lesson, due.size)
             guesses = self.scorer.reveal(lesson.outcomes)[lesson.outcomes.rows.searchsorted(outcomes.rows)]
             yield self._scored(asked, outcomes, asked.rejected, guesses)

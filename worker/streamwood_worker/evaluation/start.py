@@ -40,7 +40,9 @@ def open_forest_and_pair(
 ) -> tuple[Ensemble, ModelSettings, Pair]:
     saved, stored = _saved(model, given)
     if saved and saved.settings.label_wait is None:
-        raise SettingsError(f"{model} was made without label_wait, so it joins no labels. Leave out --model or --labels.")
+        raise SettingsError(
+            f"{model} was made without label_wait, so it joins no labels. Leave out --model or --labels."
+        )
     if saved and saved.settings.time_field is None:
         raise SettingsError(
             f"{model} has no time_field: it takes its times from Kafka's timestamps, which files lack. "

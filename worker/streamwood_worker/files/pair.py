@@ -10,7 +10,14 @@ from streamwood.settings import ModelSettings
 from streamwood_worker.config.load import Given
 from streamwood_worker.files.dialect import FileError
 from streamwood_worker.files.source import Source
-from streamwood_worker.files.survey import describe_fields, field_names, first_values, require_field, task_of, warn_of_idle_globs
+from streamwood_worker.files.survey import (
+    describe_fields,
+    field_names,
+    first_values,
+    require_field,
+    task_of,
+    warn_of_idle_globs,
+)
 from streamwood_worker.terminal import listing, tell
 
 USUAL_TIME_FIELD = "time"

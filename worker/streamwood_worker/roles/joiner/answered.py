@@ -10,7 +10,7 @@ from streamwood.records.rules import VERSIONS
 from streamwood.results import Label, Outcomes, Predictions, joined_predictions
 from streamwood.settings import ModelSettings, Task
 from streamwood_worker.roles.joiner.examples import is_shadowed
-from streamwood_worker.roles.joiner.pages import Page, some_of
+from streamwood_worker.roles.joiner.pages import Page
 
 
 def predictions_in(answers: Sequence[Answer], rows: Sequence[int], size: int, task: Task) -> Predictions:
@@ -40,7 +40,7 @@ def page_of(
     numbers = np.array(list(numeric.values()), np.float64).reshape(len(numeric), len(payloads)).T
     texts = {name: list(values) for name, values in taken.added.items() if name not in numeric}
     if len(rows) < len(payloads):
-        payloads, numbers, answers = [payloads[row] for row in rows], numbers[rows], some_of(answers, rows)
+        payloads, numbers, answers = [payloads[row] for row in rows], numbers[rows], answers.of_rows(rows)
         texts = {name: [values[row] for row in rows] for name, values in texts.items()}
     shadowed = is_shadowed(sent, (*taken.added, target))
     return Page(int(taken.numbers[rows[0]]), payloads, shadowed, tuple(numeric), numbers, texts, answers)
@@ -49,7 +49,7 @@ def page_of(
 def outcomes_of(answers: Predictions, labels: Sequence[Label | None], settings: ModelSettings, rules: int) -> Outcomes:
     """Of the events that were both answered and settled with a label."""
     rows = (answers.ready & np.array([label is not None for label in labels])).nonzero()[0]
-    answers, truth = some_of(answers, rows), [labels[row] for row in rows.tolist()]
+    answers, truth = answers.of_rows(rows), [labels[row] for row in rows.tolist()]
     if settings.task == "regression":
         return Outcomes(rows, answers, np.array(truth, np.float64))
     canonical = VERSIONS[rules].canonical

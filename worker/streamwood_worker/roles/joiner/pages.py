@@ -56,7 +56,7 @@ class Page:
             payloads=self.payloads[rows],
             numbers=self.numbers[rows],
             texts={name: column[rows] for name, column in self.texts.items()},
-            answers=some_of(self.answers, rows),
+            answers=self.answers.of_rows(rows),
         )
 
     def goes_on_from(self, other: "Page") -> bool:
@@ -121,11 +121,6 @@ class Page:
                 half_widths=None if answers.half_widths is None else _bytes(answers.half_widths),
             )
         )
-
-
-def some_of(answers: Predictions, rows: slice | NDArray[np.intp]) -> Predictions:
-    widths = None if answers.half_widths is None else answers.half_widths[rows]
-    return Predictions(answers.classes, answers.values[rows], answers.ready[rows], widths)
 
 
 def _bytes(numbers: NDArray[np.float64]) -> bytes:

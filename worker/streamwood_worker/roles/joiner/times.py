@@ -33,8 +33,11 @@ class Timing:
     def of(self, messages: Sequence[Message]) -> list[int]:
         """In milliseconds; NO_TIME for one that has none."""
         if self._field is None:
-            return stamps_of(messages).tolist()
-        return read_times([self._value(message.value() or b"", self._field) for message in messages]).tolist()
+            times = stamps_of(messages)
+        else:
+            times = read_times([self._value(message.value() or b"", self._field) for message in messages])
+        listed: list[int] = times.tolist()
+        return listed
 
     def _value(self, payload: bytes, field: str) -> object:
         try:

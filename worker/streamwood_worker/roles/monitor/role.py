@@ -43,7 +43,9 @@ class Monitor:
         """Watch until another worker is elected, or another lineage is served."""
         cluster, settings = self._context.cluster, first.forest.settings
         # With a join the forest is asked about events with their features, and only the waiting log has those.
-        asked = (cluster.names.waiting, BATCH_PAGES, BACKLOG_PAGES) if settings.label_wait else (cluster.names.requests,)
+        asked = (
+            (cluster.names.waiting, BATCH_PAGES, BACKLOG_PAGES) if settings.label_wait else (cluster.names.requests,)
+        )
         with (
             closing(self._context.metrics.monitor(settings)) as metrics,
             closing(Sampler(cluster, cluster.names.train)) as training,
