@@ -6,12 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamwood.compiled import step, subroutine
-from streamwood.events.layout import AMOUNTS, HABITS, HALF_LIVES, Record
+from streamwood.events.layout import AMOUNTS, BACKLOGS, HABITS, HALF_LIVES, Record
 from streamwood.events.times import NO_TIME
 
 # Where each feature stands among an entity's.
-COUNTS, LABEL_MEANS, AGAINST_HABITS = 0, HALF_LIVES, 2 * HALF_LIVES
-LAST_LABEL, RECENT, SINCE_EVENT, SINCE_LABEL, UNLABELLED, FEATURES = range(
+COUNTS, LABEL_MEANS, UNLABELLED_SHARES = 0, HALF_LIVES, 2 * HALF_LIVES
+AGAINST_HABITS = UNLABELLED_SHARES + BACKLOGS
+LAST_LABEL, RECENT, SINCE_EVENT, SINCE_LABEL, SINCE_CHANGE, FEATURES = range(
     AGAINST_HABITS + AMOUNTS * HABITS, AGAINST_HABITS + AMOUNTS * HABITS + 6
 )
 
@@ -25,7 +26,9 @@ Numbers = NDArray[np.float64]
 
 @subroutine
 def clear(row: Record) -> None:
-    row["seen"], row["labelled"], row["unlabelled"] = NO_TIME, NO_TIME, 0
+    row["seen"], row["labelled"], row["changed"] = NO_TIME, NO_TIME, NO_TIME
+    for life in range(BACKLOGS):
+        row["backlogs"][life] = 0.0
     row["last_label"], row["recent"], row["gap"] = np.nan, np.nan, np.nan
     for life in range(HALF_LIVES):
         row["counts"][life], row["label_sums"][life], row["label_counts"][life] = 0.0, 0.0, 0.0
@@ -36,11 +39,13 @@ def clear(row: Record) -> None:
 @subroutine
 def note_event(row: Record, rates: Numbers, now: int, amounts: Numbers) -> None:
     for life in range(HALF_LIVES):
-        row["counts"][life] = row["counts"][life] * _left(rates[life], now - row["seen"]) + 1.0
+        left = _left(rates[life], now - row["seen"])
+        row["counts"][life] = row["counts"][life] * left + 1.0
+        if life < BACKLOGS:
+            row["backlogs"][life] = row["backlogs"][life] * left + 1.0
     if row["seen"] != NO_TIME:
         row["gap"] = max(now - row["seen"], 0) / 1000
     row["seen"] = now
-    row["unlabelled"] += 1
     for field in range(AMOUNTS):
         if not math.isnan(amounts[field]):
             amount = min(max(amounts[field], -_LARGEST_AMOUNT), _LARGEST_AMOUNT)
@@ -51,15 +56,18 @@ def note_event(row: Record, rates: Numbers, now: int, amounts: Numbers) -> None:
 
 
 @subroutine
-def note_label(row: Record, rates: Numbers, now: int, label: float, value: float) -> None:
+def note_label(row: Record, rates: Numbers, now: int, event_time: int, label: float, value: float) -> None:
     """`value` is what is averaged: the number, or 1 or 0 for a class."""
     for life in range(HALF_LIVES):
         left = _left(rates[life], now - row["labelled"])
         row["label_sums"][life] = row["label_sums"][life] * left + value
         row["label_counts"][life] = row["label_counts"][life] * left + 1.0
     row["recent"] = value if math.isnan(row["recent"]) else row["recent"] + _RECENT_SHARE * (value - row["recent"])
+    if not math.isnan(row["last_label"]) and label != row["last_label"]:
+        row["changed"] = now
     row["labelled"], row["last_label"] = now, label
-    row["unlabelled"] -= 1
+    for life in range(BACKLOGS):
+        row["backlogs"][life] -= _left(rates[life], row["seen"] - event_time)
 
 
 @subroutine
@@ -79,6 +87,9 @@ def describe(row: Record, rates: Numbers, now: int, amounts: Numbers, priors: Nu
         left = _left(rates[life], now - row["labelled"])
         total, count = row["label_sums"][life] * left, row["label_counts"][life] * left
         features[LABEL_MEANS + life] = (total + _PRIOR_WEIGHT * priors[life]) / (count + _PRIOR_WEIGHT)
+    for life in range(BACKLOGS):
+        features[UNLABELLED_SHARES + life] = np.rint(row["backlogs"][life] / row["counts"][life] * 1e4) / 1e4
+    features[SINCE_CHANGE] = np.nan if row["changed"] == NO_TIME else max(now - row["changed"], 0) / 1000
     for field in range(AMOUNTS):
         amount = min(max(amounts[field], -_LARGEST_AMOUNT), _LARGEST_AMOUNT)
         for habit in range(field * HABITS, (field + 1) * HABITS):
@@ -86,7 +97,7 @@ def describe(row: Record, rates: Numbers, now: int, amounts: Numbers, priors: Nu
             against = (amount - usual) / (abs(amount) + abs(usual) + 1e-300)
             features[AGAINST_HABITS + habit] = np.nan if math.isnan(amounts[field]) else np.rint(against * 1e5) / 1e5
     features[LAST_LABEL], features[RECENT] = row["last_label"], row["recent"]
-    features[SINCE_EVENT], features[UNLABELLED] = row["gap"], row["unlabelled"]
+    features[SINCE_EVENT] = row["gap"]
     features[SINCE_LABEL] = np.nan if row["labelled"] == NO_TIME else max(now - row["labelled"], 0) / 1000
 
 

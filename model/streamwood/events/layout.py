@@ -9,6 +9,7 @@ from streamwood.events.counts import EVENTS, LABELS, LATENESS_BOUNDS, ODD_TIMES,
 
 HALF_LIVES = 4
 HABITS = 2  # the longest half-lives, at which amounts are remembered
+BACKLOGS = 2  # the shortest half-lives, at which the events that still lack a label are counted
 AMOUNTS = 4  # numeric fields that are compared with an entity's habit
 LEAP_RUN = 16  # events in a row that it takes to believe a time far ahead
 NONE = -1  # no position in an array
@@ -38,13 +39,14 @@ ENTITY = np.dtype(
         ("seen", "<i8"),
         ("labelled", "<i8"),
         ("last_label", "<f8"),
+        ("changed", "<i8"),  # when a label last differed from the one before
         ("counts", "<f8", (HALF_LIVES,)),  # as of `seen`
         ("label_sums", "<f8", (HALF_LIVES,)),  # as of `labelled`
         ("label_counts", "<f8", (HALF_LIVES,)),
+        ("backlogs", "<f4", (BACKLOGS,)),  # as of `seen`
         ("habits", "<f4", (AMOUNTS * HABITS,)),
         ("recent", "<f4"),  # the mean of its last few labels
         ("gap", "<f4"),  # seconds between its last two events
-        ("unlabelled", "<i4"),
         ("next", "<i4"),  # in its bucket
     ]
 )

@@ -77,7 +77,6 @@ def settle(tables: Tables, terms: Terms, up_to: int) -> None:
             state["settled"][_LABELLED] += 1
         elif math.isnan(terms.default):
             state["settled"][_UNLABELLED] += 1
-            _give_up(tables, position)
         else:
             state["settled"][_DEFAULT] += 1
             _tell_entities(tables, terms, position, terms.default, state["due"])
@@ -93,10 +92,7 @@ def settle(tables: Tables, terms: Terms, up_to: int) -> None:
 def drop_oldest(tables: Tables) -> None:
     """It is not learned even if it has a label: those that get one early are no fair sample."""
     span = tables.waiting.span[0]
-    position = span["settled"] - span["base"]
-    if math.isnan(tables.waiting.entries[position]["label"]):
-        _give_up(tables, position)
-    tables.waiting.entries[position]["label"] = DROPPED
+    tables.waiting.entries[span["settled"] - span["base"]]["label"] = DROPPED
     tables.state[0]["settled"][_DROPPED] += 1
     span["settled"] += 1
 
@@ -133,21 +129,13 @@ def _tell_entities(tables: Tables, terms: Terms, position: int, label: float, no
         if slot == NONE:
             continue
         if is_first:
-            note_label(tables.entities[slot], terms.rates, now, last, value)
+            note_label(tables.entities[slot], terms.rates, now, entry["time"], last, value)
         else:
             then = entry["time"] + as_int(entry["after"])
             correct_label(tables.entities[slot], terms.rates, then, last, value - entry["counted"])
     entry["counted"] = value
     if is_first:
         entry["after"] = now - entry["time"]
-
-
-@step
-def _give_up(tables: Tables, position: int) -> None:
-    for field in range(-1, tables.waiting.slots.shape[1]):
-        slot = _slot(tables, position, field)
-        if slot != NONE:
-            tables.entities[slot]["unlabelled"] -= 1
 
 
 @step

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from streamwood.durations import rounded
 from streamwood.events import history
-from streamwood.events.layout import HABITS
+from streamwood.events.layout import BACKLOGS, HABITS
 from streamwood.records.selection import OVERALL_FIELD
 from streamwood.settings import ModelSettings
 
@@ -28,7 +28,9 @@ def feature_names(settings: ModelSettings, amounts: Sequence[str]) -> dict[str, 
     target, lives = settings.target, [written for _, written in half_lives(settings.wait_ms)]
     mean = "rate" if settings.task == "classification" else "mean"
     shared = {f"{target}_{mean}_{life}": history.LABEL_MEANS + place for place, life in enumerate(lives)}
-    shared["unlabelled"] = history.UNLABELLED
+    shared |= {
+        f"unlabelled_share_{life}": history.UNLABELLED_SHARES + place for place, life in enumerate(lives[:BACKLOGS])
+    }
     own = shared | {f"count_{life}": history.COUNTS + place for place, life in enumerate(lives)}
     own |= {
         f"{amount}_vs_usual_{life}": history.AGAINST_HABITS + field * HABITS + place
@@ -41,6 +43,8 @@ def feature_names(settings: ModelSettings, amounts: Sequence[str]) -> dict[str, 
         "seconds_since_event": history.SINCE_EVENT,
         "seconds_since_label": history.SINCE_LABEL,
     }
+    if settings.task == "classification":
+        own["seconds_since_label_changed"] = history.SINCE_CHANGE
     kinds = [*((entity, own) for entity in settings.entities), (OVERALL_FIELD, shared)]
     return {
         f"{entity}.{name}": (field, place)

@@ -30,7 +30,7 @@ def new_tables(fields: int, default: float) -> Tables:
     state["due"] = state["was_due"] = state["latest_label"] = NO_TIME
     state["reference"], state["inverted"] = default, True
     state["lowest"], state["highest"], state["entities"] = np.inf, -np.inf, OVERALL + 1
-    entities["seen"] = entities["labelled"] = NO_TIME
+    entities["seen"] = entities["labelled"] = entities["changed"] = NO_TIME
     entities["last_label"] = entities["recent"] = entities["gap"] = entities["habits"] = np.nan
     coming, inbox = np.zeros(LOOK_AHEAD, LABEL), np.zeros(0, LABEL)
     return Tables(state, new_queue(fields), new_queue(0), coming, inbox, entities, entity_index(entities, 1))

@@ -49,10 +49,13 @@ def treatment(name: str, selection: Selection) -> Kind | None:
     if name in selection.reserved:
         return None
     if name.startswith(selection.derived) and name not in selection.entities:
-        # Leaving out an entity's own name, or all but a few fields, does not leave out its history.
+        # Leaving out all but a few fields does not leave out the entities' history.
         return None if any(name == glob or fnmatchcase(name, glob) for glob in selection.ignore) else "any"
     if matches(selection.ignore) or (selection.features and not matches(selection.features)):
         return None
     if matches(selection.categorical):
         return "categorical"
-    return "numeric" if matches(selection.numeric) else "categorical" if name in selection.entities else "any"
+    if matches(selection.numeric):
+        return "numeric"
+    # An entity's history stands in for its name, by which trees would remember what has long stopped being true.
+    return None if name in selection.entities else "any"

@@ -41,7 +41,7 @@ def predict(
         set_threshold(forest.contents, *chosen)
     if doubt := threshold_warning(forest.settings, forest.classes):
         warn(doubt)
-    source = Source(file, dialect, settings.id_field)
+    source = Source(file, dialect, settings.id_field, settings.entities)
     load_kernels(joins=settings.label_wait is not None)
     join = None if settings.label_wait is None else Join.of(forest)
     if settings.entities and JOIN_KEY not in forest.contents.extra:

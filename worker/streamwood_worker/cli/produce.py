@@ -18,7 +18,8 @@ DELIVERY_SECONDS = 60.0
 
 
 @setting_flags(
-    "name", "brokers", "create_topics", "shards", "sharding", "id_field", "label_wait", "connect_timeout_seconds"
+    *("name", "brokers", "create_topics", "shards", "sharding", "id_field", "label_wait", "entities"),
+    "connect_timeout_seconds",
 )
 @file_flags
 def produce(
@@ -42,7 +43,7 @@ def produce(
     if rate is not None and not rate > 0:
         raise SettingsError(f"--rate is {rate}, so nothing would be sent. Give a number above 0.")
     settings = given.cluster()
-    source = Source(file, dialect, settings.id_field)
+    source = Source(file, dialect, settings.id_field, settings.entities)
     topic, encode, sent = settings.topic(to), encode_messagepack if messagepack else encode_json, 0
     with Cluster(settings) as cluster, closing(Outbox(cluster, patience=DELIVERY_SECONDS)) as outbox:
         create_missing(cluster, settings, [to])

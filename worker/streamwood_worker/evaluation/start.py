@@ -53,7 +53,8 @@ def open_forest_and_pair(
             "--labels needs label_wait: how long an event waits for its label. Give it, as in --label-wait 7d."
         )
     id_field = stored.get("id_field") or given.get("id_field")
-    pair = Pair(Source(events, dialect, id_field), Source(labels, dialect, id_field))
+    entities = stored.get("entities") or given.get("entities")
+    pair = Pair(Source(events, dialect, id_field, entities), Source(labels, dialect, id_field))
     settings = settings_for_pair(pair, given, **stored)
     return _forest(saved, settings, given), settings, pair
 

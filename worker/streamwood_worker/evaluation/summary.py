@@ -21,10 +21,10 @@ def check_rows(evaluation: Ledger) -> None:
         warn(f"set aside {rejections.count:,} row(s). The first is row {rejections.first_row:,}: {rejections.message}")
     if evaluation.restarts:
         warn(f"{len(evaluation.restarts):,} restart(s). The last is at row {evaluation.restarts[-1]:,}: {RESTARTED}")
-    if evaluation.unlabelled:
-        warn(f"skipped {evaluation.unlabelled:,} row(s) that have no label.")
     if joined := isinstance(evaluation, JoinedEvaluation):
         check_fates(evaluation)
+    elif evaluation.unlabelled:
+        warn(f"skipped {evaluation.unlabelled:,} row(s) that have no label.")
     if not evaluation.learned:
         raise FileError(f"None of the {evaluation.rows_read:,} rows could be learned. Check --target and --task.")
     if not evaluation.scorer.cumulative().records:

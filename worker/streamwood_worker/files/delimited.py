@@ -15,7 +15,7 @@ SAMPLE_LINES = 200
 TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 
-def read_delimited(lines: Iterator[str], dialect: Dialect, id_field: str) -> Iterator[ColumnarRecords]:
+def read_delimited(lines: Iterator[str], dialect: Dialect, id_fields: Sequence[str]) -> Iterator[ColumnarRecords]:
     csv.field_size_limit(MAX_LINE_LENGTH)
     sample = list(islice(lines, SAMPLE_LINES))
     if not sample or not (layout := find_layout(sample, dialect)):
@@ -27,7 +27,7 @@ def read_delimited(lines: Iterator[str], dialect: Dialect, id_field: str) -> Ite
     for rows in _row_batches(chain(sample, lines), layout):
         cells = list(zip(*rows, strict=True))
         columns = columns or [
-            Column(name, dialect, first, name == id_field) for name, first in zip(layout.names, cells, strict=True)
+            Column(name, dialect, first, name in id_fields) for name, first in zip(layout.names, cells, strict=True)
         ]
         values = {
             column.name: column.convert(own)

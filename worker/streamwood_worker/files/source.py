@@ -31,9 +31,9 @@ STARTS_AS_JSON = re.compile(r"""\s*(\{\s*(["'}]|$)|\[\s*(\{|$))""")
 class Source:
     """Reads the first batch at once, so that a file can be looked at, or refused, before any work starts."""
 
-    def __init__(self, path: Path, dialect: Dialect, id_field: str = "id") -> None:
+    def __init__(self, path: Path, dialect: Dialect, id_field: str = "id", entities: Sequence[str] = ()) -> None:
         self.path = path
-        self._dialect, self._id_field = dialect, id_field
+        self._dialect, self._id_fields = dialect, (id_field, *entities)
         self._share_read: float | None = None  # unknown for a pipe
         self._rest = self._read()
         self.head = next(self._rest, [])
@@ -92,7 +92,7 @@ class Source:
             raise UnicodeError
         if STARTS_AS_JSON.match(opening[-1]):
             return read_json_lines(chain(opening, lines))
-        return read_delimited(chain(opening, lines), self._dialect, self._id_field)
+        return read_delimited(chain(opening, lines), self._dialect, self._id_fields)
 
     def _report(self, share: float | None) -> None:
         self._share_read = share

@@ -91,7 +91,7 @@ def warn_of_idle_globs(names: Sequence[str], settings: ModelSettings) -> None:
     """A misspelt --ignore would leave in the very field that gives the label away."""
     for setting in ("features", "ignore", "numeric", "categorical"):
         for glob in getattr(settings, setting):
-            only = Selection.of(settings)._replace(features=(glob,), ignore=())
+            only = Selection.of(settings)._replace(features=(glob,), ignore=(), entities=(), derived=())
             if glob not in names and not any(treatment(name, only) for name in names):
                 warn(f"{glob!r} in {setting} matches no field. The nearest are {_nearest(glob, names)}.")
 
@@ -107,10 +107,12 @@ def describe_fields(records: Sequence[Record], names: Sequence[str], settings: M
         for feature in compress(batch.features, np.count_nonzero(~np.isnan(batch.matrix), axis=0)):
             kind = "categorical" if feature.categorical else "numeric" if feature.name == feature.field else "date"
             kinds.setdefault(feature.field, set()).add(kind)
-    groups: dict[str, list[str]] = {kind: [] for kind in ("numeric", "categorical", "date", "mixed", "not used")}
+    groups: dict[str, list[str]] = {
+        kind: [] for kind in ("numeric", "categorical", "date", "mixed", "entities", "not used")
+    }
     for name in names:
         if name not in (settings.target, settings.time_field):
-            found = kinds.get(name, {"not used"})
+            found = kinds.get(name, {"entities" if name in settings.entities else "not used"})
             groups["mixed" if len(found) > 1 else min(found)].append(name)
     tell(f"Fields in the first {len(records):,} rows:")
     for kind, members in groups.items():
@@ -118,5 +120,5 @@ def describe_fields(records: Sequence[Record], names: Sequence[str], settings: M
             tell(f"  {kind} ({len(members)}): {listing(members)}")
     if groups["mixed"]:
         tell("  A mixed field holds both numbers and text. --numeric, --categorical or --missing can settle it.")
-    if not kinds:
+    if not kinds and settings.label_wait is None:
         warn("there is no field to learn from. Check --features, --ignore and --delimiter.")
