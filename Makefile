@@ -12,7 +12,8 @@ WARM_UP = .venv/bin/python -c "from streamwood.ensemble import warm_up; warm_up(
 .PHONY: demo test test-floors lint broker chaos bench
 
 demo: .venv-demo/ready  ## make demo [FILE=data.csv TARGET=column] [ARGS="--seconds 60"]
-	@.venv-demo/bin/streamwood demo $(if $(FILE),"$(FILE)") $(if $(TARGET),--target "$(TARGET)") $(ARGS)
+	@.venv-demo/bin/streamwood demo $(if $(FILE),"$(FILE)",$(if $(findstring --task,$(ARGS)),,--events)) \
+		$(if $(TARGET),--target "$(TARGET)") $(ARGS)
 
 test: .venv/ready  ## unit tests, the model's again with bounds checks in the kernels, then real Kafka
 	@echo "Compiling the kernels, unless they are cached"

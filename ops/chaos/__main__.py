@@ -4,6 +4,7 @@ The seed fixes the faults and the records. Where each fault lands is up to the m
 """
 
 import argparse
+import itertools
 import logging
 import shutil
 import tempfile
@@ -11,11 +12,14 @@ from pathlib import Path
 
 from ops.chaos.run import chaos_cluster, run_chaos
 
+LABELS = ("own", "joined")  # in the records themselves, or on a topic of their own
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m ops.chaos", description=__doc__)
     parser.add_argument("--faults", type=int, default=200)
     parser.add_argument("--shards", type=int, nargs="+", default=[3], help="one run for each")
+    parser.add_argument("--labels", nargs="+", choices=LABELS, default=LABELS, help="one run for each")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--kafka", help="a version of Apache Kafka, such as 3.9.1")
     options = parser.parse_args()
@@ -23,8 +27,8 @@ def main() -> None:
     folder = Path(tempfile.mkdtemp(prefix="streamwood-chaos-"))
     logging.info("Logs are in %s, and stay there if the run fails", folder)
     with chaos_cluster(folder, options.kafka) as kafka:
-        for number, shards in enumerate(options.shards):
-            report = run_chaos(kafka, folder, shards, options.faults, options.seed + number)
+        for number, (shards, labels) in enumerate(itertools.product(options.shards, options.labels)):
+            report = run_chaos(kafka, folder, shards, options.faults, options.seed + number, labels == "joined")
             if number == 0:
                 print("|", " | ".join(report), "|\n|" + "---|" * len(report))
             print("|", " | ".join(map(str, report.values())), "|", flush=True)

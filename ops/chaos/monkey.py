@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from ops.broker.trio import NODES, Trio
 from ops.rig.deployment import Deployment
 from ops.rig.process import WorkerProcess, wait_for
+from streamwood_worker.snapshots.status import join_status
 
 SESSION_SECONDS = 2
 BROKER_SESSION_SECONDS = 4
@@ -17,6 +18,7 @@ MOST_WORKERS = 3
 WORKER_FAULTS = ("kill", "pause", "rebalance")
 KAFKA_FAULTS = ("broker kill", "broker pause", "cut", "silent drop")
 DECK = (*WORKER_FAULTS, *WORKER_FAULTS, *KAFKA_FAULTS)  # dealt whole, so that a short run has every kind
+OWNERS_METRICS = ("streamwood_model_limit_bytes", "streamwood_label_wait_seconds")  # of a shard, and of the join
 log = logging.getLogger(__name__)
 
 
@@ -45,7 +47,7 @@ class Monkey:
             self._expect_clean_stop(worker.ready())
 
     def _victim(self) -> WorkerProcess:
-        owners = [worker for worker in self._workers if worker.metric("streamwood_model_limit_bytes")]
+        owners = [worker for metric in OWNERS_METRICS for worker in self._workers if worker.metric(metric)]
         victims = owners or self._workers
         return victims[int(self._draw.random() * len(victims))].ready()
 
@@ -93,6 +95,8 @@ class Monkey:
 
         def stored_since() -> bool:
             ages = [shard.snapshot_age_seconds for shard in self._model.status()]
+            if self._model.settings.label_wait:  # its shards have nothing to store until the first wait is over
+                ages = [join.snapshot_age_seconds if (join := join_status(self._model.cluster)) else None]
             return all(age is not None and age < time.monotonic() - healed for age in ages)
 
         wait_for(stored_since, "every shard to store a snapshot again", every=0.5)

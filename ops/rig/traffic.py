@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+from abc import ABC, abstractmethod
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
@@ -14,14 +15,10 @@ LONGEST_SECONDS = 4 * 3600
 PROBES = list(itertools.islice(drifting_records(seed=99), 300))
 
 
-class Traffic:
-    """Training records and requests, sent from a thread for as long as the block lasts."""
+class Sender(ABC):
+    """Sends from a thread for as long as the block lasts."""
 
-    def __init__(self, model: Deployment, records_per_second: int = 1000, requests_per_second: int = 50) -> None:
-        self.records: list[dict[str, Any]] = []
-        self.request_ids: list[str] = []
-        self._model = model
-        self._per_tick = round(records_per_second * TICK_SECONDS), round(requests_per_second * TICK_SECONDS)
+    def __init__(self) -> None:
         self._stop = threading.Event()
         self._thread = ThreadPoolExecutor(1, "traffic")
 
@@ -34,17 +31,35 @@ class Traffic:
         self._thread.shutdown()
         self._sending.result()
 
+    @abstractmethod
+    def tick(self) -> None:
+        """Send what is due in `TICK_SECONDS`."""
+
     def _send(self) -> None:
-        stream, requests = drifting_records(flip_every=7000), drifting_records(seed=2)
         for _ in range(int(LONGEST_SECONDS / TICK_SECONDS)):
-            records = list(itertools.islice(stream, self._per_tick[0]))
-            self.records += records
-            self._model.send("train", records)
-            for request in itertools.islice(requests, self._per_tick[1]):
-                self.request_ids.append(request["id"])
-                self._model.send("requests", [request], key=request["id"])
+            self.tick()
             if self._stop.wait(TICK_SECONDS):
                 return
+
+
+class Traffic(Sender):
+    """Training records and requests."""
+
+    def __init__(self, model: Deployment, records_per_second: int = 1000, requests_per_second: int = 50) -> None:
+        super().__init__()
+        self.records: list[dict[str, Any]] = []
+        self.request_ids: list[str] = []
+        self._model = model
+        self._per_tick = round(records_per_second * TICK_SECONDS), round(requests_per_second * TICK_SECONDS)
+        self._stream, self._requests = drifting_records(flip_every=7000), drifting_records(seed=2)
+
+    def tick(self) -> None:
+        records = list(itertools.islice(self._stream, self._per_tick[0]))
+        self.records += records
+        self._model.send("train", records)
+        for request in itertools.islice(self._requests, self._per_tick[1]):
+            self.request_ids.append(request["id"])
+            self._model.send("requests", [request], key=request["id"])
 
 
 def check_same_answers(forest: Ensemble, reference: Ensemble) -> None:

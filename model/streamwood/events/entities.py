@@ -5,24 +5,25 @@ from numpy.typing import NDArray
 
 from streamwood.compiled import as_int, kernel, step, subroutine
 from streamwood.events.history import clear
-from streamwood.events.layout import ENTITY, NONE, OVERALL, Records, Tables, Terms
+from streamwood.events.layout import ENTITY, NONE, OVERALL, Index, Records, Tables, Terms
 from streamwood.events.queues import bucket_of, empty_buckets
 
-BYTES_PER_ENTITY = ENTITY.itemsize + 8  # with its share of the buckets
+BYTES_PER_ENTITY = ENTITY.itemsize + 12  # with its share of the index
 _CANDIDATES = 32  # more than an event can have entities, so one of them can always go
 
 
-def entity_index(rows: Records, used: int) -> NDArray[np.int32]:
-    buckets = empty_buckets(len(rows))
-    _link_all(rows, buckets, used)
-    return buckets
+def entity_index(rows: Records, used: int) -> Index:
+    index = Index(np.empty(len(rows), np.int32), empty_buckets(len(rows)))
+    _link_all(rows, index, used)
+    return index
 
 
 @step
 def find_entity(tables: Tables, key: int) -> int:
-    slot = as_int(tables.entity_buckets[bucket_of(tables.entity_buckets, key)])
+    chain, buckets = tables.entity_index
+    slot = as_int(buckets[bucket_of(buckets, key)])
     while slot != NONE and tables.entities[slot]["key"] != key:
-        slot = as_int(tables.entities[slot]["next"])
+        slot = as_int(chain[slot])
     return slot
 
 
@@ -34,12 +35,12 @@ def add_entity(tables: Tables, terms: Terms, key: int, number: int, in_use: NDAr
         state["entities"] += 1
     else:
         slot = _quietest(tables, in_use)
-        _unlink(tables.entities, tables.entity_buckets, slot)
+        _unlink(tables.entities, tables.entity_index, slot)
         state["forgotten"] += 1
     row = tables.entities[slot]
     clear(row)
     row["key"], row["born"] = key, number
-    _link(tables.entities, tables.entity_buckets, slot)
+    _link(tables.entities, tables.entity_index, slot)
     return slot
 
 
@@ -58,25 +59,25 @@ def _quietest(tables: Tables, in_use: NDArray[np.int32]) -> int:
 
 
 @step
-def _link(rows: Records, buckets: NDArray[np.int32], slot: int) -> None:
-    bucket = bucket_of(buckets, rows[slot]["key"])
-    rows[slot]["next"] = buckets[bucket]
-    buckets[bucket] = slot
+def _link(rows: Records, index: Index, slot: int) -> None:
+    bucket = bucket_of(index.buckets, rows[slot]["key"])
+    index.chain[slot] = index.buckets[bucket]
+    index.buckets[bucket] = slot
 
 
 @step
-def _unlink(rows: Records, buckets: NDArray[np.int32], slot: int) -> None:
-    bucket = bucket_of(buckets, rows[slot]["key"])
-    earlier = buckets[bucket]
+def _unlink(rows: Records, index: Index, slot: int) -> None:
+    bucket = bucket_of(index.buckets, rows[slot]["key"])
+    earlier = index.buckets[bucket]
     if earlier == slot:
-        buckets[bucket] = rows[slot]["next"]
+        index.buckets[bucket] = index.chain[slot]
         return
-    while rows[earlier]["next"] != slot:
-        earlier = rows[earlier]["next"]
-    rows[earlier]["next"] = rows[slot]["next"]
+    while index.chain[earlier] != slot:
+        earlier = index.chain[earlier]
+    index.chain[earlier] = index.chain[slot]
 
 
 @kernel
-def _link_all(rows: Records, buckets: NDArray[np.int32], used: int) -> None:
+def _link_all(rows: Records, index: Index, used: int) -> None:
     for slot in range(OVERALL + 1, used):
-        _link(rows, buckets, slot)
+        _link(rows, index, slot)

@@ -47,7 +47,6 @@ ENTITY = np.dtype(
         ("habits", "<f4", (AMOUNTS * HABITS,)),
         ("recent", "<f4"),  # the mean of its last few labels
         ("gap", "<f4"),  # seconds between its last two events
-        ("next", "<i4"),  # in its bucket
     ]
 )
 OVERALL = 0  # the row of the entity that every event has
@@ -107,6 +106,13 @@ class Queue(NamedTuple):
     buckets: NDArray[np.int32]
 
 
+class Index(NamedTuple):
+    """The entities' rows, by key."""
+
+    chain: NDArray[np.int32]  # the next row in the same bucket
+    buckets: NDArray[np.int32]
+
+
 class Terms(NamedTuple):
     """What the settings come to."""
 
@@ -126,7 +132,7 @@ class Tables(NamedTuple):
     coming: Records  # a heap
     inbox: Records  # labels on their way to the heap
     entities: Records
-    entity_buckets: NDArray[np.int32]
+    entity_index: Index
 
 
 class Events(NamedTuple):

@@ -41,4 +41,4 @@ def with_room_for_entities(tables: Tables, more: int, most: int) -> Tables:
     if min(used + more, most) <= len(tables.entities):
         return tables
     tables.entities.resize(min(used + max(used // 8, 2 * more), most), refcheck=False)  # in place, as the queues are
-    return tables._replace(entity_buckets=entity_index(tables.entities, used))
+    return tables._replace(entity_index=entity_index(tables.entities, used))

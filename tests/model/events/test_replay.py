@@ -50,7 +50,7 @@ def test_a_replay_is_a_loop_that_learns_what_has_settled_and_then_answers(task):
     logged, expected, learned = [], [], 0
     for each in events:
         result = driver.take([each])
-        logged.append(each | {name: None for name in driver.join.peek(next(to_columns([each]))).values.keys() - each})
+        logged.append(each | dict.fromkeys(driver.join.peek(next(to_columns([each]))).values.keys() - each))
         logged[-1] |= result.features[-1]
         twin.learn([logged[row] | {"y": result.labels[row]} for row in range(learned, len(result.labels))])
         learned, said = len(result.labels), twin.predict(logged[-1:])

@@ -33,6 +33,13 @@ def test_without_a_file_or_a_terminal_it_ends_with_a_plain_summary():
     assert "\x1b" not in run.out + run.err
 
 
+def test_with_events_it_scores_the_answers_against_the_later_labels():
+    summary = run_cli("demo", "--events", "--seconds", 5, "--trees", 10, "--json").json
+    assert summary["target"] == "fraud"
+    assert summary["rows"] == summary["scored"] + summary["not_ready"] > 0
+    assert not any("fraud" in sample["request"] for sample in summary["samples"])
+
+
 def test_on_a_terminal_it_draws_a_panel_in_which_names_stay_text(tmp_path, monkeypatch):
     for variable, value in {"TTY_COMPATIBLE": "1", "TTY_INTERACTIVE": "1", "TERM": "xterm"}.items():
         monkeypatch.setenv(variable, value)
@@ -42,7 +49,15 @@ def test_on_a_terminal_it_draws_a_panel_in_which_names_stay_text(tmp_path, monke
     assert "Streamwood: predicting [/y]" in run.err
 
 
-@pytest.mark.parametrize(("flags", "words"), [(("--seconds", 0), "above 0"), (("--target", "y"), "no FILE")])
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (("--seconds", 0), "above 0"),
+        (("--target", "y"), "no FILE"),
+        (("--label-wait", "1d"), "give --events"),
+        (("--events", "--task", "regression"), "decides task"),
+    ],
+)
 def test_bad_flags_are_refused(flags, words):
     run = run_cli("demo", *flags)
     assert run.code == 2

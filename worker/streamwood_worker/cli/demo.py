@@ -30,6 +30,9 @@ def demo(
     file: Annotated[
         Path | None, typer.Argument(metavar="[FILE]", help="Your data, in place of made-up payments.")
     ] = None,
+    events: Annotated[
+        bool, typer.Option("--events", help="Made-up payments whose chargebacks come days later, on another topic.")
+    ] = False,
     seconds: Annotated[
         float | None,
         typer.Option(metavar="N", help=f"Stop after this long.  [default: {SECONDS:g}, or at the file's end]"),
@@ -43,9 +46,12 @@ def demo(
     for flag, value in (("--seconds", seconds), ("--rate", rate)):
         if value is not None and not value > 0:
             raise SettingsError(f"{flag} is {value:g}. Give a number above 0.")
+    if events and file:
+        raise SettingsError("--events makes up its own stream. For your files, run `streamwood evaluate --labels`.")
 
     from streamwood.ensemble import Ensemble
     from streamwood_worker.demo import plan
+    from streamwood_worker.demo.joined import JoinedPipeline
     from streamwood_worker.demo.pipeline import Pipeline
     from streamwood_worker.demo.summary import summary_lines, summary_object
     from streamwood_worker.demo.view import watch
@@ -54,17 +60,18 @@ def demo(
     from streamwood_worker.observability.logs import configure_logging
     from streamwood_worker.runtime import Worker
 
-    settings, records = plan.from_file(file, dialect, given) if file else plan.generated(given)
+    made_up = plan.with_late_labels if events else plan.generated
+    settings, records = plan.from_file(file, dialect, given) if file else made_up(given)
     if not file:
         seconds, rate = seconds or SECONDS, rate or RATE
     Ensemble(settings.model_settings())  # refuses impossible settings before the wait for the kernels
-    load_kernels()
+    load_kernels(joins=events)
     configure_logging(level="error")
 
     with (
         BuiltInCluster(settings) as cluster,
         Worker(cluster, roles=("train", "predict")) as worker,
-        closing(Pipeline(cluster, worker)) as pipeline,
+        closing((JoinedPipeline if events else Pipeline)(cluster, worker)) as pipeline,
     ):
         pipeline.wait_until_ready()
         started = time.monotonic()
@@ -72,7 +79,7 @@ def demo(
             watch(pipeline, takewhile(lambda _: not interrupted.is_set(), pipeline.stream(records, seconds, rate)))
         pipeline.catch_up()
         elapsed = time.monotonic() - started
-        if not pipeline.total("records_learned_total"):
+        if not events and not pipeline.total("records_learned_total"):
             raise FileError(f"None of the {pipeline.sent:,} rows could be learned. `streamwood evaluate` says why.")
         pipeline.ask_the_final_model()
         print(json.dumps(summary_object(pipeline, elapsed)) if as_json else "\n".join(summary_lines(pipeline, elapsed)))

@@ -54,20 +54,29 @@ class Pipeline:
     def scorer(self) -> Scorer:
         return self._worker.metrics.scorer(0) or Scorer(self.settings)
 
+    @property
+    def headline(self) -> str:
+        """The name of the score to watch."""
+        return self.scorer.headline
+
+    @property
+    def caption(self) -> str:
+        return f"The last {self.scorer.window:,} records, each predicted before it was learned"
+
     def total(self, metric: str, **labels: str) -> int:
         return int(sum(self._worker.metrics.values(f"streamwood_{metric}", **labels)))
 
     def wait_until_ready(self) -> None:
         self._wait("start", lambda: not self._worker.unready())
 
-    def stream(self, records: Iterator[Record], seconds: float | None, rate: float | None) -> Iterator[None]:
+    def stream(self, records: Iterator[Any], seconds: float | None, rate: float | None) -> Iterator[None]:
         """Send until the records or the time run out. Yields now and then, for a view to be drawn."""
         started = time.monotonic()
         while (elapsed := time.monotonic() - started) < (seconds or float("inf")):
-            while self._unread_bytes < MOST_UNREAD_BYTES and (rate is None or self.sent <= rate * elapsed):
+            while self._has_room() and (rate is None or self.sent <= rate * elapsed):
                 if (record := next(records, None)) is None:
                     return
-                self._train(record)
+                self._send(record)
             self._tick()
             yield
 
@@ -110,12 +119,19 @@ class Pipeline:
             if asked and answer["status"] != "not_ready":
                 self.answered += 1
                 self.samples.append(Sample(*asked, answer))
+        self._follow()
+
+    def _has_room(self) -> bool:
+        return self._unread_bytes < MOST_UNREAD_BYTES
+
+    def _follow(self) -> None:
+        """Note how far the worker has come, and ask it something now and then."""
         for _ in range(len(self._unread_sizes) - (self.sent - self.total("input_records_total"))):
             self._unread_bytes -= self._unread_sizes.popleft()
         if self._latest and time.monotonic() >= self._next_request:
             self._ask()
 
-    def _train(self, record: Record) -> None:
+    def _send(self, record: Any) -> None:
         value = encode_json(record)
         if len(value) > MAX_RECORD_BYTES:
             raise ClusterError(f"Row {self.sent + 1:,} takes {len(value):,} bytes; the limit is {MAX_RECORD_BYTES:,}.")

@@ -9,6 +9,7 @@ import msgspec
 from streamwood.errors import SettingsError
 from streamwood_worker.config.load import Given
 from streamwood_worker.config.settings import WorkerSettings
+from streamwood_worker.demo import payments
 from streamwood_worker.demo.stream import TARGETS, drifting_records
 from streamwood_worker.files.dialect import Dialect, Record
 from streamwood_worker.files.source import Source
@@ -16,10 +17,23 @@ from streamwood_worker.files.survey import settings_for
 from streamwood_worker.terminal import tell, warn
 
 FLIP_EVERY = 12_000
+JOIN_SNAPSHOT_SECONDS = 0.5  # settled events reach the trainer with the join's snapshots
 MOST_MEMORY_MB = 8.0  # a published model must fit in the 5 MiB that the built-in cluster keeps of a partition
 
 
+def with_late_labels(given: Given) -> tuple[WorkerSettings, Iterator[payments.Happening]]:
+    if fixed := [name for name in ("target", "task", "time_field") if name in given]:
+        raise SettingsError(f"--events has a stream of its own, which decides {fixed[0]}. Leave out one or the other.")
+    settings = given.build(WorkerSettings, name="demo", **payments.SETTINGS)
+    tell(
+        f"Answering made-up payments, {payments.PAYMENTS_A_DAY:,} to a day. A fraud's chargeback comes days later, and "
+        f"each payment is learned after {settings.label_wait}."
+    )
+    return _fitted(settings, given), payments.payments_and_chargebacks(settings.seed)
+
+
 def generated(given: Given) -> tuple[WorkerSettings, Iterator[Record]]:
+    _refuse_join(given)
     task = given.values.get("task", "classification")
     if given.values.get("target", TARGETS[task]) != TARGETS[task]:
         raise SettingsError(f"target is {given.get('target')!r}, but there is no FILE. Name one, or leave target out.")
@@ -29,9 +43,18 @@ def generated(given: Given) -> tuple[WorkerSettings, Iterator[Record]]:
 
 
 def from_file(file: Path, dialect: Dialect, given: Given) -> tuple[WorkerSettings, Iterator[Record]]:
+    _refuse_join(given)
     source = Source(file, dialect, given.get("id_field"))
     settings = settings_for(source, given, WorkerSettings, name="demo")
     return _fitted(settings, given), chain.from_iterable(source.batches(progress=False))
+
+
+def _refuse_join(given: Given) -> None:
+    if given.get("label_wait"):
+        raise SettingsError(
+            "label_wait is set, but these rows hold their own labels. Leave it out, or give --events for a made-up "
+            "stream. For your own two files, run `streamwood evaluate EVENTS --labels LABELS`."
+        )
 
 
 def _fitted(settings: WorkerSettings, given: Given) -> WorkerSettings:
@@ -47,4 +70,5 @@ def _fitted(settings: WorkerSettings, given: Given) -> WorkerSettings:
         threads=settings.threads,
         requests_from="earliest",
         publish_seconds=0.5,
+        snapshot_seconds=JOIN_SNAPSHOT_SECONDS if settings.label_wait else settings.snapshot_seconds,
     )

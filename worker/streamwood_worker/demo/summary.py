@@ -5,7 +5,7 @@ from typing import Any
 
 from streamwood_worker.demo.pipeline import Pipeline
 from streamwood_worker.demo.view import request_text, sample_line
-from streamwood_worker.evaluation.report import score_lines
+from streamwood_worker.evaluation.report import score_lines, threshold_lines
 
 
 def summary_object(pipeline: Pipeline, seconds: float) -> dict[str, Any]:
@@ -35,6 +35,10 @@ def summary_lines(pipeline: Pipeline, seconds: float) -> Iterator[str]:
     if summary["scored"]:
         yield ""
         yield from score_lines(pipeline.scorer)
+        if pipeline.settings.label_wait:
+            yield ""
+            yield from threshold_lines(pipeline.scorer)
     yield "\nThe last answers:"
     yield from (f"  {sample_line(sample):32}{request_text(sample)}"[:76] + " ..." for sample in pipeline.samples)
-    yield "\nNext: `streamwood evaluate FILE --target FIELD`, then `streamwood run`."
+    files = "EVENTS --labels LABELS" if pipeline.settings.label_wait else "FILE"
+    yield f"\nNext: `streamwood evaluate {files} --target FIELD`, then `streamwood run`."

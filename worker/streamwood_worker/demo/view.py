@@ -59,17 +59,16 @@ class Frame:
     """The pipeline's state at one moment."""
 
     def __init__(self, pipeline: Pipeline, seconds: float, earlier: "Frame | None") -> None:
-        scorer, recent = pipeline.scorer, pipeline.scorer.recent()
+        score, recent = pipeline.headline, pipeline.scorer.recent()
         self.seconds = seconds
         self.learned: int = pipeline.total("records_learned_total")
         rate = (self.learned - earlier.learned) / (seconds - earlier.seconds) if earlier else self.learned / seconds
         drifts = pipeline.total("drifts_total")
         self.throughput = f"{self.learned:,} learned ({rate:,.0f}/s), {drifts:,} drifts, {pipeline.answered:,} answers"
-        self.headline = recent.values.get(scorer.headline)
-        self.scores = [(NAMES[scorer.headline], format_score(scorer.headline, self.headline))]
-        self.scores += [
-            (NAMES[name].lower(), format_score(scorer.headline, each)) for name, each in recent.baselines.items()
-        ]
+        self.headline = recent.values.get(score)
+        self.scores = [(NAMES[score], format_score(score, self.headline))]
+        if score == pipeline.scorer.headline:  # the baselines are given for no other
+            self.scores += [(NAMES[name].lower(), format_score(score, each)) for name, each in recent.baselines.items()]
 
 
 def _frames(pipeline: Pipeline, ticks: Iterator[None], every: float) -> Iterator[Frame]:
@@ -95,9 +94,9 @@ def _panel(pipeline: Pipeline, frame: Frame, trend: list[float], width: int) -> 
     ]
     parts = Group(
         Text(frame.throughput),
-        Text(f"\nThe last {pipeline.scorer.window:,} records, each predicted before it was learned", "cyan"),
+        Text(f"\n{pipeline.caption}", "cyan"),
         scores,
-        _trend(trend[-max(1, width - 28) :], pipeline.scorer.headline),
+        _trend(trend[-max(1, width - 28) :], pipeline.headline),
         Text(f"\nAnswers on {pipeline.settings.topic('predictions')}", "cyan"),
         *(answers or [Text("Waiting for the first published model", "dim")]),
     )

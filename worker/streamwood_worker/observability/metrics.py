@@ -58,6 +58,11 @@ class Metrics:
         source = self._sources.get(f"shard {shard}")
         return source.scorer if isinstance(source, ShardMetrics) else None
 
+    def answered_scorer(self) -> Scorer | None:
+        """The same for the join, which scores the answers that were really given."""
+        source = self._sources.get("join")
+        return source.scorer if isinstance(source, JoinMetrics) else None
+
     def values(self, name: str, **labels: str) -> list[float]:
         """The current value of each series with this full name and these labels."""
         return [

@@ -1,0 +1,185 @@
+"""Events on one topic and their labels on another: each settled event is learned once, whatever dies."""
+
+import json
+import time
+
+import pytest
+from confluent_kafka import Producer
+from confluent_kafka.admin import NewTopic
+
+from ops.rig.events import check_same_join, payments, settled_and_learned
+from ops.rig.process import wait_for
+from streamwood.ensemble import Ensemble
+from streamwood.events.replay import Replay
+from streamwood_worker.demo.payments import SETTINGS
+from streamwood_worker.kernels import load_kernels
+from streamwood_worker.snapshots.status import join_status
+from tests.datasets import data_file
+from tests.integration.worker.support import refusal
+from tests.worker.cli.running import run_cli
+
+EVENTS, LABELS = payments(12_000)
+FLIGHTS = {
+    "target": "delay",
+    "task": "regression",
+    "label_wait": "24h",
+    "time_field": "time",
+    "entities": ["origin", "carrier", "dest", "plane", "flight"],
+}
+
+
+@pytest.fixture(autouse=True)
+def kernels():
+    load_kernels(joins=True)
+
+
+def replayed(model, events, labels):
+    forest = Ensemble(model.settings.model_settings())
+    for _ in Replay(forest).run([events], [labels]):
+        pass
+    return forest
+
+
+def make_topics(model, config=None, **partitions):
+    topics = [NewTopic(model.settings.topic(kind), count, config=config or {}) for kind, count in partitions.items()]
+    for made in model.cluster.admin.create_topics(topics).values():
+        made.result()
+    model.create_topics()
+
+
+def joined_by(worker):
+    return sum(worker.metric("streamwood_events_total", outcome="joined"))
+
+
+def total(worker, name, **labels):
+    return sum(worker.metrics.values(f"streamwood_{name}", **labels))
+
+
+def test_the_flights_give_the_model_of_evaluate_through_three_kills(deploy, tmp_path):
+    flights, departures = data_file("events/flights.csv.gz"), data_file("events/departures.csv.gz")
+    model = deploy(**FLIGHTS, trees=5)
+    make_topics(model, requests=1, labels=1)
+    for file, topic in ((flights, "requests"), (departures, "labels")):
+        assert run_cli("produce", file, "--to", topic, "--config", model.config()).code == 0
+
+    for _ in range(3):
+        worker = model.start("train", "predict")
+        worker.until(lambda worker=worker: joined_by(worker) > 15_000, "it had joined some")
+        worker.kill()
+    assert join_status(model.cluster).events_joined < 109_156
+    model.start("train", "predict")
+
+    run_cli("evaluate", flights, "--labels", departures, "--model-out", tmp_path / "model", "--config", model.config())
+    probes = [{"origin": "JFK", "carrier": "UA", "dest": "LAX", "distance": miles} for miles in range(0, 3000, 100)]
+    check_same_join(model, Ensemble.load(tmp_path / "model"), probes)
+
+
+def test_six_partitions_and_three_workers_learn_each_settled_event_once(deploy):
+    model = deploy(**SETTINGS, shards=3, requests_from="earliest")
+    make_topics(model, requests=6, labels=6)
+    for label in LABELS:  # not partitioned as the events are
+        model.producer.produce(model.names.labels, json.dumps(label), label["id"])
+    model.send("labels", [])
+    workers = [model.start("train", "predict") for _ in range(3)]
+
+    for start in range(0, len(EVENTS), 4000):
+        for event in EVENTS[start : start + 4000]:
+            partition = int(event["customer"][1:]) % 5  # the sixth stays idle
+            model.producer.produce(model.names.requests, json.dumps(event), partition=partition)
+        model.send("requests", [])
+        if start < 8000:
+            owner = wait_for(lambda: next((each for each in workers if joined_by(each) > 1000), None), "a joiner")
+            owner.kill()
+            workers[workers.index(owner)] = model.start("train", "predict")
+
+    model.answers(event["id"] for event in EVENTS)
+    wait_for(lambda: join_status(model.cluster).events_joined == len(EVENTS), "every event to be joined")
+    settled = len(EVENTS) - join_status(model.cluster).events_waiting
+    settled_and_learned(model, len(EVENTS), settled)
+    taught = [json.loads(message.value()) for message in model.messages("train")]
+    assert len({record["id"] for record in taught}) == len(taught) == settled > 8000
+    assert model.caught_up() == [settled] * 3
+    # Live partitions run a little apart, and an event that is behind the clock waits a little longer.
+    assert {event["id"] for event in EVENTS[:4000]} <= {record["id"] for record in taught}
+    frauds = {label["id"] for label in LABELS}
+    assert all(record["fraud"] == (record["id"] in frauds) for record in taught)
+
+
+def test_a_file_from_evaluate_starts_a_cluster_that_knows_the_entities(deploy, tmp_path):
+    model = deploy(**SETTINGS, threshold=0.2, explain=True)
+    now = EVENTS[7999]["time"]
+    history = replayed(model, EVENTS[:8000], [label for label in LABELS if label["time"] <= now])
+    history.save(tmp_path / "model")
+    assert run_cli("import", tmp_path / "model", "--config", model.config()).code == 0
+    (tmp_path / "next.jsonl").write_text(json.dumps(first := EVENTS[7999] | {"id": "next"}))
+    expected = run_cli("predict", tmp_path / "model", tmp_path / "next.jsonl", "--explain").json
+
+    with model.embedded("train", "predict", "monitor") as worker:
+        model.send("requests", [first], partition=0)
+        (answer,) = model.answers(["next"])
+        assert {name: answer[name] for name in expected} == expected
+        assert "terminal.fraud_rate_3d" in answer["explanation"]["contributions"]
+
+        model.send("labels", [b"{", *(label for label in LABELS if label["time"] > now)])
+        model.send("requests", EVENTS[8000:], partition=0)
+        settled_and_learned(model, len(EVENTS) + 1, history.records_learned + 500)
+        wait_for(lambda: total(worker, "pr_auc", view="answered") > 0.3, "the answers to be scored")
+        assert total(worker, "labels_total", outcome="matched") > 50
+        assert total(worker, "events_waiting") > 2500
+        wait_for(lambda: total(worker, "monitor_records_total"), "the monitor to read")
+        assert [json.loads(message.value())["code"] for message in model.messages("errors")] == ["undecodable"]
+        status = run_cli("status", "--json", "--config", model.config()).json["join"]
+        assert (status["events_joined"], status["requests_lag"]) == (len(EVENTS) + 1, 0)
+        assert "events joined" in run_cli("status", "--config", model.config()).out
+
+
+def test_labels_that_cannot_be_read_yet_hold_the_events_and_not_the_answers(deploy):
+    model = deploy(**SETTINGS, requests_from="earliest")
+    make_topics(model, requests=1, labels=2)
+    writer = Producer({"bootstrap.servers": model.settings.brokers, "transactional.id": model.settings.name})
+    writer.init_transactions()
+    writer.begin_transaction()
+    for label in LABELS:
+        writer.produce(model.names.labels, json.dumps(label), partition=1)
+    writer.flush()
+    model.send("requests", EVENTS[:6000])
+
+    with model.embedded("train", "predict") as worker:
+        model.answers(event["id"] for event in EVENTS[:6000])
+        wait_for(lambda: total(worker, "events_overdue") > 2500, "the events to be held")
+        assert total(worker, "events_settled_total") == 0
+
+        writer.commit_transaction()
+        settled = replayed(model, EVENTS[:6000], LABELS).records_learned
+        settled_and_learned(model, 6000, settled)
+    frauds = {label["id"] for label in LABELS}
+    taught = [json.loads(message.value())["fraud"] for message in model.messages("train")]
+    assert taught == [event["id"] in frauds for event in EVENTS[:settled]]
+
+
+def test_without_a_time_field_kafkas_timestamps_are_the_clock(deploy):
+    model = deploy(target="y", task="regression", label_wait="10s", requests_from="earliest")
+    model.create_topics()
+    start = 1000 * int(time.time() - 100)
+    for name, seconds in (("in time", 10), ("late", 12)):
+        model.send("labels", [{"id": name, "y": 1.5}], timestamp=start + 1000 * seconds)
+    for name, seconds in (("in time", 0), ("late", 1), ("next", 30)):
+        model.send("requests", [{"id": name, "x": 1}], timestamp=start + 1000 * seconds, partition=0)
+    with model.embedded("train", "predict"):
+        settled_and_learned(model, 3, 1)
+    assert [json.loads(each.value()) for each in model.messages("train")] == [{"id": "in time", "x": 1, "y": 1.5}]
+
+
+@pytest.mark.parametrize("kind", ["requests", "labels", "waiting"])
+def test_a_topic_that_forgets_before_the_wait_is_over_is_refused(deploy, kind):
+    model = deploy(**SETTINGS)
+    make_topics(model, {"retention.ms": "86400000"}, **{kind: 1})
+    message = refusal(model, "predict")
+    assert model.settings.topic(kind) in message and "shorter than label_wait" in message
+
+
+def test_a_worker_whose_join_differs_from_the_stored_one_is_refused(deploy):
+    model = deploy(**SETTINGS)
+    with model.embedded("predict"):
+        wait_for(lambda: join_status(model.cluster), "the join's first snapshot")
+    assert "entities" in refusal(model, "predict", entities=["customer"])
