@@ -5,6 +5,7 @@ import sys
 
 NAMES = (
     "late",
+    "events",
     "refit_cost",
     "accuracy",
     "missing",
@@ -20,6 +21,8 @@ NAMES = (
     "kafka_training",
     "kafka_nested",
     "kafka_serving",
+    "kafka_join",
+    "join_ceiling",
     "kafka_recovery",
     "kafka_outage",
     "kafka_backlog",

@@ -70,7 +70,12 @@ def paced(count: int, per_second: float) -> Iterator[int]:
 
 
 def latencies(
-    model: Deployment, server: Server, records: list[bytes], requests: list[bytes], seconds: int
+    model: Deployment,
+    server: Server,
+    records: list[bytes],
+    requests: list[bytes],
+    seconds: int,
+    learned_per_second: int = RECORDS_PER_SECOND,
 ) -> list[float]:
     """In milliseconds."""
     total, found = (seconds + WARM_UP_SECONDS) * REQUESTS_PER_SECOND, list[float]()
@@ -81,7 +86,7 @@ def latencies(
         training = itertools.cycle(records)
         for number in paced(total, REQUESTS_PER_SECOND):
             asker.produce(model.names.requests, requests[number % len(requests)], repr(time.perf_counter()))
-            for record in itertools.islice(training, RECORDS_PER_SECOND // REQUESTS_PER_SECOND):
+            for record in itertools.islice(training, learned_per_second // REQUESTS_PER_SECOND):
                 model.producer.produce(model.names.train, record)
             asker.poll(0)
             model.producer.poll(0)

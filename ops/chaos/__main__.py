@@ -33,7 +33,7 @@ def main() -> None:
                 print("|", " | ".join(report), "|\n|" + "---|" * len(report))
             print("|", " | ".join(map(str, report.values())), "|", flush=True)
     shutil.rmtree(folder)
-    print("Each exported model answers exactly as `evaluate --model-out` does, and no shard went backwards.")
+    print("Each exported model answers exactly as one that learned the same records in one go.")
 
 
 if __name__ == "__main__":

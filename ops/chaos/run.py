@@ -6,7 +6,7 @@ from ops.broker.properties import QUICK, read_properties
 from ops.broker.trio import Trio
 from ops.chaos.monkey import BROKER_SESSION_SECONDS, SESSION_SECONDS, Monkey
 from ops.rig.deployment import Deployment
-from ops.rig.events import EventTraffic, check_join_unchanged
+from ops.rig.events import EventTraffic, check_join_unchanged, labels_were_down
 from ops.rig.traffic import Traffic
 from ops.rig.verdict import check_nothing_changed
 from streamwood_worker.demo import payments
@@ -48,11 +48,11 @@ def run_chaos(kafka: Trio, folder: Path, shards: int, faults: int, seed: int, jo
         monkey.finish()
         logs = "".join(process.log for process in model.processes)
         return {
-            "labels": "joined" if joins else "in the records",
+            "labels": "joined" + ", and at times down" * labels_were_down(model) if joins else "in the records",
             "shards": shards,
             "faults": ", ".join(f"{count} {fault}" for fault, count in sorted(monkey.faults.items())),
             "restores": logs.count(": restored "),
-            "of the join": logs.count("Joiner: restored "),
+            "of the join": logs.count("events joined, in "),
             "shards lost or fenced": logs.count(": lost") + logs.count(": fenced"),
             "records, each learned once": learned,
             "requests, each answered": requests,

@@ -9,7 +9,7 @@ from ops.rig.deployment import Deployment
 from ops.rig.process import wait_for
 from ops.rig.traffic import TICK_SECONDS, Sender
 from streamwood.ensemble import Ensemble
-from streamwood.events.join import JOIN_KEY, Join
+from streamwood.events.join import Join
 from streamwood.records.decoder import to_columns
 from streamwood_worker.demo.payments import payments_and_chargebacks
 from streamwood_worker.snapshots.status import join_status
@@ -58,7 +58,6 @@ def check_same_join(model: Deployment, reference: Ensemble, events: Sequence[Rec
     exported = model.export()
     if exported.records_learned != reference.records_learned:
         raise AssertionError(f"{reference.records_learned} events settled; {exported.records_learned} were learned.")
-    assert JOIN_KEY in exported.contents.extra
     (probes,) = to_columns([event | {"id": "probe"} for event in events[-300:]])
     ours, theirs = (forest.answers(Join.of(forest).peek(probes)) for forest in (exported, reference))
     if ours != theirs:
@@ -66,12 +65,30 @@ def check_same_join(model: Deployment, reference: Ensemble, events: Sequence[Rec
 
 
 def check_join_unchanged(model: Deployment, traffic: EventTraffic) -> int:
-    """Every event is answered, and the model is the one that `evaluate` gives. Returns how many were learned."""
+    """Every event is answered, and each settled one is learned once, with its label. Returns how many settled.
+
+    The model is also the one that `evaluate` gives, unless some event had to be answered while the labels were down.
+    """
     events, labels, evaluated = (model.folder / f"{model.settings.name}.{end}" for end in ("events", "labels", "file"))
     for path, records in ((events, traffic.events), (labels, traffic.labels)):
         path.write_text("".join(json.dumps(record) + "\n" for record in records))
     model.command("evaluate", events, "--labels", labels, "--model-out", evaluated).check_returncode()
     reference = Ensemble.load(evaluated)
-    check_same_join(model, reference, traffic.events)
+    settled, frauds = reference.records_learned, {label["id"] for label in traffic.labels}
+    settled_and_learned(model, len(traffic.events), settled)
     model.answers(event["id"] for event in traffic.events)
-    return reference.records_learned
+
+    taught = [json.loads(message.value() or b"") for message in model.messages("train")]
+    if [(each["id"], each["fraud"]) for each in taught] != [(e["id"], e["id"] in frauds) for e in traffic.events[:settled]]:
+        raise AssertionError("The training topic does not hold each settled event once, in order and with its label.")
+    in_one_go = Ensemble(reference.settings)
+    in_one_go.learn(taught)
+    if model.export().answers(taught[-300:]) != in_one_go.answers(taught[-300:]):
+        raise AssertionError("The cluster's model answers differently from one that learned those events in one go.")
+    if not labels_were_down(model):
+        check_same_join(model, reference, traffic.events)
+    return settled
+
+
+def labels_were_down(model: Deployment) -> bool:
+    return any("no event is settled until" in process.log for process in model.processes)

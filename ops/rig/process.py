@@ -32,6 +32,12 @@ def wait_for(condition: Callable[[], T | None], what: str, seconds: float = PATI
     return value
 
 
+def resident_mib(process: int | str, peak: bool = False) -> float:
+    """Linux only. It is 0 for a process that has ended, and has not been waited for."""
+    status = Path(f"/proc/{process}/status").read_text()
+    return sum(map(int, re.findall(rf"{'VmHWM' if peak else 'VmRSS'}:\s+(\d+)", status))) / 1024
+
+
 class WorkerProcess:
     def __init__(
         self, arguments: Sequence[str], log: Path, environment: Mapping[str, str], program: Sequence[str] = STREAMWOOD
@@ -54,8 +60,7 @@ class WorkerProcess:
     @property
     def peak_mib(self) -> float:
         """The most memory that it has held. Linux only."""
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) / 1024
+        return resident_mib(self.process.pid, peak=True)
 
     def get(self, path: str) -> tuple[int, str]:
         """The status and body; status 0 while nothing listens."""

@@ -28,6 +28,6 @@ def follow(arguments):
     return run.out
 
 
-def make_tutorial_files():
+def make_tutorial_files(page="tutorial.md"):
     """In the current folder."""
-    exec(blocks("tutorial.md", "python")[0], {})
+    exec(blocks(page, "python")[0], {})

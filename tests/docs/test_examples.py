@@ -23,6 +23,16 @@ def test_the_tutorial_up_to_kafka(tmp_path):
     assert {path.name for path in tmp_path.glob("*.png")} == {"small.png", "history.png"}
 
 
+def test_the_tutorial_on_events_up_to_kafka(tmp_path):
+    make_tutorial_files(page := "tutorial-events.md")
+    (tmp_path / "fraud.toml").write_text(blocks(page, "toml")[0])
+    steps = commands(page)
+    printed = {step[0]: follow(step) for step in steps[: [step[0] for step in steps].index("import")]}
+    assert blocks(page, "text")[0] in printed["evaluate"]
+    assert "customer.amount_vs_usual_24d" in printed["inspect"]
+    assert (tmp_path / "score.png").exists()
+
+
 def test_the_page_on_exact_trees():
     make_tutorial_files()
     *_, last = map(follow, commands("exact-trees.md"))

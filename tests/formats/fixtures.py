@@ -34,13 +34,13 @@ def generations(version, kind):
     return [[(key, value, list(map(tuple, headers or []))) for key, value, headers in shard] for shard in shards]
 
 
-def restored(generation, shard):
+def restored(generation, shard, decode=Ensemble.from_bytes):
     partition = FakePartition()
     partition.commit(
         Record("topic", shard, key, value, list(map(tuple, tags or []))) for key, value, tags in generation
     )
     names = TaskNames("Shard", "trainers", "group", "topic", "prefix")
-    return restore(names, shard, lambda *_: partition.log, Ensemble.from_bytes)
+    return restore(names, shard, lambda *_: partition.log, decode)
 
 
 def assert_same(found, wanted):

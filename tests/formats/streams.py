@@ -48,6 +48,13 @@ def requests(task):
     return [*whole, {}, {"shop": "shop 3"}, {"a": 0.9, "shop": "unheard of", "colour": "true"}]
 
 
+def events_and_labels():
+    """The same records, a minute apart, with their labels up to two hours later, or never."""
+    events = [each | {"at": 1.7e9 + 60 * row} for row, each in enumerate(records("classification")[:3_000])]
+    labels = [{"id": e["id"], "at": e["at"] + 80 * (row % 90), "y": e.pop("y")} for row, e in enumerate(events)]
+    return events, sorted((each for each in labels if each["y"]), key=lambda each: each["at"])
+
+
 def matrix(task):
     """X and y, as lists, for scikit-learn."""
     full = [each for each in records(task) if "a" in each and each["card"]]

@@ -26,7 +26,7 @@ from ops.broker.java import JavaBroker
 from ops.rig.process import ROOT, STREAMWOOD, WorkerProcess, wait_for
 from streamwood import Forest
 from streamwood.sklearn import ExactForestRegressor, StreamForestClassifier
-from tests.formats.streams import FURTHER, LEARNED, matrix, records, requests
+from tests.formats.streams import FURTHER, LEARNED, events_and_labels, matrix, records, requests
 
 SMALL = {"trees": 10, "model_memory_mb": 0.3}  # so that the trees fill it, and the files stay small
 STREAMED = {  # name: (task, classes, settings)
@@ -36,6 +36,9 @@ STREAMED = {  # name: (task, classes, settings)
     "regression-bagged": ("regression", None, {"trees": 3, "model_memory_mb": 0.1, "ensemble": "bagging"}),
 }
 CLUSTER = {"name": "old", "target": "y", "task": "classification", "shards": 2, "sharding": "records"} | SMALL
+JOINED = {"target": "y", "task": "classification", "label_wait": "100m", "default_label": 0, "time_field": "at"}
+JOINED |= {"entities": ["shop", "colour"], "features": ["a"]} | SMALL
+JOINED_EVENTS = 2_000
 REFITTED_ROWS = 2_300
 FIT_ROWS = 1_500
 
@@ -49,6 +52,21 @@ def answers_before_and_after(forest, task, classes=3):
     before = forest.explain(requests(task))
     assert forest.learn(further(task, classes)) == FURTHER
     return {"before": before, "after": forest.explain(requests(task))}
+
+
+def joined_answers(forest):
+    """It goes on with the events after JOINED_EVENTS. The labels of those that were waiting are in it already."""
+    events, labels = events_and_labels()
+    later = {event["id"] for event in events[JOINED_EVENTS:]}
+    before = forest.explain(requests("classification"))
+    result = forest.replay(events[JOINED_EVENTS:], [label for label in labels if label["id"] in later])
+    return {"before": before, "counts": result.counts, "after": forest.explain(requests("classification"))}
+
+
+def first_events_and_labels():
+    events, labels = events_and_labels()
+    first = {event["id"] for event in events[:JOINED_EVENTS]}
+    return events[:JOINED_EVENTS], [label for label in labels if label["id"] in first]
 
 
 def refitted_answers(forest):
@@ -102,13 +120,38 @@ def pickles():
     yield "exact-estimator.pickle", pickle.dumps(exact), exact_estimator_answers(exact)
 
 
+def settings_file(path, settings):
+    path.write_text("".join(f"{name} = {json.dumps(value)}\n" for name, value in settings.items()))
+    return path
+
+
+def join_files(scratch):
+    """A model file with a join; and a joiner's last snapshot, with the log of its events."""
+    forest, (events, labels) = Forest(**JOINED), first_events_and_labels()
+    forest.replay(events, labels)
+    forest.save(scratch / "model")
+    yield "joined.model", (scratch / "model").read_bytes(), joined_answers(Forest.load(scratch / "model"))
+
+    with JavaBroker(scratch / "join-broker") as broker:
+        config = settings_file(scratch / "join.toml", JOINED | {"name": "old", "brokers": broker.address})
+        for topic, sent in (("labels", labels), ("requests", events)):
+            (scratch / "rows").write_text("\n".join(map(json.dumps, sent)))
+            line = [sys.executable, *STREAMWOOD, "produce", scratch / "rows", f"--to={topic}", f"--config={config}"]
+            subprocess.run(line, check=True)
+        worker = WorkerProcess([f"--config={config}", "--role=predict"], scratch / "log", {})
+        try:
+            worker.until(lambda: sum(worker.metric("streamwood_events_total")) == len(events), "it joined them")
+        finally:
+            worker.stop()
+        client = {"bootstrap.servers": broker.address, "log_level": 0}
+        topics = {"join": last_generation(client, "old.join", 0), "waiting": all_records(client, "old.waiting", 0)}
+    yield "join-topics.msgpack", msgpack.packb(topics), {}
+
+
 def cluster_files(scratch):
     """Two shards learn a partition each. Their topics are kept from each shard's last generation on."""
     with JavaBroker(scratch / "broker") as broker:
-        config = scratch / "settings.toml"
-        config.write_text(
-            "".join(f"{k} = {json.dumps(v)}\n" for k, v in (CLUSTER | {"brokers": broker.address}).items())
-        )
+        config = settings_file(scratch / "settings.toml", CLUSTER | {"brokers": broker.address})
         client = {"bootstrap.servers": broker.address, "log_level": 0}
         admin, producer = AdminClient(client), Producer(client | {"enable.idempotence": True})
         admin.create_topics([NewTopic("old.train", 2)])["old.train"].result()
@@ -132,20 +175,25 @@ def cluster_files(scratch):
     yield "topics.msgpack", msgpack.packb(topics), expected
 
 
-def last_generation(client, topic, shard):
-    """Its records, each as [key, value, headers]."""
+def all_records(client, topic, shard):
+    """Each as [key, value, headers]."""
     with closing(Consumer(client | {"group.id": "fixtures", "enable.partition.eof": True})) as consumer:
         consumer.assign([TopicPartition(topic, shard, OFFSET_BEGINNING)])
         found = []
         while not (message := wait_for(lambda: consumer.consume(1, 1), topic)[0]).error():
             found.append([message.key(), message.value(), message.headers()])
+    return found
+
+
+def last_generation(client, topic, shard):
+    found = all_records(client, topic, shard)
     manifests = [index for index, (key, _, _) in enumerate(found) if key.endswith(b"manifest")]
     return found[manifests[-2] + 1 :]
 
 
 def write():
     with tempfile.TemporaryDirectory() as scratch:
-        files = [*model_files(Path(scratch)), *pickles(), *cluster_files(Path(scratch))]
+        files = [*model_files(Path(scratch)), *pickles(), *cluster_files(Path(scratch)), *join_files(Path(scratch))]
     version = int.from_bytes(files[0][1][8:12], "little")
     folder = Path(__file__).parent / f"format-{version}"
     shutil.rmtree(folder, ignore_errors=True)

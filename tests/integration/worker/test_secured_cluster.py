@@ -13,8 +13,11 @@ from confluent_kafka.admin import (
     ResourceType,
 )
 
+from ops.rig.events import payments, settled_and_learned
 from ops.rig.process import wait_for
+from streamwood_worker.demo.payments import SETTINGS
 from streamwood_worker.kafka.plan import Acl
+from streamwood_worker.kernels import load_kernels
 from tests.integration.worker.support import RECORDS, await_published
 from tests.tools import require
 from tests.worker.cli.running import run_cli
@@ -76,6 +79,34 @@ def administer(model):
     ]
     for change in [*admin.create_topics(topics).values(), *admin.create_acls(bindings).values()]:
         change.result()
+
+
+def test_with_a_join_each_role_works_with_its_least_acls(deploy, private_broker, tmp_path):
+    load_kernels(joins=True)
+    broker, certificate = secured_broker(private_broker, tmp_path)
+    model = deploy(broker.address, **SETTINGS, create_topics=False, requests_from="earliest")
+    administer(model)
+    events, labels = payments(5000)
+    model.send("labels", [b"{", *labels])
+    model.send("requests", events, partition=0)
+
+    def login(user):
+        kafka = {
+            "security.protocol": "SASL_SSL",
+            "sasl.mechanism": "SCRAM-SHA-512",
+            "ssl.ca.location": str(certificate),
+        }
+        kafka |= {"sasl.username": user, "sasl.password": password(user)}
+        return {"brokers": broker.addresses["SECURE"], "kafka": kafka}
+
+    workers = [model.start(role, **login(role)) for role in ROLES]
+    model.answers(event["id"] for event in events)
+    settled_and_learned(model, len(events), 1000)
+    assert len(model.messages("errors")) == 1
+    assert run_cli("status", "--json", "--config", model.config(**login("train"))).json["join"]["events_waiting"]
+    assert run_cli("export", tmp_path / "backup", "--config", model.config(**login("train"))).code == 0
+    assert [worker.ready().stop() for worker in workers] == [0, 0, 0]
+    assert not [line for worker in workers for line in worker.log.splitlines() if "uthoriz" in line]
 
 
 def test_each_role_and_command_works_with_its_least_acls_and_no_secret_leaks(deploy, private_broker, tmp_path):

@@ -8,7 +8,7 @@ import pytest
 
 from ops.rig.process import WorkerProcess, wait_for
 from streamwood import Forest
-from streamwood.ensemble import warm_up
+from streamwood_worker.kernels import load_kernels
 from tests.datasets import data_file
 from tests.docs.pages import blocks, commands, follow, make_tutorial_files
 from tests.integration.worker.support import await_published
@@ -46,30 +46,44 @@ def test_an_imported_forest_keeps_learning_and_beats_the_frozen_one(deploy, tmp_
     assert (fitted.stat().st_size > 8 * 2**20) == (ensemble == "bagging")  # only exact trees outgrow the limit
 
 
-def test_the_tutorial(brokers, tmp_path, monkeypatch):
+@pytest.fixture
+def follow_tutorial(brokers, tmp_path, monkeypatch):
+    """Gives what each command printed last. `status` is run once the shard has learned so many records."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("STREAMWOOD_BROKERS", brokers)
     monkeypatch.setenv("STREAMWOOD_SNAPSHOT_SECONDS", "1")
-    warm_up()
-    make_tutorial_files()
-    Path("deliveries.toml").write_text(blocks("tutorial.md", "toml")[0])
+    load_kernels(joins=True)
+    workers = []
 
-    printed, worker = {}, None
-    try:
-        for step in commands("tutorial.md"):
+    def run(page, config, learned):
+        make_tutorial_files(page)
+        Path(config).write_text(blocks(page, "toml")[0])
+        printed = {}
+        for step in commands(page):
             if step[0] == "run":
-                worker = WorkerProcess([f"--config={tmp_path / step[2]}"], tmp_path / "worker.log", {})
+                workers.append(WorkerProcess([f"--config={tmp_path / step[2]}"], tmp_path / "worker.log", {}))
                 continue
             if step[0] == "status":
                 wait_for(
-                    lambda step=step: run_cli(*step, "--json").json["shards"][0]["records_learned"] == 6000, "today"
+                    lambda step=step: run_cli(*step, "--json").json["shards"][0]["records_learned"] == learned, "all"
                 )
             printed[step[0]] = follow(step)
-        assert worker.stop() == 0
-    finally:
-        if worker:
-            worker.kill()
+        assert workers[0].stop() == 0
+        return printed
 
+    yield run
+    for worker in workers:
+        worker.kill()
+
+
+def test_the_tutorial_on_events(follow_tutorial):
+    printed = follow_tutorial("tutorial-events.md", "fraud.toml", learned=9899 + 599)
+    assert [json.loads(line)["status"] for line in printed["tail"].splitlines()] == ["ok"] * 3
+    assert "12,300" in printed["status"]
+
+
+def test_the_tutorial(follow_tutorial):
+    printed = follow_tutorial("tutorial.md", "deliveries.toml", learned=6000)
     offline, live = ([json.loads(line) for line in printed[name].splitlines()] for name in ("predict", "tail"))
     assert {each["id"]: each["prediction"] for each in live} == {each["id"]: each["prediction"] for each in offline}
     assert "6,000 records" in printed["inspect"]

@@ -1,0 +1,61 @@
+"""What a join stored, in a model file or in its two topics, opens and goes on as it would have."""
+
+import json
+
+import msgpack
+import pytest
+
+from streamwood import Forest
+from streamwood.ensemble import Ensemble
+from streamwood.errors import ModelFileError
+from streamwood.events.join import JOIN_KEY, Join
+from streamwood.records.decoder import to_columns
+from streamwood.storage.envelope import FORMAT, seal, unseal
+from streamwood_worker.roles.joiner.examples import examples
+from streamwood_worker.roles.joiner.pages import Page
+from streamwood_worker.snapshots.join import JoinNotes
+from tests.formats import write
+from tests.formats.fixtures import FORMATS, assert_same, expected, restored, stored
+from tests.formats.streams import requests
+
+formats_with_joins = pytest.mark.parametrize("version", FORMATS[1:])
+
+
+@formats_with_joins
+def test_a_model_file_with_a_join(version, tmp_path):
+    (tmp_path / "model").write_bytes(stored(version, "joined.model"))
+    assert_same(write.joined_answers(Forest.load(tmp_path / "model")), expected(version, "joined.model"))
+
+
+@formats_with_joins
+def test_a_joiners_topics(version):
+    topics, model = (
+        msgpack.unpackb(stored(version, "join-topics.msgpack")),
+        Ensemble.from_bytes(stored(version, "joined.model")),
+    )
+    snapshot = restored(topics["join"], 0, lambda data: Join.from_bytes(data, model.settings))
+    assert JoinNotes.of(snapshot.manifest).waiting == snapshot.state.counts().waiting == 101
+    (probes,) = to_columns(requests("classification"))
+    assert model.answers(snapshot.state.peek(probes)) == model.answers(Join.of(model).peek(probes))
+
+    pages = [Page.from_bytes(value) for _, value, _ in topics["waiting"]]
+    logged = [json.loads(each) for page in pages for each in examples(page, "y", [1] * len(page.payloads))]
+    assert [each["id"] for each in logged] == [each["id"] for each in write.first_events_and_labels()[0]]
+    assert logged[-1]["shop.count_13h"] > 1
+
+
+def test_the_current_formats_join_is_up_to_date():
+    """Its arrays are stored as they lie in memory, so a change to their layout needs a new format."""
+    forest = Forest(**write.JOINED)
+    forest.replay(*write.first_events_and_labels())
+    fixture = Ensemble.from_bytes(stored(FORMAT, "joined.model"))
+    assert_same(*(repr(Join.of(each).counts()) for each in (forest._ensemble, fixture)))
+    assert Join.from_bytes(data := fixture.contents.extra[JOIN_KEY], fixture.settings).to_bytes() == data
+
+
+@pytest.mark.parametrize("part", ["state", "entities", "waiting_entries", "waiting_slots", "waiting_span", "coming"])
+def test_a_join_whose_parts_do_not_fit_is_refused(part):
+    model = Ensemble.from_bytes(stored(FORMAT, "joined.model"))
+    _, body = unseal("join", model.contents.extra[JOIN_KEY])
+    with pytest.raises(ModelFileError, match="damaged"):
+        Join.from_bytes(seal("join", body | {part: []}), model.settings)
