@@ -8,7 +8,9 @@ Latency is at 1,000 requests/s, while as many records a second are learned.
 """
 
 import argparse
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import msgspec
@@ -44,6 +46,22 @@ def with_features(events: Records, labels: Records) -> Records:
     return [{"id": event["id"], "amount": event["amount"]} | own for event, own in zip(events, wide, strict=True)]
 
 
+@contextmanager
+def until_taught(model: Deployment, roles: tuple[str, ...]) -> Iterator[None]:
+    """In a burst a joiner answers first. It is stopped only when it has written the settled events too."""
+    worker = model.start(*roles).ready()
+    yield
+    ends = [-1, 0]
+    while ends[-1] != ends[-2]:
+        time.sleep(3)
+        ends.append(model.cluster.offsets(model.names.train, "latest", uncommitted=True)[0])
+    worker.kill()  # a last snapshot would come after the wait
+
+
+def _written_at(model: Deployment, kind: str, place: int) -> float:
+    return model.messages(kind)[place].timestamp()[1] / 1000
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--requests", type=int, default=300_000)
@@ -72,10 +90,12 @@ def main() -> None:
             return model
 
         with deployed() as model:
-            rate = throughput(model, ours, requests, options.requests)
+            rate = sustained = throughput(model, until_taught if joins else ours, requests, options.requests)
+            if joins:
+                sustained = options.requests / (_written_at(model, "train", -1) - _written_at(model, "predictions", 0))
         with deployed() as model:
             waits = latencies(model, ours, training, requests, options.seconds, REQUESTS_PER_SECOND)
-        return np.array([rate, *np.percentile(waits, [50, 99])])
+        return np.array([rate, sustained, *np.percentile(waits, [50, 99])])
 
     with broker_and_folder() as (brokers, folder):
         with Deployment(brokers, folder, **PLAIN) as model:  # warms the broker up
@@ -86,10 +106,10 @@ def main() -> None:
             "predictor, features ready-made": measure(PLAIN, with_features(events, labels)),
             "joiner": measure(SETTINGS, events),
         }
-    table = [(name, f"{rate:,.0f}", f"{p50:.1f}", f"{p99:.1f}") for name, (rate, p50, p99) in results.items()]
+    table = [(name, *(f"{n:,.0f}" for n in own[:2]), *(f"{ms:.1f}" for ms in own[2:])) for name, own in results.items()]
     for name in list(results)[:2]:
         table.append((f"joiner over {name}", *(f"{ratio:.2f}" for ratio in results["joiner"] / results[name])))
-    print_table(("", "answers/s", "p50, ms", "p99, ms"), table)
+    print_table(("", "answers/s", "with the lessons written", "p50, ms", "p99, ms"), table)
 
 
 if __name__ == "__main__":

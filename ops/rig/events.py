@@ -79,7 +79,9 @@ def check_join_unchanged(model: Deployment, traffic: EventTraffic) -> int:
     model.answers(event["id"] for event in traffic.events)
 
     taught = [json.loads(message.value() or b"") for message in model.messages("train")]
-    if [(each["id"], each["fraud"]) for each in taught] != [(e["id"], e["id"] in frauds) for e in traffic.events[:settled]]:
+    if [(each["id"], each["fraud"]) for each in taught] != [
+        (e["id"], e["id"] in frauds) for e in traffic.events[:settled]
+    ]:
         raise AssertionError("The training topic does not hold each settled event once, in order and with its label.")
     in_one_go = Ensemble(reference.settings)
     in_one_go.learn(taught)

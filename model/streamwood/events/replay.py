@@ -35,7 +35,7 @@ class Replayed:
 class Taught(NamedTuple):
     lesson: Lesson
     rows: NDArray[np.int64]  # each taught record's, among all the events
-    asked: int  # the first event that was answered with all of it learned
+    known_from: NDArray[np.int64]  # for each of them, the first event that was answered after it was learned
 
 
 class LabelRejections(NamedTuple):
@@ -112,7 +112,7 @@ class Replay:
         places = rows[np.maximum(settled_before[:meanwhile] - first, 0)] - start
         due = self._labelled(page, start, stop)
         lesson, predictions = self._forest.learn_while_asked(due, asking.batch, asked[:meanwhile], places)
-        next_asked = int(asked[meanwhile]) if meanwhile < len(asked) else asking.batch.size
+        next_asked = np.append(asked, asking.batch.size)[places.searchsorted(np.arange(due.size), side="right")]
         yield Taught(lesson, page.first_row + np.arange(start, stop), asking.first_row + next_asked)
         return predictions
 

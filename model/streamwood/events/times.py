@@ -1,6 +1,7 @@
 """The times of events and labels: ISO text, or a number since 1970, in milliseconds."""
 
 import math
+import re
 from collections.abc import Collection
 from datetime import UTC, date, datetime, timedelta
 
@@ -16,6 +17,7 @@ NO_TIME = -(2**62)
 _EPOCH, _MILLISECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(milliseconds=1)
 # A number is in the first unit that puts it before the year 5138: seconds, or milli-, micro- or nanoseconds.
 _UNITS = ((1e11, 1e3), (1e14, 1.0), (1e17, 1e-3), (1e20, 1e-6))
+_UTC_TIMES = re.compile(r"(?:[12]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{1,6})?Z,)++", re.ASCII)
 _LONGEST = 64  # characters
 
 
@@ -26,6 +28,8 @@ def read_times(values: Values) -> NDArray[np.int64]:
 
 def times_and_offsets(values: Values, missing: Collection[str] = ()) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Also how far each one's own clock is ahead of UTC. A time that does not say is in UTC."""
+    if (in_utc := _all_in_utc(values)) is not None:
+        return in_utc, np.zeros_like(in_utc)
     uniques, index = distinct(values)
     found = np.array([_time(value, missing) for value in uniques], np.int64).reshape(-1, 2)
     return found[index, 0], found[index, 1]
@@ -35,6 +39,16 @@ def hours_and_weekdays(local: NDArray[np.int64]) -> tuple[NDArray[np.float64], N
     """As the record rules give them for any date."""
     unknown: NDArray[np.float64] = np.where(local == NO_TIME, np.nan, 0.0)
     return unknown + local % DAY // MINUTE * MINUTE / HOUR, unknown + (local // DAY + 3) % 7
+
+
+def _all_in_utc(values: Values) -> NDArray[np.int64] | None:
+    """The quick way, for a batch in the commonest form."""
+    try:
+        text = ",".join(values) + ","
+        times = np.array(text[:-2].split("Z,"), "datetime64[ms]") if _UTC_TIMES.fullmatch(text) else ()
+    except (TypeError, ValueError):  # not all text; or a day that there is not
+        return None
+    return times.astype(np.int64) if isinstance(times, np.ndarray) and len(times) == len(values) else None
 
 
 def _time(value: object, missing: Collection[str]) -> tuple[int, int]:

@@ -4,6 +4,7 @@ import pytest
 
 from streamwood.errors import SettingsError
 from streamwood.events.join import Supply
+from streamwood.events.times import read_times
 from tests.model.events.joins import START, WAIT, Driver, event, happened, joined, label
 
 LATER = event("later", 2 * WAIT + 50)
@@ -156,6 +157,21 @@ def test_an_events_own_value_for_the_target_is_not_a_label():
 )
 def test_times_are_iso_or_epoch(time):
     assert joined([{"id": 1, "time": time}]).counts.clock == START
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        "2024-02-29T23:59:59.9999Z",
+        "1969-12-31T23:59:59.0005Z",
+        "2023-02-29T00:00:00Z",
+        "2023-01-01T24:00:00Z",
+        "2023-01-01T00:00:60Z",
+        "2023-01-01T00:00:00Z,2023-01-01T00:00:00Z",
+    ],
+)
+def test_a_time_is_read_the_same_in_any_batch(time):
+    assert read_times([time]).tolist() == read_times([time, None]).tolist()[:1]
 
 
 @pytest.mark.parametrize(

@@ -37,6 +37,13 @@ def test_it_writes_the_answers_of_the_python_api_for_every_event(evaluate, tmp_p
     assert 0.1 in [level["threshold"] for level in summary["thresholds"]]
 
 
+def test_the_baselines_know_the_labels_that_the_forest_knew(evaluate):
+    events = [{"id": n, "time": 1.7e9 + n} for n in range(5000)]
+    labels = [event | {"y": event["id"]} for event in events]
+    scores = evaluate("--target", "y", "--label-wait", "10s", "--json", events=events, labels=labels).json
+    assert scores["baselines"]["last_label"] == 11
+
+
 def test_predict_asks_the_saved_entities_and_takes_a_threshold(evaluate, tmp_path):
     evaluate(*FLAGS, "--model-out", tmp_path / "model")
     (tmp_path / "next.jsonl").write_text(json.dumps(request := EVENTS[-1] | {"id": "next"}))

@@ -10,8 +10,7 @@ import numpy as np
 from streamwood.ensemble import Ensemble
 from streamwood.events.replay import Replay, Replayed, Taught
 from streamwood.replaying import Fates, fates_since
-from streamwood.results import Outcomes, joined_outcomes
-from streamwood.scoring.baselines import Guesses
+from streamwood.results import joined_outcomes
 from streamwood.settings import ModelSettings
 from streamwood_worker.evaluation.history import History
 from streamwood_worker.evaluation.ledger import Ledger, Predicted
@@ -28,8 +27,8 @@ class JoinedEvaluation(Ledger):
         super().__init__(forest, settings, history, WINDOW_POSITIVES)
         self.replay = Replay(forest)
         self._counts_before = self.replay.join.counts()  # of a saved model
-        self._guesses: deque[tuple[int, Guesses]] = deque()  # the baselines' guesses, each from a row on
-        self._reveal(joined_outcomes([], (), settings.task), 0)
+        # The baselines' guesses, each beside the row from which it is in force.
+        self._guesses = deque([(np.zeros(1, np.int64), self.scorer.reveal(joined_outcomes([], (), settings.task)))])
 
     @property
     def fates(self) -> Fates:
@@ -45,20 +44,18 @@ class JoinedEvaluation(Ledger):
                 return
             if isinstance(step, Taught):
                 self._note_lesson(step.lesson, step.rows)
-                self._reveal(step.lesson.outcomes, step.asked)
+                if len((learned := step.lesson.outcomes).rows):
+                    self._guesses.append((step.known_from[learned.rows], self.scorer.reveal(learned)[1:]))
             else:
                 yield self._scored(step)
 
-    def _reveal(self, learned: Outcomes, from_row: int) -> None:
-        self._guesses.append((from_row, self.scorer.reveal(learned)[-1:].copy()))
-
     def _scored(self, step: Replayed) -> Predicted:
-        while len(self._guesses) > 1 and self._guesses[1][0] <= step.first_row:
+        while len(self._guesses) > 1 and self._guesses[1][0][0] <= step.first_row:
             self._guesses.popleft()
         starts, guesses = zip(
-            *takewhile(lambda each: each[0] <= step.first_row + step.size, self._guesses), strict=True
+            *takewhile(lambda each: each[0][0] <= step.first_row + step.size, self._guesses), strict=True
         )
-        in_force = np.searchsorted(starts, step.first_row + step.outcomes.rows, side="right") - 1
+        in_force = np.concatenate(starts).searchsorted(step.first_row + step.outcomes.rows, side="right") - 1
         self._score(step.size, step.outcomes, np.concatenate(guesses)[in_force])
         for index, error in sorted(step.rejected.items()):
             self._set_aside(step.first_row + index, error)

@@ -39,6 +39,8 @@ WAIT_SECONDS = 0.02  # for a request, when there is nothing else to do
 QUIET_SECONDS = 0.1  # without a request. Also how long settled events and metrics may wait to be dealt with together
 RELEASED_BETWEEN_REQUESTS = 128  # a request waits for this many at most
 RELEASED_WHILE_QUIET = 1024
+BURST_REQUESTS = BATCH_REQUESTS // 4
+MOST_PUT_OFF = 500_000  # settled events, during a burst
 REPORT_SECONDS = 10.0  # between two logs of lost events
 log = logging.getLogger(__name__)
 
@@ -79,6 +81,8 @@ class Joining(Work[Join]):
         # Twice as many go as came, so that a backlog of settled events shrinks however many requests there are.
         most = RELEASED_WHILE_QUIET if quiet else max(RELEASED_BETWEEN_REQUESTS, 2 * len(requests))
         worth_it = tidying or self._releasing or state.releasable >= RELEASED_BETWEEN_REQUESTS
+        if len(requests) >= BURST_REQUESTS and state.releasable < MOST_PUT_OFF and self._rows_to_answer(requests[-1:]):
+            worth_it = False  # someone waits for the answers to a burst, and nobody for the lessons
         released = self._release(state, feeds[WAITING], most, output) if worth_it else 0
         self._releasing = released >= most
         if tidying:
