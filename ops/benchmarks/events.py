@@ -90,7 +90,7 @@ def purchases() -> Case:
     table = pd.read_csv(str(distribution("lifetimes").locate_file("lifetimes/datasets/CDNOW_master.txt")), sep=r"\s+")
     table.columns = ["customer", "time", "quantity", "amount"]
     table = table.groupby(["time", "customer"], as_index=False).sum().reset_index(names="id")
-    days = pd.to_datetime(table["time"], format="%Y%m%d")
+    days = pd.to_datetime(table["time"].astype(str), format="%Y%m%d")
     next_days = days.groupby(table["customer"]).shift(-1)
     labels = table.assign(time=next_days.dt.strftime("%Y-%m-%d"), returns=True)[(next_days - days).dt.days <= 30]
     events = table.assign(time=days.dt.strftime("%Y-%m-%d"))[days <= days.max() - pd.Timedelta(days=30)]
