@@ -7,27 +7,32 @@ BROKERS ?= 3
 THREE_BROKERS = tests/integration/worker/test_three_brokers.py
 PIP = -m pip --quiet --disable-pip-version-check
 PYTEST = .venv/bin/python -m pytest --dist loadfile
-WARM_UP = .venv/bin/python -c "from streamwood.ensemble import warm_up; warm_up()"
+WARM_UP = .venv/bin/python -c "from streamwood_worker.kernels import load_kernels; load_kernels(joins=True)"
 
-.PHONY: demo test test-floors lint broker chaos bench
+.PHONY: demo test test-floors kernels kernels-checked kernels-floors lint broker chaos bench
 
 demo: .venv-demo/ready  ## make demo [FILE=data.csv TARGET=column] [ARGS="--seconds 60"]
 	@.venv-demo/bin/streamwood demo $(if $(FILE),"$(FILE)",$(if $(findstring --task,$(ARGS)),,--events)) \
 		$(if $(TARGET),--target "$(TARGET)") $(ARGS)
 
-test: .venv/ready  ## unit tests, the model's again with bounds checks in the kernels, then real Kafka
-	@echo "Compiling the kernels, unless they are cached"
-	@NUMBA_BOUNDSCHECK=1 $(WARM_UP) & $(WARM_UP) && wait $$!
-	$(PYTEST) -n 2 tests --ignore tests/integration
-	NUMBA_BOUNDSCHECK=1 $(PYTEST) -n 2 tests/model -m "not long"
+test: kernels kernels-checked  ## unit tests with bounds checks in the kernels, the long ones without, then real Kafka
+	NUMBA_BOUNDSCHECK=1 $(PYTEST) -n 2 tests -m "not long" --ignore tests/integration
+	$(PYTEST) -n 2 tests -m long --ignore tests/integration
 	$(PYTEST) -n $(BROKERS) tests/integration --ignore $(THREE_BROKERS)
 	$(PYTEST) $(THREE_BROKERS)
 
 # River needs a later numpy than we do, so its tests are left out.
-test-floors: .venv-floors/ready  ## the unit tests but the long ones, with every dependency at the least version that we allow
-	$(subst .venv,.venv-floors,$(WARM_UP))
+test-floors: kernels-floors  ## the unit tests but the long ones, with every dependency at the least version that we allow
 	$(subst .venv,.venv-floors,$(PYTEST)) -n 2 tests -m "not pinned_peer and not long" \
 		--ignore tests/integration --ignore tests/model/test_river.py
+
+# Compiled beforehand, or each process of the tests would compile them for itself.
+kernels: .venv/ready
+	@$(WARM_UP)
+kernels-checked: .venv/ready
+	@NUMBA_BOUNDSCHECK=1 $(WARM_UP)
+kernels-floors: .venv-floors/ready
+	@$(subst .venv,.venv-floors,$(WARM_UP))
 
 lint: .venv/ready
 	.venv/bin/python -m ruff check .

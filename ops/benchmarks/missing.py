@@ -25,9 +25,9 @@ def typical_values(records: list[dict[str, Any]]) -> dict[str, Any]:
     }
 
 
-def compare(stream: Stream) -> tuple[float, ...]:
+def compare(stream: Stream, seeds: range = SEEDS) -> tuple[float, ...]:
     """Accuracy or RMSE with all the values, with gaps, and with the gaps filled."""
-    return tuple(map(statistics.mean, zip(*(_scores(stream, seed) for seed in SEEDS), strict=True)))
+    return tuple(map(statistics.mean, zip(*(_scores(stream, seed) for seed in seeds), strict=True)))
 
 
 def _scores(stream: Stream, seed: int) -> tuple[float, ...]:

@@ -22,6 +22,9 @@ def new_cluster_id() -> str:
     return base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
 
 
+QUICK_COMPILER = "-XX:TieredStopAtLevel=1"  # for a short life, Java's optimising compiler costs more than it saves
+
+
 class JavaBroker:
     """One node with its storage in `folder`. It can be stopped and started again on the same ports and storage.
 

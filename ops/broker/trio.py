@@ -9,11 +9,11 @@ from typing import Self
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 
-from ops.broker.java import JavaBroker, new_cluster_id
+from ops.broker.java import QUICK_COMPILER, JavaBroker, new_cluster_id
 from ops.broker.relay import Relay
 
 NODES = 3
-SMALL_JAVA = ("-Xmx384m", "-XX:TieredStopAtLevel=1")  # so that three fit on two cores
+SMALL_JAVA = ("-Xmx384m", QUICK_COMPILER)  # so that three fit on two cores
 REPLICATED = {
     "default.replication.factor": "3",
     "min.insync.replicas": "2",

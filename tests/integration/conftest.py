@@ -6,10 +6,12 @@ import pytest
 
 from ops.broker.container import ContainerBroker, docker_engine_runs
 from ops.broker.jars import kafka_jars
-from ops.broker.java import JavaBroker
+from ops.broker.java import QUICK_COMPILER, JavaBroker
 from ops.broker.properties import QUICK, read_properties
 from ops.loopback import MissingToolError
 from tests.tools import lacking
+
+JAVA_OPTIONS = ("-Xmx512m", QUICK_COMPILER)
 
 
 @pytest.fixture(scope="session")
@@ -20,7 +22,7 @@ def brokers(tmp_path_factory):
         if docker_engine_runs():
             broker = ContainerBroker(properties=properties)
         else:
-            broker = JavaBroker(tmp_path_factory.mktemp("broker"), properties=properties)
+            broker = JavaBroker(tmp_path_factory.mktemp("broker"), properties=properties, java_options=JAVA_OPTIONS)
     except MissingToolError as error:
         lacking(f"{error} Or start a Docker engine.")
     with broker:
@@ -43,8 +45,9 @@ def private_broker(tmp_path_factory):
 
         def start(properties=None, **options):
             properties = read_properties(QUICK) | (properties or {})
+            folder = tmp_path_factory.mktemp("broker")
             try:
-                broker = JavaBroker(tmp_path_factory.mktemp("broker"), properties=properties, **options)
+                broker = JavaBroker(folder, properties=properties, java_options=JAVA_OPTIONS, **options)
             except MissingToolError as error:
                 lacking(str(error))
             return running.enter_context(broker)

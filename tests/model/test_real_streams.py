@@ -48,7 +48,7 @@ def test_ninety_percent_intervals_hold_ninety_percent(name):
 def test_answering_with_gaps_beats_filling_them_with_medians_on_two_streams_and_ties_at_worst():
     leads = []
     for name in missing.STREAMS:
-        _, gapped, filled = missing.compare(stream(name))
+        _, gapped, filled = missing.compare(stream(name), missing.SEEDS if name == "adult" else missing.SEEDS[:1])
         leads.append(gapped / filled if name in CLASSIFICATION else filled / gapped)
     assert sum(lead > 1.05 for lead in leads) >= 2
-    assert min(leads) > 0.995  # on adult the seed decides which is ahead
+    assert min(leads) > 0.995  # on adult the seed decides which is ahead, so it gets all five

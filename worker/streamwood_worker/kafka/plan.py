@@ -116,6 +116,8 @@ def acls(settings: WorkerSettings, role: str) -> list[Acl]:
     needed.append(Acl("group", names.readers, ("Describe",)))
     group = task.group if task else {"predict": names.predictors, "monitor": names.monitor}[role]
     needed.append(Acl("group", group, ("Read",)))
+    if role == "train" and settings.label_wait:  # `status` and `import` ask who owns the join
+        needed.append(Acl("group", names.joiners, ("Describe",)))
     if task:
         needed.append(Acl("transactional-id", task.transactional_prefix, ("Write",), "prefixed"))
     return needed
