@@ -16,13 +16,11 @@ from ops.loopback import HOST, free_port
 
 START_SECONDS = 120
 STOP_SECONDS = 60
+QUICK_COMPILER = "-XX:TieredStopAtLevel=1"  # for a short life, Java's optimising compiler costs more than it saves
 
 
 def new_cluster_id() -> str:
     return base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-
-
-QUICK_COMPILER = "-XX:TieredStopAtLevel=1"  # for a short life, Java's optimising compiler costs more than it saves
 
 
 class JavaBroker:

@@ -5,6 +5,7 @@ import time
 
 import pytest
 from confluent_kafka import Producer
+from confluent_kafka import Producer
 from confluent_kafka.admin import NewTopic
 
 from ops.rig.events import check_same_join, payments, settled_and_learned
@@ -72,6 +73,27 @@ def test_the_flights_give_the_model_of_evaluate_through_three_kills(deploy, tmp_
     run_cli("evaluate", flights, "--labels", departures, "--model-out", tmp_path / "model", "--config", model.config())
     probes = [{"origin": "JFK", "carrier": "UA", "dest": "LAX", "distance": miles} for miles in range(0, 3000, 100)]
     check_same_join(model, Ensemble.load(tmp_path / "model"), probes)
+
+
+def test_a_transaction_that_a_dead_joiner_left_open_does_not_hold_up_the_next(deploy):
+    model = deploy(**SETTINGS, requests_from="earliest")
+    model.create_topics()
+    model.send("labels", LABELS)
+    model.send("requests", EVENTS[:5000], partition=0)
+    worker = model.start("train", "predict")
+    settled_and_learned(model, 5000, 1000)
+    worker.kill()
+
+    identity = f"{model.names.joining.transactional_prefix}0"
+    dead = Producer({"bootstrap.servers": model.settings.brokers, "transactional.id": identity})
+    dead.init_transactions()
+    dead.begin_transaction()
+    dead.produce(model.names.join, b"half a snapshot", b"0/0/0", partition=0)
+    dead.flush()
+
+    model.start("train", "predict").ready()
+    model.send("requests", EVENTS[5000:6000], partition=0)
+    settled_and_learned(model, 6000, 2000)
 
 
 def test_six_partitions_and_three_workers_learn_each_settled_event_once(deploy):

@@ -116,7 +116,8 @@ def acls(settings: WorkerSettings, role: str) -> list[Acl]:
     needed.append(Acl("group", names.readers, ("Describe",)))
     group = task.group if task else {"predict": names.predictors, "monitor": names.monitor}[role]
     needed.append(Acl("group", group, ("Read",)))
-    if role == "train" and settings.label_wait:  # `status` and `import` ask who owns the join
+    if role == "train" and settings.label_wait:  # for `status` and `import`, which look at the join
+        needed += [Acl("topic", settings.topic(kind), ("Describe",)) for kind in RETAINED_TOPICS]
         needed.append(Acl("group", names.joiners, ("Describe",)))
     if task:
         needed.append(Acl("transactional-id", task.transactional_prefix, ("Write",), "prefixed"))

@@ -79,7 +79,10 @@ def _edition(context: Context) -> Edition:
         # Looked at first, since a joiner that is running writes its first snapshot no later than its first page.
         log = reader.log(names.waiting, 0)
         logged = any(True for _ in log.read(0, log.end))
-        stored = reader.manifest(names.join, 0, settled=logged)
+        stored = reader.manifest(names.join, 0)
+        # Its commit may still be on its way. Only then wait: a dead joiner's transaction stays open until it is fenced.
+        if logged and not stored:
+            stored = reader.manifest(names.join, 0, settled=True)
     if stored:
         adopt(context.settings, JOIN_SETTINGS, join_settings(stored.setup.settings), names.join)
         return stored.edition
