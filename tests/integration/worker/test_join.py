@@ -5,7 +5,6 @@ import time
 
 import pytest
 from confluent_kafka import Producer
-from confluent_kafka import Producer
 from confluent_kafka.admin import NewTopic
 
 from ops.rig.events import check_same_join, payments, settled_and_learned
