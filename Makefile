@@ -21,11 +21,10 @@ test: kernels kernels-checked  ## unit tests with bounds checks in the kernels, 
 	$(PYTEST) -n $(BROKERS) tests/integration --ignore $(THREE_BROKERS)
 	$(PYTEST) $(THREE_BROKERS)
 
-# River needs a later numpy than we do, so its tests are left out. So are two slow files that judge scores, whose code others call.
-test-floors: kernels-floors  ## the quick unit tests, with every dependency at the least version that we allow
+# River needs a later numpy than we do, so its tests are left out.
+test-floors: kernels-floors  ## the unit tests but the long ones, with every dependency at the least version that we allow
 	$(subst .venv,.venv-floors,$(PYTEST)) -n 2 tests -m "not pinned_peer and not long" \
-		--ignore tests/integration --ignore tests/model/test_river.py \
-		--ignore tests/model/test_spoilers_of_names.py --ignore tests/model/test_wild_targets.py
+		--ignore tests/integration --ignore tests/model/test_river.py
 
 # Compiled beforehand, or each process of the tests would compile them for itself.
 kernels: .venv/ready
