@@ -1,5 +1,6 @@
 """Print pip constraints that hold every dependency at the least version that pyproject.toml allows."""
 
+import re
 import tomllib
 from pathlib import Path
 
@@ -9,7 +10,8 @@ ROOT = Path(__file__).parents[1]
 def floors() -> list[str]:
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = [requirement for extra in project["optional-dependencies"].values() for requirement in extra]
-    return [requirement.replace(">=", "==") for requirement in project["dependencies"] + extras]
+    # A constraint names no extras.
+    return [re.sub(r"(\[.*\])?>=", "==", requirement) for requirement in project["dependencies"] + extras]
 
 
 def constraints() -> list[str]:

@@ -2,16 +2,19 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, Literal, Self
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from streamwood.cautions import look_ahead, opened, warn_of_doubts, warn_of_fields, warn_of_rejected
 from streamwood.ensemble import Ensemble
 from streamwood.ensemble.describe import Node, describe_nodes
 from streamwood.ensemble.table import Table
+from streamwood.ensemble.warnings import Doubt
+from streamwood.envelopes.opening import Use
 from streamwood.errors import RecordError, SettingsError, StreamwoodError
 from streamwood.events.join import Join
 from streamwood.events.replay import Replay, Replayed
@@ -19,9 +22,10 @@ from streamwood.exact.choosing import fit_settings, fit_table
 from streamwood.exact.fitting import FitReport
 from streamwood.exact.options import FitOptions
 from streamwood.records import inputs
+from streamwood.records.columnar import ColumnarRecords
 from streamwood.records.decoder import Records
 from streamwood.records.inputs import Data, Targets
-from streamwood.records.threshold import answered_classes, threshold_is_unused, threshold_warning
+from streamwood.records.threshold import answered_classes
 from streamwood.replaying import ReplayResult, fates_since, in_batches, result_of, with_features
 from streamwood.results import RESTARTED, Label, Predictions, joined_predictions
 from streamwood.river_hooks import RiverHooks
@@ -30,6 +34,8 @@ from streamwood.storage.envelope import format_of
 from streamwood.storage.migrations import migrated_settings
 from streamwood.trees.pruning import PruningStep, WeakestLinks, choose_alpha, prune, squared_errors
 from streamwood.trees.sparse import AnyTree
+
+_WHILE_LEARNING = ("one_class",)  # not warned of by the calls for one record: every stream begins so
 
 
 class Forest(RiverHooks):
@@ -51,6 +57,7 @@ class Forest(RiverHooks):
             raise SettingsError(f"threads is {threads!r}. Give 1 or more.")
         self._ensemble, self._threads = ensemble, threads
         self._join: Join | None = None  # read from the model when it is first asked
+        self._told: set[str] = set()  # of its fields
         ensemble.threads = threads or 1
 
     def __repr__(self) -> str:
@@ -61,8 +68,19 @@ class Forest(RiverHooks):
     def learn(self, data: Data, y: Targets | None = None) -> int:
         """Learn the rows in order, on top of what is known. Returns how many were learned; warns of unusable ones."""
         self._refuse_entities("learn")
-        lesson = self._ensemble.learn(inputs.labelled(data, y, self._settings))
-        _warn_of(lesson.rejected.values())
+        contents, before = self._ensemble.contents, self._ensemble.records_learned
+        rows = self._labelled(data, y, self._settings, contents.extra)
+        if not before or isinstance(rows, ColumnarRecords):  # later dicts are read as a topic's are
+            contents.notations.take_in(look_ahead(rows, self._settings, contents.field_notations))
+        unused = len(contents.vocabulary.unused)
+        lesson = self._ensemble.learn(rows)
+        warn_of_rejected(lesson.rejected.values())
+        # A look at every field costs more than a short call does.
+        if (
+            self._ensemble.records_learned.bit_length() > before.bit_length()
+            or len(contents.vocabulary.unused) > unused
+        ):
+            warn_of_fields(self._ensemble, self._told)
         if lesson.restarts:
             warnings.warn(RESTARTED, stacklevel=2)
         if lesson.unlabelled and not len(lesson.outcomes.rows):
@@ -74,22 +92,25 @@ class Forest(RiverHooks):
         self._refuse_entities("fit")
         chosen = FitOptions.parse(_plain(options)) if options else None
         settings = fit_settings(self._settings, chosen)
-        table = Table.read([inputs.labelled(data, y, settings)], settings)
-        _warn_of(table.rejected.values())
+        rows = self._labelled(data, y, settings, {})
+        table = Table.read([rows], settings, look_ahead(rows, settings, {}))
+        warn_of_rejected(table.rejected.values())
         ensemble, report = fit_table(table, chosen, self._threads)
         self._adopt(ensemble, self._threads)
+        warn_of_fields(ensemble, self._told)
         return report
 
     def learn_one(self, x: Mapping[str, Any], y: Label) -> None:
         """Learn one record. An unusable one raises `RecordError`, except that a wild target only warns."""
         self._refuse_entities("learn_one")
-        lesson = self._ensemble.learn([{**x, self._settings.target: y}])
+        (row,) = opened([x], self._settings, "requests")
+        lesson = self._ensemble.learn([{**row, self._settings.target: y} if isinstance(row, Mapping) else row])
         if lesson.restarts:
             warnings.warn(RESTARTED, stacklevel=2)
         for error in lesson.rejected.values():
             if error.code != "wild_target":  # it may be real, so no caller could have known to leave it out
                 raise error
-            _warn_of([error])
+            warn_of_rejected([error])
 
     def replay(self, events: Data, labels: Data) -> ReplayResult:
         """Answer each event in turn, and learn it with its label once `label_wait` is over. Both go by time."""
@@ -101,7 +122,7 @@ class Forest(RiverHooks):
         replay, self._join = Replay(self._ensemble), None
         before, parts = replay.join.counts(), []
         rejected: list[RecordError] = []
-        for step in replay.run(in_batches(events), in_batches(labels)):
+        for step in replay.run(self._opened_batches(events, "requests"), self._opened_batches(labels, "labels")):
             if isinstance(step, Replayed):
                 parts.append(step)
                 rejected += step.rejected.values()
@@ -109,7 +130,7 @@ class Forest(RiverHooks):
                 rejected += step.lesson.rejected.values()
                 if step.lesson.restarts:
                     warnings.warn(RESTARTED, stacklevel=2)
-        _warn_of(rejected)
+        warn_of_rejected(rejected)
         for _, error, count in replay.label_rejections.values():
             warnings.warn(f"{count:,} unusable labels were skipped. The first: {error}", stacklevel=2)
         return result_of(parts, self._ensemble, self._sorted_class_names(), fates_since(before, replay.join.counts()))
@@ -123,21 +144,25 @@ class Forest(RiverHooks):
 
     def predict(self, data: Data) -> NDArray[Any]:
         """Each row's likeliest class, or the positive one from `threshold` up; or its number."""
+        return self._answers(data)
+
+    def _answers(self, data: Data, quiet: Collection[str] = ()) -> NDArray[Any]:
         if self._settings.task == "regression":
             return self._predictions(data).values[:, 0]
         self._require_ready()
         labels = [self._ensemble.label(name) for name in self._ensemble.classes]
         kind = None if len(set(map(type, labels))) == 1 else object  # numpy would turn mixed labels into text
-        if threshold_is_unused(self._settings, self._ensemble.classes):
-            warnings.warn(str(threshold_warning(self._settings, self._ensemble.classes)), stacklevel=2)
-        parts = [answered_classes(part, self._settings) for part in self._predictions_in_parts(data)]
+        parts = [answered_classes(part, self._settings) for part in self._predictions_in_parts(data, quiet)]
         answered: NDArray[np.intp] = np.concatenate([np.empty(0, np.intp), *parts])
         return np.array(labels, kind)[answered]
 
     def predict_proba(self, data: Data) -> NDArray[np.float64]:
         """[rows, classes], in the order of `classes`."""
         self._require("classification", "predict_proba")
-        predictions = self._predictions(data)
+        return self._probabilities(data)
+
+    def _probabilities(self, data: Data, quiet: Collection[str] = ()) -> NDArray[np.float64]:
+        predictions = self._predictions(data, ("threshold_unused", *quiet))
         return predictions.values[:, [predictions.classes.index(name) for name in self._sorted_class_names()]]
 
     def predict_interval(self, data: Data) -> NDArray[np.float64]:
@@ -153,12 +178,14 @@ class Forest(RiverHooks):
 
     def predict_one(self, x: Mapping[str, Any]) -> Label | None:
         """None until something has been learned."""
-        return self.predict([x]).tolist()[0] if self._ensemble.ready else None
+        return self._answers([x], _WHILE_LEARNING).tolist()[0] if self._ensemble.ready else None
 
     def predict_proba_one(self, x: Mapping[str, Any]) -> dict[Label, float]:
         """Empty until something has been learned."""
         self._require("classification", "predict_proba_one")
-        return dict(zip(self.classes, self.predict_proba([x])[0].tolist(), strict=True)) if self._ensemble.ready else {}
+        if not self._ensemble.ready:
+            return {}
+        return dict(zip(self.classes, self._probabilities([x], _WHILE_LEARNING)[0].tolist(), strict=True))
 
     # Looking and pruning
 
@@ -184,7 +211,7 @@ class Forest(RiverHooks):
         if alpha == "auto":
             assert data is not None
             self._refuse_entities('prune("auto")', "Give prune a number.")
-            held_out = inputs.labelled(data, y, self._settings)
+            held_out = self._labelled(data, y, self._settings, {})
 
             def loss(pruned: list[AnyTree]) -> float:
                 outcomes = self._ensemble.with_trees(pruned).score(held_out)
@@ -219,17 +246,31 @@ class Forest(RiverHooks):
         self._adopt(Ensemble.from_bytes(state["model"]), state["threads"])
         self._settings = ModelSettings.parse(migrated_settings(state["settings"], format_of(state["model"])))
 
-    def _predictions(self, data: Data) -> Predictions:
+    def _predictions(self, data: Data, quiet: Collection[str] = ()) -> Predictions:
         self._require_ready()
-        return joined_predictions(list(self._predictions_in_parts(data)), self._ensemble.classes, self._settings.task)
+        parts = list(self._predictions_in_parts(data, quiet))
+        return joined_predictions(parts, self._ensemble.classes, self._settings.task)
 
-    def _predictions_in_parts(self, data: Data) -> Iterator[Predictions]:
-        return (part for records in self._requests(data) for part in self._ensemble.predict_in_parts(records))
+    def _predictions_in_parts(self, data: Data, quiet: Collection[str]) -> Iterator[Predictions]:
+        doubts: list[Doubt] = []
+        for records in self._requests(data):
+            yield from self._ensemble.predict_in_parts(records, doubts)
+        warn_of_doubts(doubts, quiet)
 
     def _requests(self, data: Data) -> Iterator[Records]:
         if self._join is None and self._settings.label_wait is not None:
             self._join = Join.of(self._ensemble)
-        return with_features(self._join, inputs.requests(data))
+        return with_features(self._join, opened(inputs.requests(data), self._settings, "requests"))
+
+    def _opened_batches(self, data: Data, use: Use) -> Iterator[Sequence[object]]:
+        return (opened(rows, self._settings, use) for rows in in_batches(data))
+
+    @staticmethod
+    def _labelled(data: Data, y: Targets | None, settings: ModelSettings, extra: dict[str, Any]) -> Sequence[object]:
+        if settings.envelope is None:
+            return inputs.labelled(data, y, settings)
+        rows: Any = opened(inputs.requests(data), settings, "train" if y is None else "requests", extra)
+        return inputs.labelled(rows, y, settings)
 
     def _sorted_class_names(self) -> list[str]:
         labels = {name: self._ensemble.label(name) for name in self._ensemble.classes}
@@ -256,8 +297,3 @@ class Forest(RiverHooks):
 def _plain(keywords: Mapping[str, Any]) -> dict[str, Any]:
     """A search over settings hands out numpy's scalars."""
     return {name: value.item() if isinstance(value, np.generic) else value for name, value in keywords.items()}
-
-
-def _warn_of(rejected: Iterable[RecordError]) -> None:
-    if errors := list(rejected):
-        warnings.warn(f"{len(errors):,} unusable rows were skipped. The first: {errors[0]}", stacklevel=3)

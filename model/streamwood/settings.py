@@ -12,6 +12,7 @@ from streamwood.durations import milliseconds
 from streamwood.errors import SettingsError
 
 Task = Literal["classification", "regression"]
+Envelope = Literal["connect", "debezium"]
 Globs = tuple[str, ...]
 
 _SHORTEST_DELAY = 16  # records; under this, labels are judged as if they came at once
@@ -31,6 +32,9 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     numeric: Annotated[Globs, Meta(description="Globs of fields to read as numbers.")] = ()
     categorical: Annotated[Globs, Meta(description="Globs of fields to read as categories.")] = ()
     missing: Annotated[tuple[str, ...], Meta(description="Spellings of a missing value.")] = ("NA", "N/A", "?")
+    envelope: Annotated[
+        Envelope | None, Meta(description="Kafka Connect's or Debezium's wrapping, to be taken off each record.")
+    ] = None
     id_field: Annotated[str, Meta(description="The field that is copied to answers, and never learned.")] = "id"
     weight_field: Annotated[str | None, Meta(description="The field that holds a record's weight.")] = None
     class_weight: Annotated[

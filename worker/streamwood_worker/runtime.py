@@ -16,6 +16,7 @@ from streamwood_worker.kafka.ownership import HANDOVER_SECONDS
 from streamwood_worker.kafka.plan import topic_kinds
 from streamwood_worker.kafka.topics import create_missing
 from streamwood_worker.observability.metrics import Metrics
+from streamwood_worker.registry import open_registry
 from streamwood_worker.roles.joiner.role import Joiner
 from streamwood_worker.roles.monitor.role import Monitor
 from streamwood_worker.roles.predictor import Predictor
@@ -41,12 +42,14 @@ class Worker:
         self, cluster: Cluster, roles: Collection[str], explicit: Collection[str] = ("target", "task")
     ) -> None:
         """`explicit` names the settings that the user gave. The model's other settings come from the stored one."""
+        self.supervisor = Supervisor()
+        self._registry = registry = open_registry(cluster.settings.schema_registry, self.supervisor.stop)
         settings, stored = _settle(cluster, roles, explicit)
         self.metrics = Metrics(settings.name, settings, settings.shards)
-        self.supervisor = Supervisor()
+        self.metrics.intake.registry_waits = registry.waits if registry else None
         self.stuck: list[str] = []  # threads that outlived the stop
         served = ServedModel(cluster, {name: getattr(settings, name) for name in FREE_TO_CHANGE if name in explicit})
-        self._context = Context(cluster, settings, stored, self.metrics, self.supervisor, served)
+        self._context = Context(cluster, settings, stored, self.metrics, self.supervisor, served, registry)
         kinds = JOIN_ROLES if settings.label_wait else ROLES
         self._roles = {name: role(self._context) for name, role in kinds.items() if name in roles}
         self._started = False
@@ -83,7 +86,8 @@ class Worker:
             return ["stopping"]
         if not self._started:
             return ["loading the kernels"]
-        return [reason for role in self._roles.values() for reason in role.unready()]
+        reasons = [reason for role in self._roles.values() for reason in role.unready()]
+        return reasons + (self._registry.waits() if self._registry else [])
 
 
 def _settle(

@@ -1,5 +1,6 @@
 """What commands tell the person at the terminal. It goes to stderr, so that stdout holds results alone."""
 
+import difflib
 import sys
 from collections.abc import Sequence
 
@@ -12,6 +13,11 @@ def printable(text: str) -> str:
 def listing(names: Sequence[str], most: int = 20) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(name[:60] for name in names[:most]) + more
+
+
+def nearest_names(name: str, names: Sequence[str]) -> str:
+    ranked = sorted(names, key=lambda each: -difflib.SequenceMatcher(None, each.lower(), name.lower()).ratio())
+    return ", ".join(repr(each[:40]) for each in ranked[:5])
 
 
 def tell(message: str) -> None:

@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 
 from streamwood.ensemble.blending import Blender
 from streamwood.ensemble.predicting import matrices, predict_matrix, predict_rows
+from streamwood.ensemble.warnings import doubts_about
 from streamwood.errors import RecordError
 from streamwood.members.chain import chain_of, trees_of
 from streamwood.members.explaining import Explainable, contributions
 from streamwood.online.contents import Contents
 from streamwood.records.batch import Batch
-from streamwood.records.threshold import answered_classes, check_named_classes, threshold_is_unused, threshold_warning
+from streamwood.records.threshold import answered_classes, check_named_classes
 from streamwood.results import Predictions
 
 Answer = dict[str, Any]
@@ -56,6 +57,9 @@ def answer_batch(contents: Contents, batch: Batch) -> list[Answer]:
             }
             for request_id, value, width in zip(ids, values.tolist(), widths.tolist(), strict=True)
         ]
+    for doubt in doubts_about(contents, batch) if predictions.ready.any() else ():
+        for row in doubt.rows.nonzero()[0].tolist():
+            answers[row].setdefault("warnings", []).append({"code": doubt.code, "message": doubt.message})
     for row, error in batch.rejected.items():
         answers[row] = error_answer(error, ids[row])
     return answers
@@ -102,7 +106,7 @@ def _class_answers(contents: Contents, predictions: Predictions, ids: Sequence[o
     names, spellings = predictions.classes, [usage.spelling for usage in contents.classes.usage.values()]
     answered = answered_classes(predictions, contents.settings)
     rows = zip(ids, answered.tolist(), predictions.values.tolist(), strict=True)
-    answers: list[Answer] = [
+    return [
         {
             "id": request_id,
             "status": "ok",
@@ -111,8 +115,3 @@ def _class_answers(contents: Contents, predictions: Predictions, ids: Sequence[o
         }
         for request_id, best, shares in rows
     ]
-    if threshold_is_unused(contents.settings, names):
-        message = threshold_warning(contents.settings, names)
-        for answer in answers:
-            answer["warnings"] = [{"code": "threshold_unused", "message": message}]
-    return answers

@@ -17,6 +17,7 @@ from streamwood.ensemble.predicting import predict_parts, score_batch
 from streamwood.ensemble.table import Table
 from streamwood.ensemble.teaching import teach, teach_while_asked
 from streamwood.ensemble.trees import DenseTrees
+from streamwood.ensemble.warnings import Doubt, doubts_about
 from streamwood.errors import StreamwoodError
 from streamwood.members.chain import LOGITS, chain_holding, trees_held
 from streamwood.members.explaining import Explainable, explainable
@@ -69,7 +70,7 @@ class Ensemble:
         """Score, then learn, each record in turn. One that cannot be used changes nothing, and raises nothing."""
         self._explainable = None
         self.contents.shard_extras.clear()
-        return teach(self.contents, self.decoder.batches(records), self.threads)
+        return teach(self.contents, self.decoder.batches(records, noting=True), self.threads)
 
     def learn_while_asked(
         self, batch: Batch, asked: Batch, rows: NDArray[np.intp], places: NDArray[np.intp]
@@ -83,11 +84,13 @@ class Ensemble:
         """Raises the error of the first record that cannot be used."""
         return joined_predictions(list(self.predict_in_parts(records)), self.classes, self.settings.task)
 
-    def predict_in_parts(self, records: Records) -> Iterator[Predictions]:
-        """`predict`, a bounded number of rows at a time."""
+    def predict_in_parts(self, records: Records, doubts: list[Doubt] | None = None) -> Iterator[Predictions]:
+        """`predict`, a bounded number of rows at a time. What `answers` would warn of is added to `doubts`."""
         for batch in self.decoder.batches(records, labelled=False):
             if batch.rejected:
                 raise batch.rejected[min(batch.rejected)]
+            if doubts is not None:
+                doubts += doubts_about(self.contents, batch)
             yield from predict_parts(self.contents, batch, np.arange(batch.size))
 
     def score(self, records: Records) -> Outcomes:
@@ -196,7 +199,7 @@ class Ensemble:
         return class_name if usage is None else usage.spelling
 
     def fields(self) -> list[FieldReport]:
-        return report_fields(self.vocabulary)
+        return report_fields(self.vocabulary, self.contents.field_notations)
 
     def importances(self) -> dict[str, float]:
         """Each field's share of the variation that the splits account for, on recent traffic."""

@@ -1,7 +1,8 @@
 """A whole data set in memory, as `fit` needs it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -15,6 +16,7 @@ from streamwood.records.batch import Batch
 from streamwood.records.decoder import Records
 from streamwood.records.features import Feature
 from streamwood.records.limits import MAX_CELLS
+from streamwood.records.notation import Notation
 from streamwood.records.rules import newest_rules
 from streamwood.records.usage import TABLE_FROM
 from streamwood.records.vocabulary import Vocabulary
@@ -31,9 +33,11 @@ class Table:
     unlabelled: int
 
     @classmethod
-    def read(cls, stream: Iterable[Records], settings: ModelSettings) -> "Table":
+    def read(cls, stream: Iterable[Records], settings: ModelSettings, foreseen: Mapping[str, Notation] = {}) -> "Table":
         contents = Contents.without_members(settings, newest_rules())
-        batches = list(kept_for_later(chain.from_iterable(map(contents.decoder.batches, stream))))
+        contents.notations.take_in(foreseen)
+        decode = partial(contents.decoder.batches, noting=True)
+        batches = list(kept_for_later(chain.from_iterable(map(decode, stream))))
         size = sum(batch.size for batch in batches)
         rows, rejected = choose_classes(contents, batches)
         if settings.task == "regression" and settings.target_reach:

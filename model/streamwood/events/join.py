@@ -164,7 +164,9 @@ class Join:
     def of(cls, forest: Ensemble) -> Self:
         """The join of a model file. Its waiting events still take labels, but their records are gone."""
         if (data := forest.contents.extra.get(JOIN_KEY)) is None:
-            return cls(forest.settings, forest.contents.record_rules)
+            join = cls(forest.settings, forest.contents.record_rules)
+            join._reader.known.notations.update(forest.contents.field_notations)
+            return join
         join = cls.from_bytes(data, forest.settings)
         join.first_unreleased = join.next_number
         return join

@@ -14,11 +14,14 @@ from streamwood.events.keys import NO_KEY, read_keys
 from streamwood.events.layout import AMOUNTS, ENTITY, LABEL, Events, Records
 from streamwood.events.naming import feature_names
 from streamwood.events.times import NO_TIME, hours_and_weekdays, times_and_offsets
+from streamwood.records.batch import usable_rows
 from streamwood.records.columns import Columns, Values
 from streamwood.records.features import Feature, Features, Reading
 from streamwood.records.labels import read_labels
+from streamwood.records.notation import Notation
+from streamwood.records.notations import Notations
 from streamwood.records.rules import VERSIONS
-from streamwood.records.selection import Selection, treatments
+from streamwood.records.selection import Kind, Selection, treatments
 from streamwood.records.values import category_code
 from streamwood.results import Label
 from streamwood.settings import ModelSettings
@@ -37,6 +40,7 @@ class Known:
     classes: dict[float, tuple[str, Label]] = field(default_factory=dict)  # by code: the name, and a spelling
     last_label_time: int = NO_TIME
     stamps_agree: bool = False  # with the events' own times, so they can stand in for a label's
+    notations: dict[str, Notation] = field(default_factory=dict)  # of the amounts, and of a numeric target
 
 
 class Reader:
@@ -63,7 +67,10 @@ class Reader:
         settings, rejected = self._settings, dict(columns.rejected)
         labels = np.zeros(columns.size, LABEL)
         labels["key"] = read_keys(_column(columns, settings.id_field), settings.missing)
-        labels["label"] = self._labels(_column(columns, settings.target), rejected)
+        targets = _column(columns, settings.target)
+        if settings.task == "regression" and settings.target in columns.values:
+            targets = self._plain(columns, {settings.target: "numeric"}, noting=True)[settings.target]
+        labels["label"] = self._labels(targets, rejected)
         labels["time"] = self._times(columns, stamps)[0]
         for code, name, lacking in (
             ("no_id", settings.id_field, labels["key"] == NO_KEY),
@@ -126,6 +133,10 @@ class Reader:
         sparse |= {name: partial(_present, column) for name, column in added.items()}
         return Columns(columns.size, values | added, sparse, columns.rejected)
 
+    def _plain(self, columns: Columns, kinds: dict[str, Kind], noting: bool) -> dict[str, Values]:
+        rows = usable_rows(columns.size, columns.rejected) if noting else None
+        return Notations(self.known.notations).rewritten(columns.values, kinds, self._reading, rows)
+
     def _labels(self, values: Values, rejected: dict[int, RecordError]) -> NDArray[np.float64]:
         labels = read_labels(values, None, self._settings, self._reading, rejected)
         if self._settings.task == "regression":
@@ -153,7 +164,7 @@ class Reader:
             for name, kind in treatments(tuple(columns.values), self._selection).items()
             if name in chosen or (choosing and kind != "categorical" and name not in self._settings.entities)
         }
-        found = Features.of(columns.values, kinds, self._reading).numbers
+        found = Features.of(self._plain(columns, kinds, learning), kinds, self._reading).numbers
         numbers = {name: found[feature] for name in kinds if (feature := Feature(name, False, name)) in found}
         if choosing:
             self._choose_amounts(numbers, {name for name, kind in kinds.items() if kind == "numeric"})

@@ -13,7 +13,7 @@ from streamwood.ensemble.predicting import beside_truth, predict_rows
 from streamwood.errors import RecordError
 from streamwood.events.join import Join, Supply
 from streamwood.events.pages import Page, Pages, self_contained
-from streamwood.records.batch import Batch
+from streamwood.records.batch import Batch, usable_rows
 from streamwood.records.columns import Columns, Values
 from streamwood.records.decoder import Sent, to_columns
 from streamwood.results import Lesson, Outcomes, Predictions, joined_predictions
@@ -78,7 +78,7 @@ class Replay:
     def _take(self, columns: Columns, supply: Callable[[], Supply]) -> Iterator[Replayed | Taught]:
         forest, settings = self._forest, self._forest.settings
         taken = self.join.take(columns, supply)
-        (batch,) = forest.decoder.batches(taken.columns, labelled=False)
+        (batch,) = forest.decoder.batches(taken.columns, labelled=False, noting=True)
         weights = None if settings.weight_field is None else columns.values.get(settings.weight_field)
         joined = (taken.numbers >= 0).nonzero()[0]
         new = Page(self._events_read, self_contained(batch), weights, joined, [None] * batch.size)
@@ -122,7 +122,7 @@ class Replay:
         given: dict[str, Values] = {settings.target: page.labels[start:stop]}
         if page.weights is not None and settings.weight_field is not None:
             given[settings.weight_field] = page.weights[start:stop]
-        (read,) = self._forest.decoder.batches(Columns(stop - start, given))
+        (read,) = self._forest.decoder.batches(Columns(stop - start, given), noting=True)
         rejected = {row: error for row, error in read.rejected.items() if page.labels[start + row] is not None}
         return replace(page.batch.between(start, stop), labels=read.labels, rejected=rejected)
 
@@ -135,4 +135,4 @@ class Replay:
 
 
 def _usable_rows(batch: Batch) -> NDArray[np.intp]:
-    return np.delete(np.arange(batch.size), list(batch.rejected))
+    return usable_rows(batch.size, batch.rejected)

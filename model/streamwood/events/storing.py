@@ -35,7 +35,8 @@ def write_join(stored: Stored, first_kept: int) -> bytes:
     arrays |= _queue_arrays("waiting", tables.waiting, first_kept)
     arrays |= _queue_arrays("early", tables.early, tables.early.span[0]["settled"])
     body = {name: _pieces(array) for name, array in arrays.items()}
-    about = msgspec.to_builtins(known) | {"classes": [(code, *both) for code, both in known.classes.items()]}
+    about = msgspec.to_builtins(known) | {"notations": dict(sorted(msgspec.to_builtins(known.notations).items()))}
+    about |= {"classes": [(code, *both) for code, both in known.classes.items()]}
     return seal(_KIND, body | {"known": about, "released": stored.released})
 
 

@@ -44,6 +44,7 @@ class Budget:
         self.total = int(settings.model_memory_mb * MEBIBYTE)
         names = max(self.total // 16, min(self.total // 5, 256 * 1024))
         self.vocabulary, self.classes = names * 3 // 4, names // 8  # the rest is for settings and notes
+        self.notations = names // 32  # among those notes
         self.refit = int(_REFIT_SHARE * self.total) if refits(settings) else 0  # the first member's
         self.member = (self.total - names - self.refit) // settings.members
         self.delay = settings.judged_delay if _can_blend(settings) else 0

@@ -23,6 +23,8 @@ from streamwood.online.workspace import new_scratch
 from streamwood.records.classes import Classes
 from streamwood.records.decoder import Decoder
 from streamwood.records.features import Feature
+from streamwood.records.notation import Notation
+from streamwood.records.notations import Notations
 from streamwood.records.target_table import TargetTable
 from streamwood.records.threshold import check_named_classes
 from streamwood.records.turnover import Newcomers
@@ -42,6 +44,7 @@ class Contents:
     vocabulary: Vocabulary
     classes: Classes  # none in regression
     members: list[Member]  # by index
+    field_notations: dict[str, Notation] = field(default_factory=dict)
     # State beside the trees, as plain data with text for keys. It is in snapshots and files, and never published.
     extra: Extra = field(default_factory=dict)
     # In a merged forest, until it learns: that of each shard whose own differs, by the indices of the shard's members.
@@ -72,7 +75,11 @@ class Contents:
 
     @property
     def decoder(self) -> Decoder:
-        return Decoder(self.settings, self.record_rules)
+        return Decoder(self.settings, self.record_rules, self.notations)
+
+    @property
+    def notations(self) -> Notations:
+        return Notations(self.field_notations, self.budget.notations, self.vocabulary.holds_dates)
 
     @cached_property
     def link(self) -> int:
@@ -139,6 +146,8 @@ def merge(shards: Sequence[Contents]) -> Contents:
     furthest_first = sorted(shards, key=lambda shard: -shard.vocabulary.records)
     _merge_vocabularies([shard.vocabulary for shard in furthest_first], merged.vocabulary)
     _merge_classes([shard.classes for shard in furthest_first], merged.classes)
+    for shard in reversed(furthest_first):
+        merged.field_notations |= shard.field_notations
     merged.fence = furthest_first[0].fence.copy()
     merged.extra, merged.shard_extras = _merged_extras(shards)
 
@@ -165,7 +174,7 @@ def split(whole: Contents, shards: int) -> list[Contents]:
         members = [whole.members[index].own_copy() for index in _dealt(whole.settings, shard, shards)]
         part = replace(whole, vocabulary=deepcopy(whole.vocabulary), classes=deepcopy(whole.classes), members=members)
         part.extra, part.shard_extras = deepcopy(whole.shard_extras.get(_indices(part), whole.extra)), {}
-        part.fence = whole.fence.copy()
+        part.fence, part.field_notations = whole.fence.copy(), dict(whole.field_notations)
         part.vocabulary.records = max(member.records for member in members)
         for member, terms in zip(members, part.terms(), strict=True):
             if member.records:

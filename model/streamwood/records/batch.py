@@ -1,5 +1,6 @@
 """Columns become a matrix of numbers, with the labels beside it: the form that a model learns from and answers."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,7 +11,8 @@ from streamwood.errors import RecordError
 from streamwood.records.columns import Columns, Mentions, Values
 from streamwood.records.features import Feature, Features, Reading
 from streamwood.records.labels import Labels, read_labels
-from streamwood.records.selection import Selection, treatments
+from streamwood.records.notations import Notations
+from streamwood.records.selection import Kind, Selection, treatments
 from streamwood.settings import ModelSettings
 
 
@@ -22,6 +24,7 @@ class Batch:
     matrix: NDArray[np.float64]  # [size, features]; NaN where missing; categories are hashes
     category_names: dict[Feature, dict[float, str]]
     arrays: dict[str, NDArray[np.bool_]]  # by field: the rows where it holds an array
+    unread: dict[str, NDArray[np.bool_]]  # by field that is set as numeric: the rows where it holds text
     sparse: dict[str, Mentions]
     fields: list[str]  # those that the settings let in
     ids: Values | None
@@ -44,6 +47,7 @@ class Batch:
             rejected={row - start: error for row, error in self.rejected.items() if start <= row < stop},
             matrix=self.matrix[rows],
             arrays={name: held[rows] for name, held in self.arrays.items()},
+            unread={name: held[rows] for name, held in self.unread.items()},
             sparse={name: partial(self._mentions_in, name, rows) for name in self.sparse},
             ids=None if self.ids is None else self.ids[rows],
             labels=labels and replace(labels, targets=labels.targets[rows], weights=labels.weights[rows]),
@@ -55,22 +59,35 @@ class Batch:
     def labelled_rows(self) -> NDArray[np.intp]:
         """The records that there is something to learn from."""
         assert self.labels is not None, "the batch was read as requests"
-        usable = ~np.isnan(self.labels.targets) & (self.labels.weights > 0)
-        usable[list(self.rejected)] = False
-        return usable.nonzero()[0]
+        return usable_rows(self.size, self.rejected, self.labels)
 
 
-def encode(columns: Columns, settings: ModelSettings, reading: Reading, labelled: bool) -> Batch:
+def usable_rows(size: int, rejected: Iterable[int], labels: Labels | None = None) -> NDArray[np.intp]:
+    usable = np.ones(size, np.bool_) if labels is None else ~np.isnan(labels.targets) & (labels.weights > 0)
+    usable[list(rejected)] = False
+    return usable.nonzero()[0]
+
+
+def encode(
+    columns: Columns, settings: ModelSettings, reading: Reading, notations: Notations, labelled: bool, noting: bool
+) -> Batch:
+    """While `noting`, the records that can be used add to `notations`."""
     size, values, rejected = columns.size, columns.values, dict(columns.rejected)
-    kinds = treatments(tuple(values), Selection.of(settings))
-    found = Features.of(values, kinds, reading)
-    features = sorted(found.numbers)
-    matrix = np.array([found.numbers[feature] for feature in features]).reshape(len(features), size).T.copy()
     labels = None
     if labelled:
-        weights = None if settings.weight_field is None else values.get(settings.weight_field)
-        labels = read_labels(values.get(settings.target, [None] * size), weights, settings, reading, rejected)
-    ids = values.get(settings.id_field)
+        numeric = (settings.weight_field, settings.target if settings.task == "regression" else None)
+        own: dict[str, Kind] = {name: "numeric" for name in numeric if name in values}
+        given = notations.rewritten(values, own, reading, usable_rows(size, rejected) if noting else None)
+        weights = None if settings.weight_field is None else given.get(settings.weight_field)
+        labels = read_labels(given.get(settings.target, [None] * size), weights, settings, reading, rejected)
+    kinds = treatments(tuple(values), Selection.of(settings))
+    plain = notations.rewritten(values, kinds, reading, usable_rows(size, rejected, labels) if noting else None)
+    found = Features.of(plain, kinds, reading)
+    features = sorted(found.numbers)
+    matrix = np.array([found.numbers[feature] for feature in features]).reshape(len(features), size).T.copy()
     return Batch(
-        size, rejected, features, matrix, found.category_names, found.arrays, columns.sparse, list(kinds), ids, labels
+        *(size, rejected, features, matrix, found.category_names, found.arrays, found.unread, columns.sparse),
+        fields=list(kinds),
+        ids=values.get(settings.id_field),
+        labels=labels,
     )

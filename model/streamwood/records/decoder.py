@@ -1,6 +1,6 @@
 """The one way in. Bytes, file rows, frames and dicts become flat named columns, and only then rows of numbers.
 
-Decoding has no state, so a record means the same whichever batch it comes in.
+Its only state is the fields' notations, and a record means the same whichever batch it comes in.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,6 +14,7 @@ from streamwood.records.by_shape import shaped_columns
 from streamwood.records.columnar import ColumnarRecords
 from streamwood.records.columns import Columns
 from streamwood.records.features import Reading
+from streamwood.records.notations import Notations
 from streamwood.records.rules import VERSIONS
 from streamwood.records.selection import AS_SENT, Selection
 from streamwood.records.wire import decode_all
@@ -31,24 +32,30 @@ class Payloads:
     values: Sequence[bytes | None]
 
 
-Sent = Payloads | Sequence[object]  # the second is dicts, or ColumnarRecords
+Sent = (
+    Payloads | Sequence[object]
+)  # the second is ColumnarRecords; or dicts, with a RecordError for each unreadable one
 Records = Sent | Columns | Batch  # at any stage of the way
 
 
 class Decoder:
     """Each model has one: `rules` is the version of the record rules that it was made with."""
 
-    def __init__(self, settings: ModelSettings, rules: int) -> None:
+    def __init__(self, settings: ModelSettings, rules: int, notations: Notations | None = None) -> None:
         self._settings, self._selection = settings, Selection.of(settings)
+        self._notations = Notations({}) if notations is None else notations
         self._reading = Reading(VERSIONS[rules], settings.missing)
 
-    def batches(self, records: Records, labelled: bool = True) -> Iterator[Batch]:
-        """The whole way. A record that cannot be used keeps its row, and is listed in `rejected`."""
+    def batches(self, records: Records, labelled: bool = True, noting: bool = False) -> Iterator[Batch]:
+        """The whole way. A record that cannot be used keeps its row, and is listed in `rejected`.
+
+        `noting` is for records that are to be learned: what they show of their fields' notations is kept.
+        """
         if isinstance(records, Batch):
             yield records
         else:
             for columns in [records] if isinstance(records, Columns) else self.columns(records):
-                yield encode(columns, self._settings, self._reading, labelled)
+                yield encode(columns, self._settings, self._reading, self._notations, labelled, noting)
 
     def columns(self, records: Sent) -> Iterator[Columns]:
         """The first half of the way, for those who read fields by name."""

@@ -45,14 +45,17 @@ class Features:
     numbers: dict[Feature, NDArray[np.float64]] = field(default_factory=dict)  # NaN where missing
     category_names: dict[Feature, dict[float, str]] = field(default_factory=dict)
     arrays: dict[str, NDArray[np.bool_]] = field(default_factory=dict)  # by field: the rows that hold an array
+    unread: dict[str, NDArray[np.bool_]] = field(default_factory=dict)  # by field set as numeric: those with no number
 
     @classmethod
     def of(cls, columns: Mapping[str, Values], kinds: Mapping[str, Kind], reading: Reading) -> "Features":
         """From the fields that `kinds` names."""
         found, numeric = cls(), {}
         for name, kind in kinds.items():
-            if kind != "categorical" and (numbers := _as_floats(columns[name])) is not None:
+            if kind != "categorical" and (numbers := as_floats(columns[name])) is not None:
                 numeric[_feature(name, False, name)] = numbers
+            elif kind == "any" and (calendar := _calendar(columns[name])) is not None:
+                found.numbers.update({_feature(f"{name}.{part}", False, name): own for part, own in calendar.items()})
             else:
                 found._read(name, columns[name], kind, reading)
         if numeric:  # in one go, since a call into numpy costs more than a short column does
@@ -62,12 +65,14 @@ class Features:
     def _read(self, name: str, values: Values, kind: Kind, reading: Reading) -> None:
         uniques, index = distinct(values)
         by_feature: dict[Feature, list[float]] = {}
-        arrays = []
+        arrays, unread = [], []
         for position, value in enumerate(uniques):
             cached = type(value) is str and len(value) <= _LONGEST_CACHED
             parts = (_cached_parts if cached else _parts)(name, value, kind, reading)
             if parts is None:
                 arrays.append(position)
+            elif not parts and kind == "numeric" and read_scalar(value, reading) is not Unusable.MISSING:
+                unread.append(position)
             for feature, number, category in parts or ():
                 if feature not in by_feature:
                     by_feature[feature] = [math.nan] * len(uniques)
@@ -77,11 +82,13 @@ class Features:
         self.numbers.update({feature: np.array(column)[index] for feature, column in by_feature.items()})
         if arrays:
             self.arrays[name] = np.isin(index, arrays)
+        if unread:
+            self.unread[name] = np.isin(index, unread)
 
 
 def as_numbers(values: Values, reading: Reading) -> NDArray[np.float64] | None:
     """The column at once, if it holds nothing but numbers and nulls."""
-    numbers = _as_floats(values)
+    numbers = as_floats(values)
     return None if numbers is None else _clean(numbers.copy(), reading)
 
 
@@ -105,13 +112,35 @@ def read_scalar(value: object, reading: Reading) -> Scalar | Unusable:
     return Unusable.MISSING if reading.rules.plain_number(scalar) in codes else scalar
 
 
-def _as_floats(values: Values) -> NDArray[np.float64] | None:
+def as_floats(values: Values) -> NDArray[np.float64] | None:
     if isinstance(values, np.ndarray) and values.dtype.kind in "fiub":
         return values.astype(np.float64, copy=False)
     if _NUMBERS.issuperset(map(type, values)):
         with suppress(OverflowError):
             return np.asarray(values, dtype=np.float64)
     return None
+
+
+def _calendar(values: Values) -> dict[str, NDArray[np.float64]] | None:
+    """What the rules' `calendar_parts` gives, for a whole column of numpy's times."""
+    if not isinstance(values, np.ndarray) or values.dtype.kind != "M":
+        return None
+    minutes, days, months, years = (values.astype(f"datetime64[{unit}]") for unit in "mDMY")
+    known = ~np.isnat(values)
+    if (
+        not known.any()
+        or not 1 <= 1970 + years[known].min().astype(int) <= 1970 + years[known].max().astype(int) <= 9999
+    ):
+        return None
+    hour, minute = np.divmod((minutes - days).astype(np.int64), 60)
+    parts = {
+        "year": years.astype(np.int64) + 1970,
+        "month": months.astype(np.int64) % 12 + 1,
+        "day": (days - months).astype(np.int64) + 1,
+        "weekday": (days.astype(np.int64) + 3) % 7,
+        "hour": hour + minute / 60,
+    }
+    return {part: np.where(known, numbers, np.nan) for part, numbers in parts.items()}
 
 
 def _clean(numbers: NDArray[np.float64], reading: Reading) -> NDArray[np.float64]:

@@ -56,6 +56,8 @@ def flatten(record: object) -> Flat:
 
 
 def not_an_object(record: object) -> RecordError:
+    if isinstance(record, RecordError):  # it stands in for one that could not be read
+        return record
     kind = _KIND_NAMES.get(type(record), f"a value of type {type(record).__name__}")
     return RecordError("not_an_object", f'The record is {kind}. Send an object, such as {{"amount": 12.5}}.')
 

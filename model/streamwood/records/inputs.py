@@ -82,6 +82,8 @@ def _targets(y: Targets, rows: int) -> NDArray[Any]:
 
 
 def _array(column: Any) -> NDArray[Any]:
+    if hasattr(column, "to_list") and getattr(column.dtype, "is_nested", bool)():  # Polars would give a matrix
+        return np.fromiter(column.to_list(), object, len(column))
     array = np.asarray(column) if hasattr(column, "__array__") else np.array(column, object)
     if array.dtype == object and hasattr(column, "isna"):  # pandas has missing values of its own
         return np.where(np.asarray(column.isna()), None, array)  # type: ignore[call-overload, no-any-return]

@@ -1,8 +1,10 @@
 """What a model has made of each field, in the user's own field names."""
 
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from streamwood.records.features import Feature
+from streamwood.records.notation import PLAIN, TRIAL_VALUES, Notation
 from streamwood.records.vocabulary import Vocabulary
 
 FieldKind = Literal["numeric", "categorical", "date", "mixed", "array", "empty", "skipped"]
@@ -17,18 +19,18 @@ class FieldReport(NamedTuple):
 
 _UNUSED: dict[str, tuple[FieldKind, str]] = {
     "missing": ("empty", "has had no value so far"),
-    "array": ("array", "arrays are skipped"),
+    "array": ("array", "arrays, raw bytes and other values that are no number, text or date are skipped"),
     "no_room": ("skipped", "no room for more fields; ignore some, or raise model_memory_mb"),
     "scarce": ("skipped", "one of many fields that hardly ever come"),
 }
 
 
-def report_fields(vocabulary: Vocabulary) -> list[FieldReport]:
+def report_fields(vocabulary: Vocabulary, notations: Mapping[str, Notation]) -> list[FieldReport]:
     by_field: dict[str, list[Feature]] = {}
     for feature in vocabulary.features:
         if feature not in vocabulary.sources:
             by_field.setdefault(feature.field, []).append(feature)
-    reports = [_report(name, features, vocabulary) for name, features in by_field.items()]
+    reports = [_report(name, features, vocabulary, notations.get(name, PLAIN)) for name, features in by_field.items()]
     for name, reason in vocabulary.unused.items():
         if name not in by_field:
             kind, note = _UNUSED[reason]
@@ -36,11 +38,13 @@ def report_fields(vocabulary: Vocabulary) -> list[FieldReport]:
     return sorted(reports)
 
 
-def _report(name: str, features: list[Feature], vocabulary: Vocabulary) -> FieldReport:
+def _report(name: str, features: list[Feature], vocabulary: Vocabulary, notation: Notation) -> FieldReport:
     values: dict[FieldKind, int] = {}
     for feature in features:
         kind: FieldKind = "categorical" if feature.categorical else "numeric" if feature.name == name else "date"
         values[kind] = max(values.get(kind, 0), vocabulary.usage[feature].values)
+    if notation.epoch == "none" and len(values) > 1 and values.get("date", 0) < TRIAL_VALUES:  # it only looked like one
+        values["numeric"] = values.get("numeric", 0) + values.pop("date", 0)
     notes = []
     if len(values) > 1:
         notes.append(f"holds {' and '.join(sorted(values))} values; force one kind with numeric or categorical")

@@ -6,7 +6,7 @@ A released version never changes. To read a value another way, add a version: a 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
-from streamwood.records import values
+from streamwood.records import values, values_2
 from streamwood.records.values import Scalar, Unusable
 from streamwood.results import Label
 
@@ -18,10 +18,15 @@ class RecordRules:
     forced_number: Callable[[Scalar], float | None]
     calendar_parts: Callable[[Scalar], dict[str, float] | None]
     canonical: Callable[[Scalar], tuple[str, Label]]
+    has_notations: bool = False
 
 
 VERSIONS = {
     1: RecordRules(values.scalar, values.plain_number, values.forced_number, values.calendar_parts, values.canonical),
+    2: RecordRules(
+        *(values_2.scalar, values_2.plain_number, values_2.forced_number, values_2.calendar_parts, values_2.canonical),
+        has_notations=True,
+    ),
 }
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamwood.errors import SettingsError
-from streamwood.records.values import canonical
+from streamwood.records import values, values_2
 from streamwood.results import Predictions
 from streamwood.settings import ModelSettings
 
@@ -19,13 +19,13 @@ _MOST_NAMES_SHOWN = 5
 
 def answered_classes(predictions: Predictions, settings: ModelSettings) -> NDArray[np.intp]:
     """Each row's answer, as a column of `predictions.values`. It means nothing where the row is not ready."""
-    values, classes = predictions.values, predictions.classes
+    shares, classes = predictions.values, predictions.classes
     if len(classes) < 2:
-        return np.zeros(len(values), np.intp)
+        return np.zeros(len(shares), np.intp)
     if settings.threshold is not None and (positive := evident_positive(settings, classes)) in classes:
-        column, values = classes.index(positive), values.copy()
-        values[:, column] = np.where(values[:, column] >= settings.threshold, np.inf, -np.inf)
-    answered: NDArray[np.intp] = values.argmax(axis=1)
+        column, shares = classes.index(positive), shares.copy()
+        shares[:, column] = np.where(shares[:, column] >= settings.threshold, np.inf, -np.inf)
+    answered: NDArray[np.intp] = shares.argmax(axis=1)
     return answered
 
 
@@ -35,10 +35,10 @@ def evident_positive(settings: ModelSettings, classes: Sequence[str] = ()) -> st
     A third class, once met, does not undo the choice: it may be one mistyped label. `threshold_warning` tells of it.
     """
     if settings.positive_class is not None:
-        return class_name(settings.positive_class)
-    if len(allowed := allowed_classes(settings)) > 2:
+        return class_name(settings.positive_class, classes)
+    if len(allowed := allowed_classes(settings, classes)) > 2:
         return None
-    default = None if settings.default_label is None else class_name(settings.default_label)
+    default = None if settings.default_label is None else class_name(settings.default_label, classes)
     others = [name for name in allowed or classes if name != default]
     candidates = [name for name in others if name.lower() in POSITIVE_NAMES] or (others if default else [])
     return candidates[0] if candidates else None
@@ -77,13 +77,14 @@ def check_named_classes(settings: ModelSettings) -> None:
         raise SettingsError(f"threshold needs a class to be about. Set positive_class to one of {_listed(allowed)}.")
 
 
-def allowed_classes(settings: ModelSettings) -> list[str]:
-    return list(dict.fromkeys(map(class_name, settings.classes)))
+def allowed_classes(settings: ModelSettings, classes: Sequence[str] = ()) -> list[str]:
+    return list(dict.fromkeys(class_name(label, classes) for label in settings.classes))
 
 
-def class_name(label: str) -> str:
-    """The name of a class that a setting spells."""
-    return canonical(label.strip())[0]
+def class_name(label: str, classes: Sequence[str] = ()) -> str:
+    """The name of a class that a setting spells. Version 1 of the record rules keeps `True` apart from `true`."""
+    first, _ = values.canonical(label.strip())
+    return first if first in classes else values_2.canonical(label.strip())[0]
 
 
 def _listed(names: Sequence[str]) -> str:

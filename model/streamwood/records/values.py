@@ -76,19 +76,22 @@ def forced_number(value: Scalar) -> float | None:
 def calendar_parts(value: Scalar) -> dict[str, float] | None:
     """The calendar features of an ISO date or time, in its own offset."""
     if isinstance(value, str):
-        try:
-            if match := _ISO_DATE.fullmatch(value):
-                value = datetime.fromisoformat(value) if match[1] else date.fromisoformat(value)
-            elif _ISO_TIME.fullmatch(value):
-                value = time.fromisoformat(value)
-        except ValueError:
-            return None
+        value = iso_moment(value) or value
     parts: dict[str, float] = {}
     if isinstance(value, date):
         parts.update(year=value.year, month=value.month, day=value.day, weekday=value.weekday())
     if isinstance(value, datetime | time):
         parts["hour"] = value.hour + value.minute / 60
     return parts or None
+
+
+def iso_moment(text: str) -> date | time | None:
+    try:
+        if match := _ISO_DATE.fullmatch(text):
+            return datetime.fromisoformat(text) if match[1] else date.fromisoformat(text)
+        return time.fromisoformat(text) if _ISO_TIME.fullmatch(text) else None
+    except ValueError:
+        return None
 
 
 def canonical(value: Scalar) -> tuple[str, Label]:

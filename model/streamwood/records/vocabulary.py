@@ -55,7 +55,7 @@ class Vocabulary:
         self.usage = usage
         self.features = list(usage)
         self.columns = {feature: column for column, feature in enumerate(usage)}
-        self._fields = {feature.field for feature in usage}
+        self.fields = {feature.field for feature in usage}
         self._feature_bytes = sum(map(feature_cost, usage))
         self._tables = {feature: known.table for feature, known in usage.items() if known.table is not None}
         self._table_room = sum(known.table_bytes(when_full=True) for known in usage.values())
@@ -103,6 +103,13 @@ class Vocabulary:
     def is_declared_categorical(self, feature: Feature) -> bool:
         return treatment(feature.field, self._selection) == "categorical"
 
+    def values_of(self, feature: Feature) -> int:
+        return self.usage[feature].values if feature in self.usage else 0
+
+    def holds_dates(self, field: str) -> bool:
+        """More of them than of numbers."""
+        return self.values_of(Feature(f"{field}.year", False, field)) > self.values_of(Feature(field, False, field))
+
     # Reading rows
 
     def encode(self, batch: Batch, rows: NDArray[np.intp]) -> NDArray[np.float64]:
@@ -147,7 +154,7 @@ class Vocabulary:
 
     def _observe(self, batch: Batch, rows: NDArray[np.intp], targets: NDArray[np.float64]) -> Rows:
         """Returns the rows again, without the values whose features were not yet admitted when they came."""
-        unused = _valueless(batch, rows, self._fields) if len(self.unused) < _MAX_UNUSED else []
+        unused = _valueless(batch, rows, self.fields) if len(self.unused) < _MAX_UNUSED else []
         if new := [position for position, feature in enumerate(batch.features) if feature not in self.usage]:
             batch, rows = self._admit_new(batch, rows, new, unused)
         self.note_unused(unused)
@@ -218,7 +225,7 @@ class Vocabulary:
         self.columns[feature] = len(self.features)
         self.features.append(feature)
         self.usage[feature] = Usage(**vars(earlier))
-        self._fields.add(feature.field)
+        self.fields.add(feature.field)
         self._feature_bytes += feature_cost(feature)
         return None
 

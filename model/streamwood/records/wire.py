@@ -20,6 +20,11 @@ def is_messagepack(value: bytes | None) -> bool:
     return value is not None and value != b"" and value[0] in _MESSAGEPACK_MAPS
 
 
+def is_framed(value: bytes | None) -> bool:
+    """Whether it starts as a schema registry's records do: with a schema's number, or its GUID."""
+    return value is not None and value[:1] in (b"\0", b"\1")
+
+
 def encode_messagepack(record: object) -> bytes:
     packed: bytes = msgpack.packb(record, datetime=True)
     return packed
@@ -51,7 +56,8 @@ def decode(value: bytes | None) -> object:
     if value[0] == 0:
         raise RecordError(
             "undecodable",
-            "The record starts with a zero byte, as Schema Registry's do. Send plain JSON or MessagePack.",
+            "The record starts with a zero byte, as Schema Registry's do, and no registry is set. Give url "
+            "under [schema_registry], or the variable STREAMWOOD_SCHEMA_REGISTRY__URL.",
         )
     try:
         if value[0] in _MESSAGEPACK_MAPS:

@@ -103,7 +103,7 @@ class ClassMarker:
                 full = len(self.places) >= MAX_CLASSES - 1
                 self.places.setdefault(OTHER_CLASSES if full else name, len(self.places))
                 room = MOST_RANKED - (name != self._evident)  # the last slot is kept for an evident class
-                if self._named is None and not full and len(self.ranked) < room:
+                if (self._named is None or name == self._evident) and not full and len(self.ranked) < room:
                     self.ranked.append(name)
         return np.array([self.places.get(name, MAX_CLASSES - 1) for name in names], np.int16)
 

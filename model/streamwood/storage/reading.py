@@ -59,6 +59,7 @@ def read_model(data: bytes) -> tuple[Contents, dict[str, Any] | None]:
 def _contents(stored: StoredModel) -> Contents:
     contents = Contents.without_members(ModelSettings.parse(stored.settings), stored.record_rules)
     contents.extra, contents.shard_extras = stored.extra, dict(stored.shard_extras)
+    contents.field_notations = stored.notations
     for name, value in stored.fence.items():
         require(abs(value) <= 2 * MAX_TARGET, "its range of targets is out of range")
         contents.fence[name] = value

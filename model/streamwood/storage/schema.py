@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
+from streamwood.records.notation import Notation
 from streamwood.storage.arrays import Count
 from streamwood.storage.names import StoredNames
 
@@ -63,6 +64,7 @@ class StoredMember(Struct):
 
 class StoredModel(StoredNames, kw_only=True):
     record_rules: Annotated[int, Meta(ge=1)]
+    notations: dict[str, Notation]
     settings: dict[str, Any]
     members: Annotated[list[StoredMember], Meta(min_length=1)]
     fence: dict[str, float]

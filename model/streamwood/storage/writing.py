@@ -24,6 +24,7 @@ def write_model(contents: Contents, published: bool, origin: Body | None) -> byt
     settings = msgspec.to_builtins(contents.settings, order="deterministic")
     body = {
         "record_rules": contents.record_rules,
+        "notations": msgspec.to_builtins(contents.field_notations, order="deterministic"),
         "settings": msgspec.to_builtins(msgspec.convert(settings, type(contents.settings))),  # 64 is stored as 64.0
         **write_names(contents.vocabulary, contents.classes, published),
         "members": [_member(member, published) for member in contents.members],

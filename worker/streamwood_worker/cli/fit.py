@@ -55,7 +55,8 @@ def fit(
     """Fit a boosted forest on a whole file; or exact trees, given any of their flags. Needs no Kafka."""
     from streamwood.ensemble.table import Table
     from streamwood.exact.choosing import fit_settings
-    from streamwood_worker.files.source import Source
+    from streamwood_worker.evaluation.summary import fields_object, warn_of_model
+    from streamwood_worker.files.source import Source, opener_for
     from streamwood_worker.files.survey import settings_for
 
     flags = {
@@ -77,9 +78,9 @@ def fit(
             "Use `streamwood evaluate EVENTS --labels LABELS --model-out MODEL`, or leave entities out."
         )
     check_outputs([model_out], [file])
-    source = Source(file, dialect, given.get("id_field"))
+    source = Source(file, dialect, given.get("id_field"), (), opener_for(given.values, "train"))
     settings = fit_settings(settings_for(source, given, ModelSettings), options)
-    table = Table.read(source.batches(), settings)
+    table = Table.read(source.batches(), settings, source.notations)
     if table.rejected:
         row, error = min(table.rejected.items())
         warn(f"{len(table.rejected):,} unusable rows were skipped. The first is data row {row + 1:,}: {error}")
@@ -89,6 +90,7 @@ def fit(
     forest, report = _fit_with_progress(table, options, threads)
     with writing(model_out):
         forest.save(model_out)
+    warn_of_model(forest)
     leaves = forest.leaves
     summary = {
         "task": settings.task,
@@ -98,6 +100,7 @@ def fit(
         "trees": settings.trees,
         "leaves": leaves,
         "model_bytes": forest.size_bytes,
+        "fields": fields_object(forest),
     }
     print(json.dumps(summary) if as_json else "\n".join(_lines(summary, options, model_out)))
     if (kept := forest.leaves_within_limit) < leaves:

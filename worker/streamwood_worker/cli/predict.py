@@ -1,6 +1,7 @@
 """`streamwood predict`: a saved model's answers to a file's rows."""
 
 import sys
+from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -16,7 +17,7 @@ _PROBABILITIES_AT_ONCE = 1 << 16  # each answer names every class
 
 
 @file_flags
-@setting_flags("explain", "threshold", "positive_class")
+@setting_flags("explain", "threshold", "positive_class", "envelope")
 def predict(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file from evaluate, fit or export.")],
     file: DataFile,
@@ -30,7 +31,7 @@ def predict(
     from streamwood.records.columns import Columns
     from streamwood.records.threshold import threshold_warning
     from streamwood.replaying import with_features
-    from streamwood_worker.files.source import Source
+    from streamwood_worker.files.source import Source, opener_for
     from streamwood_worker.files.survey import field_names
     from streamwood_worker.kernels import load_kernels
 
@@ -41,7 +42,9 @@ def predict(
         set_threshold(forest.contents, *chosen)
     if doubt := threshold_warning(forest.settings, forest.classes):
         warn(doubt)
-    source = Source(file, dialect, settings.id_field, settings.entities)
+    opener = opener_for({**msgspec.structs.asdict(settings), **given.values}, "requests")
+    source = Source(file, dialect.for_model(forest), settings.id_field, settings.entities, opener)
+    source.tell_model(forest)
     load_kernels(joins=settings.label_wait is not None)
     join = None if settings.label_wait is None else Join.of(forest)
     if settings.entities and JOIN_KEY not in forest.contents.extra:
@@ -56,8 +59,14 @@ def predict(
         warn(f"{file} lacks fields that the model uses, so they count as missing: {listing(absent)}.")
     encode_lines = msgspec.json.Encoder().encode_lines
     size = _PROBABILITIES_AT_ONCE // max(len(forest.classes), 1)
+    doubts: Counter[str] = Counter()
     for records in source.batches(progress=not sys.stdout.isatty()):
         for start in range(0, len(records), size):
             for part in with_features(join, records[start : start + size]):
-                sys.stdout.write(encode_lines(forest.answers(part, explain=given.get("explain"))).decode())
+                answers = forest.answers(part, explain=given.get("explain"))
+                doubts.update(each["message"] for answer in answers for each in answer.get("warnings", ()))
+                sys.stdout.write(encode_lines(answers).decode())
     sys.stdout.flush()
+    for message, count in doubts.items():
+        if message != doubt:
+            warn(f"{count:,} answer(s) carry this warning: {message}")

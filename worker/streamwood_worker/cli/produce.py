@@ -19,7 +19,7 @@ DELIVERY_SECONDS = 60.0
 
 @setting_flags(
     *("name", "brokers", "create_topics", "shards", "sharding", "id_field", "label_wait", "entities"),
-    "connect_timeout_seconds",
+    *("envelope", "connect_timeout_seconds"),
 )
 @file_flags
 def produce(
@@ -43,18 +43,18 @@ def produce(
     if rate is not None and not rate > 0:
         raise SettingsError(f"--rate is {rate}, so nothing would be sent. Give a number above 0.")
     settings = given.cluster()
-    source = Source(file, dialect, settings.id_field, settings.entities)
+    source = Source(file, dialect, settings.id_field, settings.entities, tombstones=settings.envelope is not None)
     topic, encode, sent = settings.topic(to), encode_messagepack if messagepack else encode_json, 0
     with Cluster(settings) as cluster, closing(Outbox(cluster, patience=DELIVERY_SECONDS)) as outbox:
         create_missing(cluster, settings, [to])
-        # Training rows are dealt out evenly. Requests and labels stay together, and so keep the file's order.
-        partitions = cluster.existing(topic).partitions if to == "train" else 1
+        # Training rows are dealt out evenly. Requests, labels and a row's changes keep the file's order.
+        partitions = cluster.existing(topic).partitions if to == "train" and settings.envelope != "debezium" else 1
         started = time.monotonic()
         try:
             for record in chain.from_iterable(source.batches()):
                 if rate and (early := started + sent / rate - time.monotonic()) > 0:
                     time.sleep(early)
-                outbox.send(topic, encode(record), partition=sent % partitions)
+                outbox.send(topic, None if record is None else encode(record), partition=sent % partitions)
                 sent += 1
         except (KafkaException, ValueError, OverflowError) as error:
             outbox.flush()

@@ -14,7 +14,11 @@ from streamwood.errors import SettingsError
 from streamwood_worker.config.settings import WorkerSettings
 
 VARIABLE_PREFIX = "STREAMWOOD_"
-TABLES = ("topics", "kafka")  # no flags for these: any user of a machine can read a command line, passwords included
+TABLES = (
+    "topics",
+    "kafka",
+    "schema_registry",
+)  # no flags for these: any user of a machine can read a command line, passwords included
 
 
 @dataclass(frozen=True)

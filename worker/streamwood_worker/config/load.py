@@ -12,7 +12,7 @@ import msgspec
 from streamwood.errors import SettingsError
 from streamwood.settings import ModelSettings
 from streamwood_worker.config.fields import SETTINGS, TABLES, VARIABLE_PREFIX, nearest
-from streamwood_worker.config.settings import TOPIC_KINDS, WorkerSettings
+from streamwood_worker.config.settings import SECRET_TABLES, TOPIC_KINDS, WorkerSettings
 from streamwood_worker.terminal import warn
 
 Settings = TypeVar("Settings", bound=ModelSettings)
@@ -24,7 +24,7 @@ CONFIG_VARIABLE = VARIABLE_PREFIX + "CONFIG"
 class Given:
     """The settings that the user gave, checked one by one. One file serves every command: each builds what it needs."""
 
-    values: Mapping[str, Any] = field(repr=False)  # [kafka] holds secrets
+    values: Mapping[str, Any] = field(repr=False)  # some tables hold secrets
 
     def __contains__(self, name: str) -> bool:
         return name in self.values
@@ -101,7 +101,7 @@ def _from_variables(environ: Mapping[str, str]) -> Iterator[tuple[str, Any, str]
         if not variable.startswith(VARIABLE_PREFIX) or variable == CONFIG_VARIABLE or not text:
             continue
         name, _, key = variable.removeprefix(VARIABLE_PREFIX).lower().partition("__")
-        if (name == "kafka" and key) or (name == "topics" and key in TOPIC_KINDS):
+        if (name in SECRET_TABLES and key) or (name == "topics" and key in TOPIC_KINDS):
             yield name, {key: text}, f"from {variable}"
         # For a Service named streamwood-metrics, Kubernetes sets STREAMWOOD_METRICS_PORT=tcp://...
         elif name in SETTINGS and name not in TABLES and not key and not text.startswith("tcp://"):

@@ -13,6 +13,7 @@ from streamwood.settings import ModelSettings
 
 Sharding = Literal["trees", "records"]
 TOPIC_NAME = r"^[A-Za-z0-9._-]{1,200}\Z"
+SECRET_TABLES = ("kafka", "schema_registry")  # passed on to a client. Any of their values may be a secret
 
 # librdkafka keys that the guarantees rest on, each with what to do instead.
 GUARDED_KAFKA_KEYS = {
@@ -82,6 +83,9 @@ class WorkerSettings(ModelSettings, frozen=True, kw_only=True, forbid_unknown_fi
     create_topics: Annotated[bool, Meta(description="Create the topics that are missing.")] = True
 
     explain: Annotated[bool, Meta(description="Add an explanation to every answer.")] = False
+    answer_format: Annotated[
+        Literal["json", "avro"], Meta(description="How a request that came through the schema registry is answered.")
+    ] = "json"
     errors_payload: Annotated[bool, Meta(description="Put a bad record's first bytes in its dead letter.")] = True
     threads: Annotated[int, Meta(ge=1, le=256, description="Threads that each shard learns with.")] = 1
     snapshot_seconds: Annotated[
@@ -112,6 +116,9 @@ class WorkerSettings(ModelSettings, frozen=True, kw_only=True, forbid_unknown_fi
     kafka: Annotated[dict[str, str], Meta(description="Passed to librdkafka, as for SASL and TLS.")] = msgspec.field(
         default_factory=dict
     )
+    schema_registry: Annotated[
+        dict[str, str], Meta(description="Passed to the registry's client: its url, credentials and TLS.")
+    ] = msgspec.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -120,6 +127,11 @@ class WorkerSettings(ModelSettings, frozen=True, kw_only=True, forbid_unknown_fi
         for key in self.kafka:
             if remedy := GUARDED_KAFKA_KEYS.get(key.removeprefix("topic.")):
                 raise SettingsError(f"[kafka] sets {key}, which Streamwood's guarantees rest on. {remedy}")
+        if (self.schema_registry or self.answer_format == "avro") and "url" not in self.schema_registry:
+            raise SettingsError(
+                "[schema_registry] has no url, and its other keys and answer_format need one. Give it there, or as the "
+                "variable STREAMWOOD_SCHEMA_REGISTRY__URL."
+            )
         kinds: dict[str, str] = {}
         for kind in self.topic_kinds:
             other = kinds.setdefault(self.topic(kind), kind)
@@ -129,8 +141,9 @@ class WorkerSettings(ModelSettings, frozen=True, kw_only=True, forbid_unknown_fi
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Self:
         given = dict(given)
-        if isinstance(given.get("kafka"), Mapping):
-            given["kafka"] = dict(_librdkafka_items(given["kafka"]))
+        for table in SECRET_TABLES:
+            if isinstance(given.get(table), Mapping):
+                given[table] = dict(_librdkafka_items(given[table]))
         if isinstance(given.get("topics"), Mapping):
             for kind in given["topics"].keys() - set(TOPIC_KINDS):
                 nearest = difflib.get_close_matches(kind, TOPIC_KINDS, n=1, cutoff=0)[0]
@@ -155,8 +168,8 @@ class WorkerSettings(ModelSettings, frozen=True, kw_only=True, forbid_unknown_fi
         return getattr(self.topics, kind) or f"{self.name}.{kind}"
 
     def __rich_repr__(self) -> list[tuple[str, Any]]:
-        shown = msgspec.structs.asdict(self) | {"kafka": dict.fromkeys(self.kafka, "...")}  # any value may be a secret
-        return list(shown.items())
+        hidden = {table: dict.fromkeys(getattr(self, table), "...") for table in SECRET_TABLES}
+        return list((msgspec.structs.asdict(self) | hidden).items())
 
     def __repr__(self) -> str:
         return f"WorkerSettings({', '.join(f'{name}={value!r}' for name, value in self.__rich_repr__())})"

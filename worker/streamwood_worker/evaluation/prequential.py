@@ -31,7 +31,7 @@ class Evaluation(Ledger):
     def run(self, batches: Iterable[Sequence[Record]]) -> Iterator[Predicted]:
         for records in batches:
             with self._timed():
-                parts = list(self.forest.decoder.batches(records))
+                parts = list(self.forest.decoder.batches(records, noting=True))
             for batch in parts:
                 yield from self._late(batch) if self.delay else [self._at_once(batch)]
         while self._held:

@@ -12,7 +12,7 @@ from streamwood.settings import ModelSettings
 from streamwood_worker.config.load import Given
 from streamwood_worker.files.dialect import Dialect
 from streamwood_worker.files.pair import Pair, settings_for_pair
-from streamwood_worker.files.source import Source
+from streamwood_worker.files.source import Source, opener_for
 from streamwood_worker.files.survey import settings_for
 from streamwood_worker.snapshots.adoption import FREE_TO_CHANGE
 from streamwood_worker.terminal import warn
@@ -28,11 +28,12 @@ def open_forest_and_source(
             f"label_wait is {wait!r}{where}, so {file} is taken for events whose labels come later. Name their file "
             "with --labels. If each row holds its own label, use a model and settings without label_wait."
         )
-    source = Source(file, dialect, stored.get("id_field") or given.get("id_field"))
+    known = Given({**given.values, **stored})
+    source = Source(file, dialect.for_model(saved), known.get("id_field"), (), opener_for(known.values, "train"))
     if "label_delay" not in given:
         stored.setdefault("label_delay", delay)
     settings = settings_for(source, given, ModelSettings, **stored)
-    return _forest(saved, settings, given), settings, source
+    return _forest(saved, settings, given, source), settings, source
 
 
 def open_forest_and_pair(
@@ -52,11 +53,13 @@ def open_forest_and_pair(
         raise SettingsError(
             "--labels needs label_wait: how long an event waits for its label. Give it, as in --label-wait 7d."
         )
-    id_field = stored.get("id_field") or given.get("id_field")
-    entities = stored.get("entities") or given.get("entities")
-    pair = Pair(Source(events, dialect, id_field, entities), Source(labels, dialect, id_field))
+    known, dialect = Given({**given.values, **stored}), dialect.for_model(saved)
+    pair = Pair(
+        Source(events, dialect, known.get("id_field"), known.get("entities"), opener_for(known.values, "requests")),
+        Source(labels, dialect, known.get("id_field"), (), opener_for(known.values, "labels")),
+    )
     settings = settings_for_pair(pair, given, **stored)
-    return _forest(saved, settings, given), settings, pair
+    return _forest(saved, settings, given, *pair), settings, pair
 
 
 def _saved(model: Path | None, given: Given) -> tuple[Ensemble | None, dict[str, Any]]:
@@ -75,12 +78,14 @@ def _saved(model: Path | None, given: Given) -> tuple[Ensemble | None, dict[str,
     return saved, stored
 
 
-def _forest(saved: Ensemble | None, settings: ModelSettings, given: Given) -> Ensemble:
+def _forest(saved: Ensemble | None, settings: ModelSettings, given: Given, *sources: Source) -> Ensemble:
     Ensemble(settings, 0, given.get("shards"))  # refuses the shard counts that a worker would
     if given.get("sharding") == "records" and given.get("shards") > 1:
         warn('this scores one forest that learns every row, as sharding = "trees" does. "records" will score lower.')
     if saved and settings.threshold is not None:
         set_threshold(saved.contents, settings.threshold, settings.positive_class)
     forest = saved or Ensemble(settings)
+    for source in sources:
+        source.tell_model(forest)
     forest.threads = given.get("threads")
     return forest

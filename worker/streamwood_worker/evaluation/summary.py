@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from streamwood.records.threshold import threshold_warning
-from streamwood.records.values import canonical
+from streamwood.ensemble import Ensemble
+from streamwood.records.threshold import class_name, threshold_warning
 from streamwood.results import RESTARTED
+from streamwood.settings import ModelSettings
 from streamwood_worker.evaluation.fates import check_fates, fate_lines
 from streamwood_worker.evaluation.ledger import Ledger
 from streamwood_worker.evaluation.replaying import JoinedEvaluation
@@ -30,15 +31,31 @@ def check_rows(evaluation: Ledger) -> None:
     if not evaluation.scorer.cumulative().records:
         remedy = "Give more rows, or " + ("a shorter --label-wait." if joined else "less --delay.")
         warn(f"no row was scored, as each came before the first label was learned. {remedy}")
-    settings, classes = evaluation.settings, evaluation.forest.classes
+    warn_of_model(evaluation.forest, evaluation.settings)
+
+
+def warn_of_model(forest: Ensemble, settings: ModelSettings | None = None) -> None:
+    """What it has made of the classes and the fields. `settings` are its own, unless they are given."""
+    settings, classes = settings or forest.settings, forest.classes
+    if len(classes) == 1:
+        warn(
+            f"every label is {classes[0][:40]!r}, so the model answers that to everything. Give rows of other classes."
+        )
     for name in filter(None, (settings.positive_class, *settings.class_weight)):
-        if canonical(name.strip())[0] not in classes:
+        if class_name(name, classes) not in classes:
             warn(f"the settings name the class {name!r}, but the classes are {listing(classes)}.")
     if doubt := threshold_warning(settings, classes):
         warn(doubt)
-    for field in evaluation.forest.fields():
+    for field in forest.fields():
         if field.note:
             warn(f"field {field.name!r}: {field.note}")
+
+
+def fields_object(forest: Ensemble) -> dict[str, Any]:
+    return {
+        field.name: {"kind": field.kind, "missing_share": field.missing_share, "note": field.note}
+        for field in forest.fields()
+    }
 
 
 def summary_object(evaluation: Ledger) -> dict[str, Any]:
@@ -60,10 +77,7 @@ def summary_object(evaluation: Ledger) -> dict[str, Any]:
         "model_seconds": evaluation.model_seconds,
         "model_bytes": forest.size_bytes,
         "importances": forest.importances(),
-        "fields": {
-            field.name: {"kind": field.kind, "missing_share": field.missing_share, "note": field.note}
-            for field in forest.fields()
-        },
+        "fields": fields_object(forest),
         **({"join": evaluation.fates} if isinstance(evaluation, JoinedEvaluation) else {}),
     }
 

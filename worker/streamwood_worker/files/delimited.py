@@ -6,18 +6,24 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
 from streamwood.records.columnar import ColumnarRecords
-from streamwood_worker.files.cells import Column
+from streamwood.records.notation import PLAIN, Notation
+from streamwood_worker.files.cells import Column, settle_decimal_mark
 from streamwood_worker.files.dialect import BATCH_BYTES, BATCH_ROWS, MAX_LINE_LENGTH, Dialect, FileError
 from streamwood_worker.files.layout import Layout, Row, find_layout, is_blank, split_rows
+from streamwood_worker.files.others import refuse_other_text
 from streamwood_worker.terminal import tell, warn
 
 SAMPLE_LINES = 200
 TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 
-def read_delimited(lines: Iterator[str], dialect: Dialect, id_fields: Sequence[str]) -> Iterator[ColumnarRecords]:
+def read_delimited(
+    lines: Iterator[str], dialect: Dialect, id_fields: Sequence[str], notations: dict[str, Notation]
+) -> Iterator[ColumnarRecords]:
+    """How the fields are written is added to `notations`."""
     csv.field_size_limit(MAX_LINE_LENGTH)
     sample = list(islice(lines, SAMPLE_LINES))
+    refuse_other_text("".join(sample))
     if not sample or not (layout := find_layout(sample, dialect)):
         return
     if layout.titles:
@@ -26,9 +32,11 @@ def read_delimited(lines: Iterator[str], dialect: Dialect, id_fields: Sequence[s
     last_row = [""]
     for rows in _row_batches(chain(sample, lines), layout):
         cells = list(zip(*rows, strict=True))
-        columns = columns or [
-            Column(name, dialect, first, name in id_fields) for name, first in zip(layout.names, cells, strict=True)
-        ]
+        if not columns:
+            firsts = zip(layout.names, cells, strict=True)
+            columns = [Column(name, dialect, first, name in id_fields) for name, first in firsts]
+            settle_decimal_mark(columns, dialect, layout.delimiter)
+            notations |= {column.name: column.notation for column in columns if column.notation != PLAIN}
         values = {
             column.name: column.convert(own)
             for index, (column, own) in enumerate(zip(columns, cells, strict=True))

@@ -1,9 +1,14 @@
 """What all readers share: the file flags, the limits and the error. Nothing heavy is imported: `--help` reads this."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal
 
 from streamwood.errors import StreamwoodError
+
+if TYPE_CHECKING:
+    from streamwood.ensemble import Ensemble
+    from streamwood.records.notation import Notation
 
 Record = dict[str, Any]
 
@@ -26,6 +31,18 @@ class Dialect:
     encoding: str | None = None
     date_format: str | None = None
     header: bool | None = None
+    # No flags, but what a saved model brings: how it read each field, and whether by version 1 of the record rules.
+    remembered: Mapping[str, "Notation"] = field(default_factory=dict)
+    first_rules: bool = False
+
+    @property
+    def mark(self) -> Literal[".", ","] | None:
+        return None if self.decimal is None else "," if self.decimal == "," else "."
+
+    def for_model(self, forest: "Ensemble | None") -> "Dialect":
+        if forest is None:
+            return self
+        return replace(self, remembered=forest.contents.field_notations, first_rules=forest.contents.record_rules == 1)
 
     def __post_init__(self) -> None:
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):

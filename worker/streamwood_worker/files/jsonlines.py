@@ -1,18 +1,20 @@
 """JSON Lines: one object a line."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from streamwood.errors import RecordError
 from streamwood.records.wire import decode
 from streamwood_worker.files.dialect import BATCH_BYTES, BATCH_ROWS, FileError, Record
 
 
-def read_json_lines(lines: Iterable[str]) -> Iterator[list[Record]]:
-    records: list[Record] = []
+def read_json_lines(lines: Iterable[str], tombstones: bool = False) -> Iterator[list[Any]]:
+    """With `tombstones`, a line may also be null."""
+    records: list[Record | None] = []
     size = 0
     for number, line in enumerate(lines, start=1):
         if not line.isspace():
-            records.append(_record(line, number))
+            records.append(None if tombstones and line.strip() == "null" else _record(line, number))
             size += len(line)
             if len(records) == BATCH_ROWS or size > BATCH_BYTES:
                 yield records
@@ -28,6 +30,8 @@ def _record(line: str, number: int) -> Record:
         if error.code != "undecodable":
             raise FileError(f"line {number} cannot be read. {error}") from None
         record = None
+    if line.strip() == "null":
+        raise FileError(f"line {number} is null. If that is a tombstone of Debezium's, give --envelope debezium.")
     if not isinstance(record, dict):
         raise FileError(
             f"line {number} is not a JSON object: {line.strip()[:60]!r}. JSON Lines has one whole object on each "

@@ -60,7 +60,7 @@ def settings_for_pair(pair: Pair, given: Given, **fallbacks: Any) -> ModelSettin
     _check_times(pair, known.get("time_field"))
     # A glob may also be meant for the features that the join adds.
     warn_of_idle_globs([*in_events, *feature_names(settings, in_events)], settings)
-    describe_fields(events.head, in_events, settings)
+    describe_fields(events, in_events, settings)
     return settings
 
 

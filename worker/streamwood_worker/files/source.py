@@ -1,44 +1,65 @@
 """A data file as batches of records, in constant memory. Its first bytes tell its format; its name is not asked."""
 
 import gzip
-import io
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from io import BufferedIOBase, TextIOWrapper
 from itertools import chain
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING, Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
+from streamwood.envelopes.opening import Opener, Passed, Use, opener_of
+from streamwood.errors import RecordError
+from streamwood.records.flatten import not_an_object
+from streamwood.records.notation import Notation
+from streamwood.records.rules import newest_rules
+from streamwood.settings import ModelSettings
 from streamwood_worker.files.delimited import read_delimited
 from streamwood_worker.files.dialect import MAX_LINE_LENGTH, Dialect, FileError, Record
 from streamwood_worker.files.jsonlines import read_json_lines
+from streamwood_worker.files.nested import Texts
+from streamwood_worker.files.others import refuse_other_bytes
+from streamwood_worker.registry import require_extra
+from streamwood_worker.terminal import tell
 
-GZIP, PARQUET = b"\x1f\x8b", b"PAR1\x15"
-UNREADABLE = {
-    b"PK\x03\x04": "a zip archive or a spreadsheet. Unpack it, or save it as CSV",
-    b"\xd0\xcf\x11\xe0": "a spreadsheet. Save it as CSV",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd. Unpack it, or use gzip",
-    b"\xfd7zXZ": "compressed with xz. Unpack it, or use gzip",
-    b"BZh91AY": "compressed with bzip2. Unpack it, or use gzip",
-}
-STARTS_AS_JSON = re.compile(r"""\s*(\{\s*(["'}]|$)|\[\s*(\{|$))""")
+if TYPE_CHECKING:
+    from streamwood.ensemble import Ensemble
+
+GZIP, PARQUET, AVRO = b"\x1f\x8b", b"PAR1\x15", b"Obj\x01"
+STARTS_AS_JSON = re.compile(r"""\s*(\{\s*(["'}]|$)|\[\s*(\{|$)|null\s*$)""")
 
 
 class Source:
     """Reads the first batch at once, so that a file can be looked at, or refused, before any work starts."""
 
-    def __init__(self, path: Path, dialect: Dialect, id_field: str = "id", entities: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        path: Path,
+        dialect: Dialect,
+        id_field: str = "id",
+        entities: Sequence[str] = (),
+        opener: Opener | None = None,
+        tombstones: bool = False,
+    ) -> None:
+        """`opener` takes off the rows' envelopes. With `tombstones` and none, a line that is null gives None."""
         self.path = path
+        self.notations: dict[str, Notation] = {}  # how its fields are written, for a model to remember
+        self.passed: Counter[str] = Counter()  # the envelopes that held no record, by the reason
+        self.is_delimited = False
+        self.record_rules = 1 if dialect.first_rules else newest_rules()
         self._dialect, self._id_fields = dialect, (id_field, *entities)
+        self._opener, self._tombstones = opener, tombstones or opener is not None
         self._share_read: float | None = None  # unknown for a pipe
         self._rest = self._read()
         self.head = next(self._rest, [])
         if not self.head:
-            raise FileError(f"{path} has no rows of data.")
+            raise FileError(f"{path} has no rows of data.{self._passed_over()}")
 
     def batches(self, *, progress: bool = True) -> Iterator[Sequence[Record]]:
         """Every record, in order, the head included. A source is read once, as a pipe has to be."""
@@ -51,24 +72,36 @@ class Source:
                 yield records
                 rows += len(records)
                 bar.update(task, completed=self._share_read, rows=rows)
+        if self.passed:
+            tell(self._passed_over().strip())
+
+    def tell_model(self, forest: "Ensemble") -> None:
+        """How the fields are written. It reads them so from now on, wherever they come from."""
+        if not self._dialect.first_rules:
+            forest.contents.notations.take_in(self.notations, overriding=True)
+
+    def _passed_over(self) -> str:
+        counts = ", ".join(f"{count:,} {reason.replace('_', ' ')}" for reason, count in sorted(self.passed.items()))
+        return f" Changes in {self.path} that were passed over: {counts}." if counts else ""
 
     def _read(self) -> Iterator[Sequence[Record]]:
         try:
             with ExitStack() as stack:
                 raw = stack.enter_context(self.path.open("rb"))
                 content = stack.enter_context(gzip.GzipFile(fileobj=raw)) if raw.peek(2).startswith(GZIP) else raw
-                start = content.peek(8)
+                start = content.peek(16)
                 if start.startswith(PARQUET):
                     from streamwood_worker.files.parquet import read_parquet  # DuckDB is slow to load
 
                     in_place = content is raw and self.path.is_file()
-                    yield from read_parquet(self.path if in_place else content, self._report)
+                    yield from self._nested(read_parquet(self.path if in_place else content, self._report))
                     return
-                for magic, remedy in UNREADABLE.items():
-                    if start.startswith(magic):
-                        raise FileError(f"this is {remedy}.")
+                if start.startswith(AVRO):
+                    yield from self._nested(read_json_lines(_avro_as_json(content)))
+                    return
+                refuse_other_bytes(start)
                 size = self.path.stat().st_size if raw.seekable() else 0
-                text = stack.enter_context(io.TextIOWrapper(content, self._dialect.encoding or "utf-8", newline=""))
+                text = stack.enter_context(TextIOWrapper(content, self._dialect.encoding or "utf-8", newline=""))
                 for records in self._read_text(_bounded_lines(text)):
                     self._report(raw.tell() / size if size else None)
                     yield records
@@ -91,11 +124,52 @@ class Source:
         if "\0" in opening[0]:  # UTF-16 without a byte-order mark passes for UTF-8
             raise UnicodeError
         if STARTS_AS_JSON.match(opening[-1]):
-            return read_json_lines(chain(opening, lines))
-        return read_delimited(chain(opening, lines), self._dialect, self._id_fields)
+            return self._nested(read_json_lines(chain(opening, lines), self._tombstones))
+        self.is_delimited = True
+        return read_delimited(chain(opening, lines), self._dialect, self._id_fields, self.notations)
+
+    def _nested(self, batches: Iterator[list[Any]]) -> Iterator[Sequence[Record]]:
+        texts = None
+        for records in filter(None, self._opened(batches, self._opener) if self._opener else batches):
+            if not self._dialect.first_rules:
+                objects = [record for record in records if record] if self._tombstones else records
+                texts = texts or Texts(objects, self._dialect, self._id_fields)
+                self.notations |= texts.notations
+                texts.convert(objects)
+            yield records
+
+    def _opened(self, batches: Iterator[list[Any]], opener: Opener) -> Iterator[list[Any]]:
+        number = 0
+        for records in batches:
+            rows = []
+            for row in map(opener.open, records):
+                number += 1
+                if isinstance(row, Passed):
+                    self.passed[row.value] += 1
+                elif isinstance(row, dict):
+                    rows.append(row)
+                else:
+                    raise FileError(f"row {number:,} cannot be read. {not_an_object(row)}")
+            yield rows
 
     def _report(self, share: float | None) -> None:
         self._share_read = share
+
+
+def opener_for(given: Mapping[str, Any], use: Use) -> Opener | None:
+    """A file is opened before all the settings are known: its first rows tell the task."""
+    known = {name: given[name] for name in ("envelope", "target", "id_field", "missing") if name in given}
+    return opener_of(ModelSettings.parse({"target": "(none)", "task": "classification", **known}), use, extra={})
+
+
+def _avro_as_json(content: BufferedIOBase) -> Iterator[str]:
+    require_extra("this is an Avro file, and reading it")
+    from streamwood_worker.registry.avro import file_as_json
+
+    try:
+        yield from file_as_json(content)
+    except RecordError as error:
+        raise FileError(f"this Avro file cannot be read. {error}") from None
 
 
 def _bounded_lines(text: IO[str]) -> Iterator[str]:

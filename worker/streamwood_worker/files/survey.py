@@ -1,24 +1,27 @@
 """A look at a file's first rows before learning: is the target there, which task is it, what kind is each field?"""
 
-import difflib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import compress
 from typing import Any
 
 import numpy as np
 
+from streamwood.envelopes.opening import envelope_hint
 from streamwood.errors import RecordError
 from streamwood.records.decoder import Decoder, to_columns
-from streamwood.records.rules import newest_rules
+from streamwood.records.looks import misread_fields
+from streamwood.records.notation import PLAIN, Notation
+from streamwood.records.notations import Notations
 from streamwood.records.selection import Selection, treatment
 from streamwood.records.values import Unusable, plain_number, scalar
 from streamwood.settings import ModelSettings, Task
 from streamwood_worker.config.load import Given, Settings
 from streamwood_worker.files.dialect import FileError, Record
 from streamwood_worker.files.source import Source
-from streamwood_worker.terminal import listing, tell, warn
+from streamwood_worker.terminal import listing, nearest_names, tell, warn
 
 MOST_NUMBERED_CLASSES = 20
+EPOCH_UNITS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
 
 
 def settings_for(source: Source, given: Given, kind: type[Settings], **fallbacks: Any) -> Settings:
@@ -34,13 +37,15 @@ def settings_for(source: Source, given: Given, kind: type[Settings], **fallbacks
         fallbacks["task"] = task_of(source, known)
     settings = given.build(kind, **fallbacks)
     warn_of_idle_globs(names, settings)
-    describe_fields(source.head, names, settings)
+    describe_fields(source, names, settings)
     return settings
 
 
 def task_of(source: Source, known: Given) -> Task:
     target = known.get("target")
-    task, reason = infer_task(target, first_values(source, target), known.get("missing"))
+    task, reason = infer_task(
+        target, first_values(source, target), known.get("missing"), source.notations.get(target, PLAIN)
+    )
     tell(f"Task: {task}, as {reason}. --task overrides this.")
     return task
 
@@ -60,17 +65,21 @@ def field_names(records: Sequence[Record]) -> list[str]:
     return list(dict.fromkeys(name for part in parts for name in part.values))
 
 
-def infer_task(target: str, values: Sequence[object], missing: Sequence[str]) -> tuple[Task, str]:
+def infer_task(
+    target: str, values: Sequence[object], missing: Sequence[str], notation: Notation = PLAIN
+) -> tuple[Task, str]:
     """The task, and the reason for it."""
     labels = [label for value in values if not isinstance(label := scalar(value, missing), Unusable)]
     if not labels:
         raise FileError(
             f"{target!r} is empty in the first {len(values):,} rows, so they do not tell the task. Give --task."
         )
-    numbers = [
-        number for label in labels if not isinstance(label, bool) and (number := plain_number(label)) is not None
-    ]
+    for label in labels:
+        notation = notation.after(label, times=False)
+    read = [notation.read(label, times=False) for label in labels if not isinstance(label, bool)]
+    numbers = [number for label in read if (number := plain_number(label)) is not None]
     if len(numbers) <= len(labels) / 2:
+        _refuse_amounts(target, labels)
         return "classification", f"{target!r} holds names, not numbers"
     distinct = set(numbers)
     few = len(distinct) <= max(2, min(MOST_NUMBERED_CLASSES, len(numbers) / 3))
@@ -79,11 +88,23 @@ def infer_task(target: str, values: Sequence[object], missing: Sequence[str]) ->
     return "regression", f"{target!r} holds {len(distinct):,} different numbers in {len(values):,} rows"
 
 
+def _refuse_amounts(target: str, labels: Sequence[object]) -> None:
+    """Text with digits that hardly repeats is some amount, and would give a class for each."""
+    amounts = {label for label in labels if isinstance(label, str) and any(map(str.isdigit, label))}
+    if len(amounts) > max(MOST_NUMBERED_CLASSES, len(labels) / 3):
+        raise FileError(
+            f"{target!r} holds {len(amounts):,} different values such as {min(amounts)[:40]!r}, which cannot be read "
+            "as numbers in one unit. Write them as plain numbers, or name the decimal mark with --decimal. "
+            "If each is a class, give --task classification."
+        )
+
+
 def require_field(source: Source, names: Sequence[str], setting: str, name: str) -> None:
     if name not in names:
+        usual = "If those are not names, give --no-header or --delimiter." if source.is_delimited else "Name one."
         raise FileError(
-            f"The {setting} {name!r} is not a field of {source.path}. The nearest are {_nearest(name, names)}. "
-            "If those are not names, give --no-header or --delimiter."
+            f"The {setting} {name!r} is not a field of {source.path}. The nearest are {nearest_names(name, names)}. "
+            f"{envelope_hint(names) or usual}"
         )
 
 
@@ -93,17 +114,24 @@ def warn_of_idle_globs(names: Sequence[str], settings: ModelSettings) -> None:
         for glob in getattr(settings, setting):
             only = Selection.of(settings)._replace(features=(glob,), ignore=(), entities=(), derived=())
             if glob not in names and not any(treatment(name, only) for name in names):
-                warn(f"{glob!r} in {setting} matches no field. The nearest are {_nearest(glob, names)}.")
+                warn(f"{glob!r} in {setting} matches no field. The nearest are {nearest_names(glob, names)}.")
 
 
-def _nearest(name: str, names: Sequence[str]) -> str:
-    ranked = sorted(names, key=lambda each: -difflib.SequenceMatcher(None, each.lower(), name.lower()).ratio())
-    return ", ".join(repr(each[:40]) for each in ranked[:5])
+def warn_of_misreads(source: Source, settings: ModelSettings, notations: Mapping[str, Notation]) -> None:
+    columns = next(to_columns(source.head))
+    if hint := envelope_hint(columns.values):
+        warn(hint)
+    for _, message in misread_fields(columns, settings, notations, dates=False):  # the reader has named those
+        warn(message)
 
 
-def describe_fields(records: Sequence[Record], names: Sequence[str], settings: ModelSettings) -> None:
+def describe_fields(source: Source, names: Sequence[str], settings: ModelSettings) -> None:
+    records, notations = source.head, Notations(dict(source.notations))
+    decoder = Decoder(settings, source.record_rules, notations)
+    for _ in decoder.batches(records, labelled=False, noting=True):
+        pass  # so that the first rows are described as the later ones will be read
     kinds: dict[str, set[str]] = {}
-    for batch in Decoder(settings, newest_rules()).batches(records, labelled=False):
+    for batch in decoder.batches(records, labelled=False):
         for feature in compress(batch.features, np.count_nonzero(~np.isnan(batch.matrix), axis=0)):
             kind = "categorical" if feature.categorical else "numeric" if feature.name == feature.field else "date"
             kinds.setdefault(feature.field, set()).add(kind)
@@ -120,5 +148,11 @@ def describe_fields(records: Sequence[Record], names: Sequence[str], settings: M
             tell(f"  {kind} ({len(members)}): {listing(members)}")
     if groups["mixed"]:
         tell("  A mixed field holds both numbers and text. --numeric, --categorical or --missing can settle it.")
+    for name, notation in notations.by_field.items():
+        if notation.epoch not in (None, "none"):
+            tell(f"  {name!r} is read as times, in {EPOCH_UNITS[notation.epoch]} since 1970. --numeric undoes this.")
+        if notation.unit:
+            tell(f"  {name!r} is read as numbers, without the unit {notation.unit!r}. --categorical undoes this.")
+    warn_of_misreads(source, settings, notations.by_field)
     if not kinds and settings.label_wait is None:
         warn("there is no field to learn from. Check --features, --ignore and --delimiter.")

@@ -41,7 +41,12 @@ class Outbox:
         )
 
     def send(
-        self, topic: str, value: bytes, key: bytes | None = None, headers: Any = None, partition: int = ANY_PARTITION
+        self,
+        topic: str,
+        value: bytes | None,
+        key: bytes | None = None,
+        headers: Any = None,
+        partition: int = ANY_PARTITION,
     ) -> None:
         while True:
             try:

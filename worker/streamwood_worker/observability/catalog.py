@@ -43,6 +43,10 @@ def _define(kind: Literal["counter", "gauge", "histogram"], name: str, labels: s
 # Every worker
 INFO = _define("gauge", "info", "task version", "Always 1. Gives the model's task and the worker's release.")
 SHARDS = _define("gauge", "shards", "", "Shards that the model is set to have.")
+REGISTRY_UP = _define(
+    "gauge", "schema_registry_up", "", "0 while records wait for the schema registry, and otherwise 1."
+)
+PASSED = _define("counter", "envelopes_passed_total", "source reason", "Envelopes that held no request or label.")
 
 # Quality, over the latest records. The served and answered views have no shard.
 SCORES = {
@@ -116,7 +120,7 @@ DRIFT_WARNINGS = _define("counter", "drift_warnings_total", "shard", "Replacemen
 MEMBERS = _define("gauge", "members", "shard", "The shard's share of the forest's voting members.")
 LAG = _define("gauge", "lag_records", "shard", "Training records that the shard has yet to read.")
 INPUT_RECORDS = _define("counter", "input_records_total", "shard", "Training records read, each counted by one shard.")
-SKIPPED = _define("counter", "records_skipped_total", "shard reason", "Records read but unlabelled or rejected.")
+SKIPPED = _define("counter", "records_skipped_total", "shard reason", "Records read but not learned, by the reason.")
 DEAD_LETTERS = _define("counter", "dead_letters_total", "shard code", "Records sent to the errors topic.")
 GAP_RECORDS = _define("counter", "gap_records_total", "shard", "Records that Kafka deleted before they were learned.")
 LEARN_DURATION = _define("histogram", "learn_duration_seconds", "shard", "Time taken to learn one batch.")
@@ -135,6 +139,7 @@ RESTORE_FALLBACKS = _define("counter", "restore_fallbacks_total", "shard", "Unre
 
 # Serving
 PREDICTIONS = _define("counter", "predictions_total", "status", "Answers given: ok, not_ready or error.")
+ANSWER_WARNINGS = _define("counter", "answer_warnings_total", "code", "Answers that carried a warning.")
 LATENCY = _define("histogram", "prediction_latency_seconds", "", "From a request's timestamp until its answer is sent.")
 PREDICT_DURATION = _define("histogram", "predict_duration_seconds", "", "Time taken to answer one batch.")
 SERVED_AGE = _define("gauge", "served_model_age_seconds", "", "Time since the served model was published.")

@@ -10,6 +10,7 @@ from streamwood.records.threshold import answered_classes
 from streamwood.results import Predictions
 from streamwood.settings import ModelSettings
 from streamwood_worker.observability.shift import FEWEST_VALUES, Shift, Window
+from streamwood_worker.observability.trend import Trend
 
 if TYPE_CHECKING:
     from streamwood.records.batch import Batch
@@ -21,6 +22,7 @@ class FieldWatch:
     def __init__(self) -> None:
         self._missing = Window()
         self._shifts = {categorical: Shift(categorical) for categorical in (False, True)}
+        self._trend = Trend()
 
     def add(self, batch: "Batch", columns: list[int], rows: list[int], now: float) -> None:
         matrix = batch.matrix[np.ix_(rows, columns)]
@@ -28,13 +30,18 @@ class FieldWatch:
         for column, values in zip(columns, matrix.T, strict=True):
             feature = batch.features[column]
             if feature.name == feature.field:  # else it is a part of a date, which moves by nature
-                self._shifts[feature.categorical].add(values[~np.isnan(values)], now)
+                self._shifts[feature.categorical].add(present := values[~np.isnan(values)], now)
+                if not feature.categorical:
+                    self._trend.add(present)
 
     def missing_share(self) -> float | None:
         return float(self._missing.values.mean()) if len(self._missing.values) >= FEWEST_VALUES else None
 
     def shift(self) -> float | None:
-        distances = (shift.distance() for shift in self._shifts.values())
+        """None for a counter or a clock."""
+        distances = (
+            own.distance() for categorical, own in self._shifts.items() if categorical or not self._trend.moves_on
+        )
         return max((distance for distance in distances if distance is not None), default=None)
 
 

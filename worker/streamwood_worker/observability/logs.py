@@ -20,6 +20,8 @@ def configure_logging(log_format: Literal["text", "json"] = "text", level: str =
     handler.addFilter(RepeatLimit())
     logging.basicConfig(level=level.upper(), handlers=[handler], force=True)
     logging.getLogger("numba").setLevel(logging.WARNING)  # at debug level it prints every compiler pass
+    for name in ("httpx", "httpx2", "httpcore", "httpcore2", "authlib"):  # they log URLs and tokens
+        logging.getLogger(name).setLevel(logging.WARNING)
     logging.captureWarnings(True)
 
 

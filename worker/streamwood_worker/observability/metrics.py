@@ -12,6 +12,7 @@ from streamwood.scoring.scorer import Scorer
 from streamwood.settings import ModelSettings
 from streamwood_worker.observability import catalog
 from streamwood_worker.observability.catalog import PREFIX, Metric, Sample, sample
+from streamwood_worker.observability.intake import IntakeMetrics
 from streamwood_worker.observability.join import JoinMetrics
 from streamwood_worker.observability.monitor import MonitorMetrics
 from streamwood_worker.observability.predictor import PredictorMetrics
@@ -34,6 +35,7 @@ class Metrics:
         ]
         self._sources: dict[str, Source] = {}
         self._lock = threading.Lock()
+        self.intake = self._open("intake", IntakeMetrics())
         self.registry = CollectorRegistry(auto_describe=True)  # ProcessCollector has no describe() of its own
         self.registry.register(self)
         ProcessCollector(registry=self.registry)

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 
 from numpy.typing import ArrayLike
 
+from streamwood.ensemble.answers import Answer
+from streamwood.ensemble.warnings import CODES
 from streamwood_worker.observability import catalog
 from streamwood_worker.observability.catalog import Sample, sample
 from streamwood_worker.observability.histogram import Durations
@@ -16,6 +18,7 @@ class PredictorMetrics(Source):
     def __init__(self) -> None:
         super().__init__()
         self._statuses = Counter(ok=0, not_ready=0, error=0)
+        self._warnings = Counter(dict.fromkeys(CODES, 0))
         self._shards = 0
         self._published_time: float | None = None
         self._latencies = Durations(catalog.LATENCY)
@@ -32,6 +35,11 @@ class PredictorMetrics(Source):
             self._statuses.update(statuses)
             self._durations.observe(seconds)
 
+    def warned(self, answers: Iterable[Answer]) -> None:
+        codes = [code for each in answers if "warnings" in each for code in {own["code"] for own in each["warnings"]}]
+        with self._lock:
+            self._warnings.update(codes)
+
     def delivered(self, latencies: ArrayLike) -> None:
         """For each answer, the seconds since its request's Kafka timestamp."""
         with self._lock:
@@ -40,6 +48,8 @@ class PredictorMetrics(Source):
     def _samples(self) -> Iterator[Sample]:
         for status, count in self._statuses.items():
             yield sample(catalog.PREDICTIONS, count, status=status)
+        for code, count in self._warnings.items():
+            yield sample(catalog.ANSWER_WARNINGS, count, code=code)
         yield sample(catalog.SHARDS_SERVED, self._shards)
         if self._published_time is not None:
             yield sample(catalog.SERVED_AGE, max(0.0, time.time() - self._published_time))

@@ -29,6 +29,7 @@ class ShardMetrics(Source):
         self.scorer = Scorer(settings)
         self._unlabelled = 0
         self._dead_letters: Counter[str] = Counter()
+        self._passed: Counter[str] = Counter()  # envelopes, by the reason
         self._snapshot_time = time.time()
         self._snapshot_records = 0
         self._learn_durations = Durations(catalog.LEARN_DURATION)
@@ -50,12 +51,15 @@ class ShardMetrics(Source):
             self.scorer.add(lesson.outcomes)
             self._learn_durations.observe(seconds)
 
-    def read(self, records: int, unlabelled: int, dead_letter_codes: Iterable[str] = ()) -> None:
+    def read(
+        self, records: int, unlabelled: int, dead_letter_codes: Iterable[str] = (), passed: Iterable[str] = ()
+    ) -> None:
         """Count input from the partitions that this shard reports for, so that sums over shards are right."""
         with self._lock:
             self._values[catalog.INPUT_RECORDS] += records
             self._unlabelled += unlabelled
             self._dead_letters.update(dead_letter_codes)
+            self._passed.update(passed)
 
     def lag(self, records: int) -> None:
         with self._lock:
@@ -103,6 +107,8 @@ class ShardMetrics(Source):
         yield sample(catalog.SNAPSHOT_AGE, max(0.0, time.time() - self._snapshot_time))
         yield sample(catalog.SKIPPED, self._unlabelled, reason="unlabelled")
         yield sample(catalog.SKIPPED, self._dead_letters.total(), reason="rejected")
+        for reason, count in self._passed.items():
+            yield sample(catalog.SKIPPED, count, reason=reason)
         for code, count in self._dead_letters.items():
             yield sample(catalog.DEAD_LETTERS, count, code=code)
         yield from quality_samples(self.scorer, view="shard")

@@ -11,6 +11,8 @@ FEWEST_VALUES = 300  # with fewer, chance alone looks like a shift
 MEMORY_SECONDS = 6 * 3600
 MEMORY_VALUES = 50_000
 RARE_CATEGORY = 10  # those seen fewer times are pooled, or a field of ids would always have moved
+# A move is tiny within any of these shares of the past's values. The last two serve where most values are equal.
+TINY_OF_MIDDLE_HALF, TINY_OF_RANGE, TINY_OF_SIZE = 1e-2, 1e-4, 1e-5
 
 Values = NDArray[np.float64]
 
@@ -70,10 +72,19 @@ class Shift:
 
 
 def _number_distance(past: Values, recent: Values) -> float:
-    """The Kolmogorov-Smirnov statistic: the widest gap between the two cumulative distributions."""
-    points = np.concatenate((past, recent))
-    before, now = (np.searchsorted(np.sort(values), points, side="right") / len(values) for values in (past, recent))
-    return float(np.abs(before - now).max())
+    """The Kolmogorov-Smirnov statistic: the widest gap between the two cumulative distributions.
+
+    A tiny move does not count. Where many values are equal, rounding alone would otherwise open a wide gap.
+    """
+    past, recent = np.sort(past), np.sort(recent)
+    low, lower, middle, upper, high = past[(np.array([0.01, 0.25, 0.5, 0.75, 0.99]) * len(past)).astype(np.intp)]
+    tiny = max(TINY_OF_MIDDLE_HALF * (upper - lower), TINY_OF_RANGE * (high - low), TINY_OF_SIZE * abs(middle))
+
+    def lead(one: Values, other: Values) -> float:
+        up_to = one.searchsorted(one, side="right") / len(one)
+        return float((up_to - other.searchsorted(one + tiny, side="right") / len(other)).max())
+
+    return max(lead(past, recent), lead(recent, past), 0.0)
 
 
 def _category_distance(past: Values, recent: Values) -> float:

@@ -8,13 +8,16 @@ from confluent_kafka import KafkaError, KafkaException, Message
 from confluent_kafka.admin import ResourceType
 
 from streamwood.ensemble.answers import Answer
-from streamwood.records.columns import Columns
+from streamwood.envelopes.opening import opener_of
+from streamwood.records.decoder import Records
+from streamwood.records.wire import is_framed
 from streamwood_worker.kafka.cluster import Cluster
 from streamwood_worker.kafka.failures import ClusterError
 from streamwood_worker.kafka.outbox import Outbox
 from streamwood_worker.kafka.plan import BATCH_HEADER_BYTES, AnswerLimits, answer_limits
 from streamwood_worker.roles.dead_letters import place_of
-from streamwood_worker.roles.replies import Headers, Replies
+from streamwood_worker.roles.intake import Headers, Intake, Received, headers_of
+from streamwood_worker.roles.replies import Replies
 from streamwood_worker.roles.role import Context
 from streamwood_worker.roles.served import Served
 from streamwood_worker.snapshots.adoption import join_settings
@@ -26,10 +29,10 @@ def limits_of_answers(cluster: Cluster) -> AnswerLimits:
 
 
 class Answering:
-    def __init__(self, context: Context, limits: AnswerLimits, cancelled: Callable[[], bool]) -> None:
+    def __init__(self, context: Context, limits: AnswerLimits, cancelled: Callable[[], bool], intake: Intake) -> None:
         self.served: Served | None = None
         self._context, self._limits, self._topic = context, limits, context.cluster.names.predictions
-        self._replies = Replies(context.settings)
+        self._replies, self._intake = Replies(context.settings), intake
         self._metrics = context.metrics.predictor()
         self._outbox = Outbox(context.cluster, cancelled, largest_bytes=limits.largest_bytes)
 
@@ -40,20 +43,30 @@ class Answering:
             self.served = served
             self._metrics.serving(served.shards, served.published_at)
 
-    def answer(self, requests: list[Message]) -> None:
-        started, headers = time.perf_counter(), list(map(_headers_of, requests))
-        answers, statuses = self._replies.to(list(map(Message.value, requests)), headers, self.served)
-        self._send(requests, headers, answers, statuses, started)
+    def receive(self, messages: list[Message]) -> Received:
+        """The requests among them. It waits for the registry."""
+        received = self._intake.take(messages, opener_of(self._context.settings, "requests"))
+        if received.passed:
+            self._context.metrics.intake.passed("requests", received.reasons)
+        return received
 
-    def answer_rows(self, requests: list[Message], columns: Columns, rows: Sequence[int], since: float) -> list[Answer]:
-        """Answer those of the requests that `rows` name, from their `columns`. `since` is a `perf_counter`."""
-        headers = list(map(_headers_of, requests))
-        answers = self._replies.answers(columns, headers, self.served)
+    def answer(self, messages: list[Message]) -> None:
+        started, received = time.perf_counter(), self.receive(messages)
+        if received.messages:
+            self.answer_rows(received, received.records, range(len(received.messages)), started)
+
+    def answer_rows(self, received: Received, records: Records, rows: Sequence[int], since: float) -> list[Answer]:
+        """Answer those of the requests that `rows` name, from their `records`. `since` is a `perf_counter`."""
+        requests, values, headers = received.messages, received.values, list(map(headers_of, received.messages))
+        if self._context.settings.answer_format == "avro" and any(map(is_framed, values)):
+            self._replies.write_framed = self._intake.writer(f"{self._topic}-value")
+        answers = self._replies.answers(records, headers, self.served)
         if len(rows) < len(requests):
             requests, headers = [requests[row] for row in rows], [headers[row] for row in rows]
-            answers = [answers[row] for row in rows]
-        encoded, statuses = self._replies.encoded(answers, list(map(Message.value, requests)), self.served)
-        self._send(requests, headers, encoded, statuses, since)
+            values, answers = [values[row] for row in rows], [answers[row] for row in rows]
+        encoded, statuses = self._replies.encoded(answers, values, self.served)
+        self._metrics.warned(answers)
+        self._send(requests, values, headers, encoded, statuses, since)
         return answers
 
     def flush(self) -> None:
@@ -75,7 +88,13 @@ class Answering:
             )
 
     def _send(
-        self, requests: list[Message], headers: list[Headers], answers: list[bytes], statuses: list[str], since: float
+        self,
+        requests: list[Message],
+        values: list[bytes | None],
+        headers: list[Headers],
+        answers: list[bytes],
+        statuses: list[str],
+        since: float,
     ) -> None:
         topic, send = self._topic, self._outbox.send
         keys = map(_key_or_place if self._limits.needs_keys else Message.key, requests)
@@ -86,14 +105,14 @@ class Answering:
                 if error.args[0].code() != KafkaError.MSG_SIZE_TOO_LARGE:
                     raise
                 statuses[row] = "error"
-                self._refuse(requests[row], key)
+                self._refuse(requests[row], values[row], key)
         self._outbox.check()
         self._metrics.answered(statuses, time.perf_counter() - since)
         self._metrics.delivered(time.time() - np.array([request.timestamp()[1] for request in requests]) / 1000)
 
-    def _refuse(self, request: Message, key: bytes | None) -> None:
+    def _refuse(self, request: Message, value: bytes | None, key: bytes | None) -> None:
         """In place of an answer that is too large."""
-        refusal = self._replies.refusal(request.value(), self.served)
+        refusal = self._replies.refusal(value, self.served)
         if len(key or b"") + len(refusal) + BATCH_HEADER_BYTES > self._limits.largest_bytes:
             key = place_of(request) if self._limits.needs_keys else None
         self._outbox.send(self._topic, refusal, key)
@@ -102,10 +121,3 @@ class Answering:
 def _key_or_place(request: Message) -> bytes:
     key = request.key()
     return place_of(request) if key is None else key
-
-
-def _headers_of(request: Message) -> Headers:
-    try:
-        return request.headers()  # type: ignore[return-value]
-    except (UnicodeDecodeError, SystemError):  # how the client meets a header name that is not UTF-8
-        return None

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from confluent_kafka import Message
 
 from streamwood.ensemble import Ensemble
-from streamwood.records.decoder import Payloads
+from streamwood.envelopes.opening import opener_of
 from streamwood.results import RESTARTED
 from streamwood_worker.kafka.feed import BATCH_RECORDS, Feed
 from streamwood_worker.kafka.outbox import Outbox
@@ -15,6 +15,8 @@ from streamwood_worker.kafka.ownership import Lease
 from streamwood_worker.owned.output import Output
 from streamwood_worker.owned.task import Work
 from streamwood_worker.roles.dead_letters import dead_letter
+from streamwood_worker.roles.intake import Intake, Received
+from streamwood_worker.roles.lookout import Lookout
 from streamwood_worker.roles.role import Context
 from streamwood_worker.snapshots.adoption import adopt, stored_settings
 from streamwood_worker.snapshots.manifest import TRAIN, Edition, Manifest
@@ -39,6 +41,7 @@ class Lessons(Work[Ensemble]):
         self._dead_letters = Outbox(context.cluster, lease.lost.is_set)  # at once: they do not wait for a snapshot
         self._metrics = context.metrics.shard(lease.shard)
         self._batch_size = _FIRST_BATCH
+        self._intake, self._lookout = Intake(context.registry), Lookout(lease.shard)
 
     def reads(self, source: str, partition: int) -> bool:
         return self._edition.setup.learns_from(self._shard, partition)
@@ -47,15 +50,20 @@ class Lessons(Work[Ensemble]):
         feed = feeds[TRAIN]
         if messages := feed.read(self._batch_size):
             started = time.thread_time()
-            self.learn(state, messages)
+            received = self._intake.take(messages, opener_of(self._settings, "train", state.contents.extra))
+            for message in reversed(received.unread):  # what came before them can be stored meanwhile
+                feed.put_back(message)
+            del messages[len(messages) - len(received.unread) :]
+        if messages:
+            self._learn(state, received)
             self._batch_size = next_batch_size(self._batch_size, len(messages), time.thread_time() - started)
         if feed.lag is not None:
             self._metrics.lag(feed.lag)
         return bool(messages)
 
-    def learn(self, forest: Ensemble, messages: list[Message]) -> None:
-        started, errors_topic = time.perf_counter(), self._names.errors
-        lesson = forest.learn(Payloads(list(map(Message.value, messages))))
+    def _learn(self, forest: Ensemble, received: Received) -> None:
+        started, errors_topic, messages = time.perf_counter(), self._names.errors, received.messages
+        lesson = forest.learn(received.records)
         self._metrics.learned(lesson, forest, time.perf_counter() - started)
         if lesson.drift_rows:
             log.info("Shard %d: %d of its members found drift", self._shard, len(lesson.drift_rows))
@@ -72,10 +80,12 @@ class Lessons(Work[Ensemble]):
             log.warning(
                 "Shard %d: dead letters to %s: %d (%s)", self._shard, errors_topic, len(codes), ", ".join(set(codes))
             )
-        unlabelled = lesson.unlabelled
-        if unlabelled and len(ours) < len(messages):
-            unlabelled = len(set(ours).difference(lesson.outcomes.rows.tolist(), rejected))
-        self._metrics.read(len(ours), unlabelled, codes)
+        unlabelled = sorted(set(ours).difference(lesson.outcomes.rows.tolist(), rejected)) if lesson.unlabelled else []
+        passed = [received.passed[row][1].value for row in self._rows_to_report([own for own, _ in received.passed])]
+        self._metrics.read(len(ours) + len(passed), len(unlabelled), codes, passed)
+        self._lookout.skipped(received, unlabelled, forest)
+        if ours:
+            self._lookout.saw(received, forest)
 
     def check_stored(self, stored: Edition) -> None:
         if stored.identity.lineage == self._edition.identity.lineage:  # two workers began it, perhaps not alike

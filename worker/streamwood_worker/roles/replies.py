@@ -1,36 +1,29 @@
 """From a batch of requests to their answers as bytes. No Kafka call is made here."""
 
 import time
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import msgspec
 
 from streamwood.ensemble import Ensemble
 from streamwood.ensemble.answers import Answer, error_answer
 from streamwood.errors import RecordError
-from streamwood.records.decoder import Payloads, Records
-from streamwood.records.wire import encode_json, encode_messagepack, is_messagepack
+from streamwood.records.decoder import Records
+from streamwood.records.wire import encode_json, encode_messagepack, is_framed, is_messagepack
 from streamwood_worker.config.settings import WorkerSettings
+from streamwood_worker.roles.intake import Headers
 from streamwood_worker.roles.served import Served
 
 EXPLAIN_HEADER = "streamwood-explain"
 UNSENDABLE = RecordError("unsendable", "The answer cannot be sent: the request's id, key or headers do not fit in it.")
 
-Headers = list[tuple[str, Any]] | None
-
 
 class Replies:
     def __init__(self, settings: WorkerSettings) -> None:
         self._settings = settings
+        self.write_framed: Callable[[Answer], bytes] = encode_json  # for the requests that came through a registry
         # It answers until a model is published: not_ready, or error for a request that no model could use.
         self._blank = Ensemble(msgspec.structs.replace(settings.model_settings(), trees=1))
-
-    def to(
-        self, values: Sequence[bytes | None], headers: Sequence[Headers], served: Served | None
-    ) -> tuple[list[bytes], list[str]]:
-        """Each request's answer, in the request's encoding, and its status."""
-        return self.encoded(self.answers(Payloads(values), headers, served), values, served)
 
     def answers(self, requests: Records, headers: Sequence[Headers], served: Served | None) -> list[Answer]:
         explain = self._settings.explain or (any(headers) and [_asks_why(each) for each in headers])
@@ -39,12 +32,13 @@ class Replies:
     def encoded(
         self, answers: Sequence[Answer], values: Sequence[bytes | None], served: Served | None
     ) -> tuple[list[bytes], list[str]]:
+        """Each answer in the encoding of its request, and its status."""
         model = self._about(served)
         encoded = []
         for value, answer in zip(values, answers, strict=True):
             answer["model"] = model
             try:
-                encoded.append(_encode(answer, value))
+                encoded.append(self._encode(answer, value))
             except (TypeError, ValueError, OverflowError, RecursionError):  # an id or a label that has no such form
                 answer["status"] = "error"
                 encoded.append(self.refusal(value, served))
@@ -52,7 +46,7 @@ class Replies:
 
     def refusal(self, value: bytes | None, served: Served | None) -> bytes:
         """The answer that stands in for one that cannot be sent."""
-        return _encode(error_answer(UNSENDABLE) | {"model": self._about(served)}, value)
+        return self._encode(error_answer(UNSENDABLE) | {"model": self._about(served)}, value)
 
     def _about(self, served: Served | None) -> dict[str, object]:
         return {
@@ -63,9 +57,10 @@ class Replies:
             "shards_total": served.edition.setup.shards if served else self._settings.shards,
         }
 
-
-def _encode(answer: dict[str, Any], request: bytes | None) -> bytes:
-    return encode_messagepack(answer) if is_messagepack(request) else encode_json(answer)
+    def _encode(self, answer: Answer, request: bytes | None) -> bytes:
+        if is_messagepack(request):
+            return encode_messagepack(answer)
+        return self.write_framed(answer) if is_framed(request) else encode_json(answer)
 
 
 def _asks_why(headers: Headers) -> bool:

@@ -1,7 +1,7 @@
 """What a role is, and what it is given."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.kafka.cluster import Cluster
@@ -9,6 +9,9 @@ from streamwood_worker.observability.metrics import Metrics
 from streamwood_worker.roles.served import ServedModel
 from streamwood_worker.snapshots.manifest import Edition
 from streamwood_worker.supervisor import Supervisor
+
+if TYPE_CHECKING:
+    from streamwood_worker.registry.client import Registry
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,7 @@ class Context:
     metrics: Metrics
     supervisor: Supervisor
     served: ServedModel  # not followed by a worker that only trains
+    registry: "Registry | None" = None
 
 
 class Role(Protocol):

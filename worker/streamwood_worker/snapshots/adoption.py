@@ -10,7 +10,7 @@ from streamwood.settings import ModelSettings
 from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.snapshots.manifest import Setup
 
-FREE_TO_CHANGE = {"positive_class", "threshold"}  # nothing that is learned depends on them
+FREE_TO_CHANGE = {"positive_class", "threshold", "envelope"}  # nothing that is learned depends on them
 # What the join's state rests on. The forest's other settings are no business of the joiner's.
 JOIN_SETTINGS = (
     *("target", "task", "id_field", "weight_field", "features", "ignore", "numeric", "categorical", "missing"),

@@ -9,10 +9,10 @@ from confluent_kafka import Message
 from streamwood.errors import RecordError
 from streamwood.events.join import Join, Supply
 from streamwood.events.times import NO_TIME
-from streamwood.records.decoder import Payloads, to_columns
 from streamwood_worker.kafka.cluster import Position
 from streamwood_worker.kafka.ends import Ends
 from streamwood_worker.kafka.feed import BATCH_RECORDS, Feed
+from streamwood_worker.roles.intake import Received
 from streamwood_worker.roles.joiner.times import stamps_of
 
 FRESH_SECONDS = 3.0  # how long a probe of the topic's end is believed
@@ -22,12 +22,13 @@ LEAP_SHARE = 0.01  # of label_wait
 LEAST_LEAP_MS = 1000
 log = logging.getLogger(__name__)
 
+Receive = Callable[[list[Message]], Received]
 Refuse = Callable[[list[tuple[Message, RecordError]]], None]
 
 
 class Labels:
-    def __init__(self, topic: str, ends: Ends, wait_ms: int, refuse: Refuse) -> None:
-        self._topic, self._ends, self._refuse = topic, ends, refuse
+    def __init__(self, topic: str, ends: Ends, wait_ms: int, receive: Receive, refuse: Refuse) -> None:
+        self._topic, self._ends, self._receive, self._refuse = topic, ends, receive, refuse
         self._leap_ms = max(wait_ms * LEAP_SHARE, LEAST_LEAP_MS)
         self._leapt_to, self._leapt_at = NO_TIME, 0.0
         self._given_up = False  # nothing waits for them until they flow again
@@ -73,11 +74,9 @@ class Labels:
             log.info("%s is read to its end again", self._topic)
 
     def _add(self, join: Join, messages: list[Message]) -> None:
-        start = 0
-        for columns in to_columns(Payloads(list(map(Message.value, messages)))):
-            own = messages[start : (start := start + columns.size)]
-            if unusable := join.add_labels(columns, stamps_of(own)):
-                self._refuse([(own[row], error) for row, error in sorted(unusable.items())])
+        for part, columns in self._receive(messages).parts():
+            if unusable := join.add_labels(columns, stamps_of(part.messages)):
+                self._refuse([(part.messages[row], error) for row, error in sorted(unusable.items())])
 
 
 def _has_reached(position: Position, ends: Position) -> bool:

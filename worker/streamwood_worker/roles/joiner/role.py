@@ -11,6 +11,7 @@ from streamwood_worker.kafka.topics import check_for_join
 from streamwood_worker.owned.runner import Runner
 from streamwood_worker.owned.task import Codec, Task
 from streamwood_worker.roles.answering import limits_of_answers
+from streamwood_worker.roles.intake import Intake
 from streamwood_worker.roles.joiner.times import Timing
 from streamwood_worker.roles.joiner.work import Joining
 from streamwood_worker.roles.role import Context
@@ -46,7 +47,8 @@ def _task(context: Context) -> Task[Join]:
     cluster, settings, names = context.cluster, context.settings, context.cluster.names
     check_for_join(cluster, settings)
     limits, edition, model = limits_of_answers(cluster), _edition(context), settings.model_settings()
-    ids, times_of = edition.identity.topic_ids, Timing(settings.time_field).of
+    ids = edition.identity.topic_ids
+    times_of = Timing(settings, Intake(context.registry, context.supervisor.stop.is_set)).of
     answer_from = cluster.offsets(names.requests, settings.requests_from)
     origin = join_origin(cluster, settings.train_from, settings.requests_from)
     origin[REQUESTS] = {each: min(offset, answer_from.get(each, 0)) for each, offset in origin[REQUESTS].items()}

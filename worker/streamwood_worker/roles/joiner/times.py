@@ -8,10 +8,13 @@ import numpy as np
 from confluent_kafka import Message
 from numpy.typing import NDArray
 
+from streamwood.envelopes.opening import opener_of
 from streamwood.errors import RecordError
 from streamwood.events.times import NO_TIME, read_times
 from streamwood.records.flatten import flatten
 from streamwood.records.wire import decode
+from streamwood.settings import ModelSettings
+from streamwood_worker.roles.intake import Intake
 
 
 def stamps_of(messages: Sequence[Message]) -> NDArray[np.int64]:
@@ -22,8 +25,9 @@ def stamps_of(messages: Sequence[Message]) -> NDArray[np.int64]:
 
 
 class Timing:
-    def __init__(self, field: str | None) -> None:
-        self._field = field
+    def __init__(self, settings: ModelSettings, intake: Intake) -> None:
+        field = self._field = settings.time_field
+        self._intake, self._opener = intake, opener_of(settings, "requests")
         try:
             kind = msgspec.defstruct("Timed", [("time", Any)], rename={"time": field or ""}, gc=False)
         except ValueError:  # msgspec takes no key with a quote, a backslash or a control character
@@ -35,7 +39,9 @@ class Timing:
         if self._field is None:
             times = stamps_of(messages)
         else:
-            times = read_times([self._value(message.value() or b"", self._field) for message in messages])
+            received = self._intake.take(list(messages), self._opener)
+            payloads = dict(zip(map(id, received.messages), received.payloads(), strict=True))
+            times = read_times([self._value(payloads.get(id(message)) or b"", self._field) for message in messages])
         listed: list[int] = times.tolist()
         return listed
 

@@ -8,10 +8,10 @@ from functools import partial
 import msgspec
 from confluent_kafka import Message
 
+from streamwood.envelopes.opening import opener_of
 from streamwood.errors import RecordError
 from streamwood.events.join import Join
 from streamwood.records.columns import Columns
-from streamwood.records.decoder import Payloads, to_columns
 from streamwood_worker.kafka.cluster import Position
 from streamwood_worker.kafka.ends import Ends
 from streamwood_worker.kafka.feed import Feed
@@ -23,6 +23,7 @@ from streamwood_worker.owned.output import Output
 from streamwood_worker.owned.task import Work
 from streamwood_worker.roles.answering import Answering
 from streamwood_worker.roles.dead_letters import dead_letter
+from streamwood_worker.roles.intake import Intake, Received
 from streamwood_worker.roles.joiner.answered import outcomes_of, page_of, predictions_in
 from streamwood_worker.roles.joiner.examples import TOO_LARGE, examples
 from streamwood_worker.roles.joiner.labels import Labels
@@ -53,12 +54,15 @@ class Joining(Work[Join]):
         self._cluster, self._settings, self._names, self._identity = cluster, settings, names, edition.identity
         self._train_partitions = cluster.existing(names.train).partitions
         self._answer_from, self._notes = answer_from, JoinNotes()  # both until a snapshot says otherwise
-        self._timing = Timing(settings.time_field)
+        self._intake, self._intake_metrics = Intake(context.registry, lease.ending.is_set), context.metrics.intake
+        self._timing = Timing(settings, self._intake)
         self._writer = PageWriter(names.waiting, edition.identity.lineage, settings.task)
         self._reader = PageReader(names.waiting, ())
-        self._answering = Answering(context, limits, lease.lost.is_set)
+        self._answering = Answering(context, limits, lease.lost.is_set, self._intake)
         self._dead_letters = Outbox(cluster, lease.lost.is_set)
-        self._labels = Labels(names.labels, Ends(cluster, names.labels), settings.wait_ms, self._refuse)
+        self._labels = Labels(
+            names.labels, Ends(cluster, names.labels), settings.wait_ms, self._receive_labels, self._refuse
+        )
         self._metrics = context.metrics.join(settings)
         self._asked_at = self._tidied_at = self._reported_at = 0.0
         self._releasing = False  # more events may be released at once
@@ -69,9 +73,8 @@ class Joining(Work[Join]):
     def step(self, state: Join, feeds: Mapping[str, Feed], output: Output) -> bool:
         requests = feeds[REQUESTS].read_now(BATCH_REQUESTS, 0 if self._releasing else WAIT_SECONDS)
         self._answering.take_newest_model()
-        start = 0
-        for columns in to_columns(Payloads(list(map(Message.value, requests)))):
-            self._take(state, requests[start : (start := start + columns.size)], columns, feeds[LABELS], output)
+        for part, columns in self._answering.receive(requests).parts():
+            self._take(state, part, columns, feeds[LABELS], output)
 
         now = time.monotonic()
         self._asked_at = now if requests else self._asked_at
@@ -136,17 +139,23 @@ class Joining(Work[Join]):
         self._answering.close(keep_metrics=False)  # a worker that stands by serves no model
         self._dead_letters.close()
 
-    def _take(self, join: Join, requests: list[Message], columns: Columns, labels: Feed, output: Output) -> None:
-        started, settings = time.perf_counter(), self._settings
+    def _receive_labels(self, messages: list[Message]) -> Received:
+        received = self._intake.take(messages, opener_of(self._settings, "labels"))
+        self._intake_metrics.passed("labels", received.reasons)
+        return received
+
+    def _take(self, join: Join, received: Received, columns: Columns, labels: Feed, output: Output) -> None:
+        started, settings, requests = time.perf_counter(), self._settings, received.messages
         self._labels.events_reach(max(self._timing.of(requests[-2:])))
         stamps = None if settings.time_field else stamps_of(requests)
         taken = join.take(columns, partial(self._labels.supply, join, labels), stamps)
         rows = self._rows_to_answer(requests)
-        answers = self._answering.answer_rows(requests, taken.columns, rows, started) if rows else []
+        answers = self._answering.answer_rows(received, taken.columns, rows, started) if rows else []
         predictions = predictions_in(answers, rows, len(requests), settings.task)
-        payloads = list(map(Message.value, requests))
-        if max(map(len, requests)) > EVENT_BYTES:
-            large = [row for row, each in enumerate(requests) if len(each) > EVENT_BYTES and taken.numbers[row] >= 0]
+        payloads = received.payloads()
+        if large := [
+            row for row, own in enumerate(payloads) if own and len(own) > EVENT_BYTES and taken.numbers[row] >= 0
+        ]:
             self._refuse([(requests[row], TOO_LARGE) for row in large])
             payloads = [None if row in large else payload for row, payload in enumerate(payloads)]
         if page := page_of(payloads, tuple(columns.values), taken, predictions, settings.target):

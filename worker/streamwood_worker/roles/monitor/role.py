@@ -4,7 +4,9 @@ import logging
 import time
 from contextlib import closing
 
+from streamwood.envelopes.opening import opener_of
 from streamwood_worker.kafka.receiving import in_batches
+from streamwood_worker.roles.intake import Intake
 from streamwood_worker.roles.joiner.examples import requests_in
 from streamwood_worker.roles.monitor.election import Election
 from streamwood_worker.roles.monitor.sampler import Sampler
@@ -51,18 +53,26 @@ class Monitor:
             closing(Sampler(cluster, cluster.names.train)) as training,
             closing(Sampler(cluster, *asked)) as requests,
         ):
-            watch = Watch(metrics, first)
+            watch, intake = Watch(metrics, first), Intake(self._context.registry)  # which waits for no schema
+            labelled, unlabelled = (
+                opener_of(self._context.settings, "train", {}),
+                opener_of(self._context.settings, "requests"),
+            )
             while (served := self._on_duty(election)) and served.edition.identity == first.edition.identity:
                 start = time.thread_time()
                 watch.serve(served)
                 messages, jumped = training.read()
                 metrics.passed(jumped)
                 for batch in in_batches(messages):
-                    places = [(message.partition() or 0, message.offset() or 0) for message in batch]
-                    watch.training([message.value() for message in batch], places)
+                    received = intake.take(batch, labelled)
+                    places = [(message.partition() or 0, message.offset() or 0) for message in received.messages]
+                    watch.training(received.payloads(), places)
+                    metrics.passed(len(batch) - len(places))
                 for batch in in_batches(requests.read()[0]):
-                    values = [message.value() for message in batch]
-                    watch.requests(requests_in(values, settings.target) if settings.label_wait else values)
+                    if settings.label_wait:
+                        watch.requests(requests_in([message.value() for message in batch], settings.target))
+                    else:
+                        watch.requests(intake.take(batch, unlabelled).payloads())
                 self._rest(election, worked=time.thread_time() - start)
 
     def _rest(self, election: Election, worked: float) -> None:

@@ -1,0 +1,82 @@
+"""When an answer is not to be trusted. The messages name fields, and never quote a request's values."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamwood.envelopes.opening import envelope_hint
+from streamwood.online.contents import Contents
+from streamwood.records.batch import Batch
+from streamwood.records.features import Feature
+from streamwood.records.selection import OVERALL_FIELD
+from streamwood.records.threshold import threshold_is_unused, threshold_warning
+from streamwood.records.vocabulary import Vocabulary
+
+CODES = ("no_known_field", "not_a_number", "not_a_date", "one_class", "threshold_unused")
+_MOST_NAMES = 5
+
+Rows = NDArray[np.bool_]
+
+
+class Doubt(NamedTuple):
+    code: str
+    message: str
+    rows: Rows
+
+
+def doubts_about(contents: Contents, batch: Batch) -> Iterator[Doubt]:
+    """Of a model that is ready. A rejected row may be among the rows."""
+    yield from _without_known_field(contents, batch)
+    yield from _of_another_kind(contents.vocabulary, batch)
+    settings, classes = contents.settings, contents.classes.names
+    if len(classes) == 1:
+        message = (
+            f"The model has only ever seen the class {classes[0][:40]!r}, so it answers that to everything. "
+            "Check that the labels of the other classes reach it."
+        )
+        yield Doubt("one_class", message, np.ones(batch.size, np.bool_))
+    if threshold_is_unused(settings, classes):
+        yield Doubt("threshold_unused", str(threshold_warning(settings, classes)), np.ones(batch.size, np.bool_))
+
+
+def _without_known_field(contents: Contents, batch: Batch) -> Iterator[Doubt]:
+    settings, known = contents.settings, contents.vocabulary.fields
+    if settings.label_wait:  # the join gives these to every event
+        known = {name for name in known if not name.startswith((f"{OVERALL_FIELD}.", f"{settings.time_field}."))}
+    given = [column for column, feature in enumerate(batch.features) if feature.field in known]
+    if not known or not (rows := np.count_nonzero(~np.isnan(batch.matrix[:, given]), axis=1) == 0).any():
+        return
+    if not (remedy := envelope_hint(batch.fields) or envelope_hint(["op", *known])):
+        remedy = "Send its fields under the names that it learned."
+    names = ", ".join(repr(name[:40]) for name in sorted(known)[:_MOST_NAMES])
+    message = f"The request has a value for none of the model's fields, such as {names}, so this answer is the same "
+    yield Doubt("no_known_field", f"{message}for any request. {remedy}", rows)
+
+
+def _of_another_kind(vocabulary: Vocabulary, batch: Batch) -> Iterator[Doubt]:
+    unreadable = {name: rows for name, rows in (batch.arrays | batch.unread).items() if name in vocabulary.fields}
+    for column, feature in enumerate(batch.features):
+        name, usage = feature.field, vocabulary.usage.get(feature)
+        if name not in vocabulary.fields or feature.name != name:
+            continue
+        if usage is None or (feature.categorical and usage.values < _numbers_or_dates(vocabulary, name)):
+            values = batch.matrix[:, column]
+            rows = ~np.isnan(values) & ~np.isin(values, list(usage.names if usage else ()))
+            unreadable[name] = rows | unreadable.get(name, False)
+    for name, rows in unreadable.items():
+        if _numbers_or_dates(vocabulary, name) <= vocabulary.values_of(Feature(name, True, name)) or not rows.any():
+            continue
+        if vocabulary.holds_dates(name):
+            code, kind, remedy = "not_a_date", "dates", "Send it as 2026-01-31 or 2026-01-31T14:05:00Z."
+        else:
+            code, kind, remedy = "not_a_number", "numbers", "Send a plain number, such as 990.5."
+        message = (
+            f"The model knows {name[:60]!r} as {kind}, and cannot read this value as one, so it counts as missing."
+        )
+        yield Doubt(code, f"{message} {remedy}", rows)
+
+
+def _numbers_or_dates(vocabulary: Vocabulary, name: str) -> int:
+    return sum(vocabulary.values_of(Feature(own, False, name)) for own in (name, f"{name}.year"))

@@ -1,0 +1,86 @@
+"""Fields whose text is probably not meant as categories, found by a look at some records. Nothing here changes them."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+
+import numpy as np
+
+from streamwood.records.columns import Columns, Values
+from streamwood.records.local_dates import date_in_format, evident_date, is_unclear_date
+from streamwood.records.local_numbers import figure_in
+from streamwood.records.notation import PLAIN, Notation, shown_by
+from streamwood.records.selection import Selection, treatment
+from streamwood.records.values import plain_number
+from streamwood.settings import ModelSettings
+
+_BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4}){0,2}(?:[A-Za-z0-9+/]{4}|[A-Za-z0-9+/]{3}=|[A-Za-z0-9+/]{2}==)")
+_AMOUNT = re.compile(r"[^\w\s]{0,2}\s?(0|[1-9]\d*)([.,]\d+)*\s?[^\W\d]{0,12}\.?")
+_FEWEST_VALUES = 8  # different ones, for a field to be more than a list of names
+
+
+def foreseen(columns: Columns, settings: ModelSettings) -> dict[str, Notation]:
+    """What the fields show of their notations when they are seen whole."""
+    shown = {name: shown_by(texts) for name, texts in _texts_by_field(columns, settings).items()}
+    return {name: notation for name, notation in shown.items() if notation != PLAIN}
+
+
+def misread_fields(
+    columns: Columns, settings: ModelSettings, notations: Mapping[str, Notation], dates: bool = True
+) -> Iterator[tuple[str, str]]:
+    """Each such field, with the cause and the remedy. The messages quote no value, so that a log may hold them."""
+    for name, texts in _texts_by_field(columns, settings).items():
+        notation = notations.get(name, PLAIN)
+        unread = [text for text in texts if not _is_read(text, notation)]
+        if cause := _cause(unread, len(texts), dates):
+            yield name, f"The field {name[:60]!r} {cause}"
+
+
+def distinct_texts(values: Values) -> list[str]:
+    if isinstance(values, np.ndarray) and values.dtype.kind not in "OU":
+        return []
+    return list(filter(None, dict.fromkeys(value.strip() for value in values if isinstance(value, str))))
+
+
+def _texts_by_field(columns: Columns, settings: ModelSettings) -> dict[str, list[str]]:
+    selection, target = Selection.of(settings), settings.target if settings.task == "regression" else None
+    names = (name for name in columns.values if name == target or treatment(name, selection) in ("any", "numeric"))
+    found = {name: distinct_texts(columns.values[name]) for name in names}
+    return {name: [text for text in texts if text not in settings.missing] for name, texts in found.items() if texts}
+
+
+def _is_read(text: str, notation: Notation) -> bool:
+    if plain_number(text) is not None or evident_date(text):
+        return True
+    if notation.date_format and date_in_format(text, notation.date_format):
+        return True
+    figure = figure_in(text)
+    return bool(
+        figure and figure.number(notation.decimal) is not None and figure.unit in (None, notation.unit or figure.unit)
+    )
+
+
+def _cause(unread: Collection[str], of: int, dates: bool) -> str | None:
+    def mostly(count: int) -> bool:
+        return count > len(unread) / 2
+
+    if mostly(sum(map(is_unclear_date, unread))):
+        unclear = "holds dates whose day and month cannot be told apart, so they stay text. Write them as 2026-01-31."
+        return unclear if dates else None
+    if mostly(sum(figure_in(text) is not None and text.count(".") < 3 for text in unread)):
+        return (
+            "holds numbers in several units, or with a mark that may be a decimal mark or may group thousands. Those "
+            "stay text. Write plain numbers in one unit; for a file, --decimal names the mark."
+        )
+    if len(unread) < max(_FEWEST_VALUES, of / 4):
+        return None
+    if all(map(_BASE64.fullmatch, unread)) and any(not text.isalnum() for text in unread):
+        return (
+            "looks like decimals in base64, which cannot be read without their schema. In the connector, set "
+            "decimal.handling.mode=double or decimal.format=NUMERIC; or send the schema, and give the setting envelope."
+        )
+    if all(map(_AMOUNT.fullmatch, unread)):
+        return (
+            "looks like numbers with a sign or letters that are no known unit, so they are read as categories. "
+            "Write plain numbers, or list the field in categorical if they are codes."
+        )
+    return None

@@ -1,0 +1,153 @@
+"""From messages to records: a registry's formats are decoded, and envelopes taken off. No Kafka call is made here."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from confluent_kafka import Message
+
+from streamwood.envelopes.opening import Opener, Passed
+from streamwood.errors import RecordError
+from streamwood.records.columns import Columns
+from streamwood.records.decoder import Payloads, Sent, to_columns
+from streamwood.records.wire import MAX_RECORD_BYTES, decode, encode_json, encode_messagepack, is_messagepack
+from streamwood_worker.kafka.failures import Cancelled
+
+if TYPE_CHECKING:
+    from streamwood_worker.registry.client import Read, Registry, Write
+
+Headers = list[tuple[str, Any]] | None
+Found = TypeVar("Found")
+
+SCHEMA_HEADER = "__value_schema_id"  # holds the frame, where a producer keeps it out of the value
+FRAME_BYTES = (5, 17)  # by the first: with a schema's number, or with its GUID
+WAIT_SECONDS = 0.2
+
+
+@dataclass
+class Received:
+    """The first three run in step."""
+
+    messages: list[Message]
+    values: list[bytes | None]  # each starts with its frame, if it has one
+    records: Sent
+    passed: list[tuple[Message, Passed]] = field(default_factory=list)
+    unread: list[Message] = field(default_factory=list)  # from the first whose schema has not come
+
+    def payloads(self, rows: Sequence[int] | None = None) -> list[bytes | None]:
+        """All or some of the records, as plain JSON or MessagePack; None for one that cannot be read."""
+        rows = range(len(self.values)) if rows is None else rows
+        if isinstance(self.records, Payloads):
+            return [self.values[row] for row in rows]
+        return [_plain_bytes(self.records[row], self.values[row]) for row in rows]
+
+    def parts(self) -> Iterator[tuple["Received", Columns]]:
+        """As columns, each with its own messages."""
+        start = 0
+        for columns in to_columns(self.records):
+            rows = slice(start, start := start + columns.size)
+            records = Payloads(self.values[rows]) if isinstance(self.records, Payloads) else self.records[rows]
+            yield Received(self.messages[rows], self.values[rows], records), columns
+
+    @property
+    def reasons(self) -> list[str]:
+        return [reason.value for _, reason in self.passed]
+
+
+class Intake:
+    """With `cancelled` it waits for the registry, until that is true. Without, it leaves messages unread."""
+
+    def __init__(self, registry: "Registry | None", cancelled: Callable[[], bool] | None = None) -> None:
+        self._registry, self._cancelled = registry, cancelled
+
+    def take(self, messages: list[Message], opener: Opener | None) -> Received:
+        values = list(map(Message.value, messages))
+        if self._registry is None and opener is None:
+            return Received(messages, values, Payloads(values))
+        records = self._decoded(messages, values)
+        size = len(records)
+        if opener is None:
+            return Received(messages[:size], values[:size], records, unread=messages[size:])
+        rows: list[object] = []
+        received = Received([], [], rows, unread=messages[size:])
+        for message, value, record in zip(messages, values, records, strict=False):
+            row = opener.open(record if value else None, message.key())
+            if isinstance(row, Passed):
+                received.passed.append((message, row))
+            else:
+                received.messages.append(message)
+                received.values.append(value)
+                rows.append(row)
+        return received
+
+    def _decoded(self, messages: Sequence[Message], values: list[bytes | None]) -> list[object]:
+        """A record, or a RecordError, for each up to the first unread one. `values` gain the frames from headers."""
+        records: list[object] = []
+        readers: dict[bytes, Read | RecordError | None] = {}
+        for row, (message, value) in enumerate(zip(messages, values, strict=True)):
+            if self._registry is not None and value is not None and (frame := _frame_in_header(message)):
+                value = values[row] = frame + value
+            elif self._registry is None or not value or value[0]:
+                records.append(_plain_record(value))
+                continue
+            start = FRAME_BYTES[value[0]]
+            if len(value) > MAX_RECORD_BYTES or len(value) < start:
+                records.append(_plain_record(value) if len(value) > start else _damaged(EOFError()))
+                continue
+            if (read := readers.get(frame := value[:start])) is None:
+                if (read := self._awaited(partial(self._registry.reader, frame))) is None:
+                    break
+                readers[frame] = read
+            try:
+                records.append(read if isinstance(read, RecordError) else read(value[start:]))
+            except Exception as error:  # each format's reader has its own ways to meet damage
+                records.append(_damaged(error))
+        return records
+
+    def writer(self, subject: str) -> "Write":
+        """For answers in Avro."""
+        assert self._registry is not None
+        write = self._awaited(partial(self._registry.writer, subject))
+        assert write is not None, "only an intake that waits can answer"
+        return write
+
+    def _awaited(self, ask: Callable[[float], Found | None]) -> Found | None:
+        while (found := ask(WAIT_SECONDS)) is None and self._cancelled:
+            if self._cancelled():
+                raise Cancelled
+        return found
+
+
+def headers_of(message: Message) -> Headers:
+    try:
+        return message.headers()  # type: ignore[return-value]
+    except (UnicodeDecodeError, SystemError):  # how the client meets a header name that is not UTF-8
+        return None
+
+
+def _frame_in_header(message: Message) -> bytes | None:
+    for name, value in headers_of(message) or ():
+        if name == SCHEMA_HEADER and value and value[0] < len(FRAME_BYTES):
+            return bytes(value)
+    return None
+
+
+def _plain_record(value: bytes | None) -> object:
+    try:
+        return decode(value)
+    except RecordError as error:
+        return error.with_traceback(None)
+
+
+def _plain_bytes(record: object, value: bytes | None) -> bytes | None:
+    try:
+        return encode_messagepack(record) if is_messagepack(value) else encode_json(record)
+    except (TypeError, ValueError, OverflowError, RecursionError):
+        return None
+
+
+def _damaged(error: Exception) -> RecordError:
+    # Only the kind of fault is told: a reader's own words can quote the record, which errors_payload may forbid.
+    message = f"The record does not fit the schema that it names ({type(error).__name__}). Check its producer."
+    return RecordError("undecodable", message)
