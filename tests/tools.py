@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 
 import pytest
 
@@ -22,3 +23,13 @@ def require(program, remedy):
 def require_compose():
     if not has_compose():
         lacking("needs `docker compose`: install Docker's client and its Compose plugin. No engine is needed.")
+
+
+def self_signed(folder):
+    """A certificate for 127.0.0.1, and its key."""
+    require("openssl", "install OpenSSL")
+    key, certificate = folder / "key.pem", folder / "certificate.pem"
+    request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "2", "-subj", "/CN=test"]
+    names = ["-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run([*request, *names, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    return certificate, key

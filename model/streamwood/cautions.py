@@ -14,6 +14,7 @@ from streamwood.errors import RecordError
 from streamwood.records.decoder import to_columns
 from streamwood.records.looks import foreseen, misread_fields
 from streamwood.records.notation import Notation
+from streamwood.records.rules import VERSIONS
 from streamwood.settings import ModelSettings
 
 _LIBRARY = str(Path(__file__).parent)
@@ -29,13 +30,15 @@ def opened(
     return [{} if isinstance(row, Passed) else row for row in found]
 
 
-def look_ahead(rows: Sequence[object], settings: ModelSettings, known: dict[str, Notation]) -> dict[str, Notation]:
+def look_ahead(
+    rows: Sequence[object], settings: ModelSettings, rules: int, known: dict[str, Notation]
+) -> dict[str, Notation]:
     """The notations that the first rows show. It warns of what will not be read as it is meant."""
-    if not rows:
+    if not rows or not VERSIONS[rules].has_notations:
         return {}
     columns = next(to_columns(rows[:4096]))
     found = foreseen(columns, settings)
-    for _, message in misread_fields(columns, settings, found | known):
+    for message in misread_fields(columns, settings, found | known):
         warnings.warn(message, stacklevel=_caller())
     if hint := envelope_hint(columns.values):
         warnings.warn(hint, stacklevel=_caller())

@@ -71,7 +71,9 @@ class Forest(RiverHooks):
         contents, before = self._ensemble.contents, self._ensemble.records_learned
         rows = self._labelled(data, y, self._settings, contents.extra)
         if not before or isinstance(rows, ColumnarRecords):  # later dicts are read as a topic's are
-            contents.notations.take_in(look_ahead(rows, self._settings, contents.field_notations))
+            contents.notations.take_in(
+                look_ahead(rows, self._settings, contents.record_rules, contents.field_notations)
+            )
         unused = len(contents.vocabulary.unused)
         lesson = self._ensemble.learn(rows)
         warn_of_rejected(lesson.rejected.values())
@@ -93,7 +95,8 @@ class Forest(RiverHooks):
         chosen = FitOptions.parse(_plain(options)) if options else None
         settings = fit_settings(self._settings, chosen)
         rows = self._labelled(data, y, settings, {})
-        table = Table.read([rows], settings, look_ahead(rows, settings, {}))
+        rules = self._ensemble.contents.record_rules
+        table = Table.read([rows], settings, look_ahead(rows, settings, rules, {}), rules)
         warn_of_rejected(table.rejected.values())
         ensemble, report = fit_table(table, chosen, self._threads)
         self._adopt(ensemble, self._threads)

@@ -20,6 +20,7 @@ NAMES = (
     "files",
     "kafka_training",
     "kafka_nested",
+    "kafka_avro",
     "kafka_serving",
     "kafka_join",
     "join_ceiling",

@@ -176,6 +176,60 @@ tests:
               runbook: docs/runbook.md#streamwooddeadletters
       - { alertname: StreamwoodDeadLetters, eval_time: 41m, exp_alerts: *deadLetters }
 
+  - name: a few warnings among many answers are let pass, and a tenth of the answers is not
+    interval: 1m
+    input_series:
+      - { series: 'streamwood_answer_warnings_total{model="m", code="no_known_field"}', values: 0+1x29 130+100x10 }
+      - { series: 'streamwood_predictions_total{model="m", status="ok"}', values: 0+1000x40 }
+    alert_rule_test:
+      - { alertname: StreamwoodAnswersDoubtful, eval_time: 5m, exp_alerts: [] }
+      - { alertname: StreamwoodAnswersDoubtful, eval_time: 29m, exp_alerts: [] }
+      - alertname: StreamwoodAnswersDoubtful
+        eval_time: 32m
+        exp_alerts:
+          - exp_labels: { model: m, code: no_known_field, severity: warning }
+            exp_annotations:
+              summary: "Answers of m carry the warning no_known_field."
+              runbook: docs/runbook.md#streamwoodanswersdoubtful
+
+  - name: half the records have no label, and then 500 in a row have none
+    interval: 1m
+    input_series:
+      - { series: 'streamwood_records_skipped_total{model="m", shard="0", reason="unlabelled"}', values: 0+500x20 10000x19 10500x20 }
+      - { series: 'streamwood_input_records_total{model="m", shard="0"}', values: 0+1000x20 20000x19 20500x20 }
+    alert_rule_test:
+      - { alertname: StreamwoodRecordsUnlabelled, eval_time: 15m, exp_alerts: [] }
+      - alertname: StreamwoodRecordsUnlabelled
+        eval_time: 42m
+        exp_alerts: &unlabelled
+          - exp_labels: { model: m, severity: warning }
+            exp_annotations:
+              summary: "m skips nearly all of its training records, since they have no label."
+              runbook: docs/runbook.md#streamwoodrecordsunlabelled
+      - { alertname: StreamwoodRecordsUnlabelled, eval_time: 55m, exp_alerts: [] }
+
+  - name: 500 records without a label before the first scrape
+    interval: 1m
+    input_series:
+      - { series: 'streamwood_records_skipped_total{model="m", shard="0", reason="unlabelled"}', values: 500x20 }
+      - { series: 'streamwood_input_records_total{model="m", shard="0"}', values: 500x20 }
+    alert_rule_test:
+      - { alertname: StreamwoodRecordsUnlabelled, eval_time: 3m, exp_alerts: *unlabelled }
+
+  - name: the schema registry is away for a moment, and then for long
+    interval: 1m
+    input_series:
+      - { series: 'streamwood_schema_registry_up{model="m"}', values: 1x4 0 1x4 0x10 }
+    alert_rule_test:
+      - { alertname: StreamwoodRegistryDown, eval_time: 7m, exp_alerts: [] }
+      - alertname: StreamwoodRegistryDown
+        eval_time: 14m
+        exp_alerts:
+          - exp_labels: { model: m, severity: critical }
+            exp_annotations:
+              summary: "Records of m wait for the schema registry."
+              runbook: docs/runbook.md#streamwoodregistrydown
+
   - name: a gap while running
     interval: 1m
     input_series:

@@ -58,6 +58,37 @@ groups:
           summary: "{{ $labels.model }} relies on {{ $labels.field }}, which its requests lack."
           runbook: docs/runbook.md#streamwoodrequestslackfield
 
+      # A series can be above zero at its first scrape, which increase alone would miss.
+      - alert: StreamwoodAnswersDoubtful
+        expr: |
+          sum by (model, code) (
+            increase(streamwood_answer_warnings_total[10m]) > 0
+            or streamwood_answer_warnings_total > 0 unless streamwood_answer_warnings_total offset 10m
+          )
+          unless
+            sum by (model, code) (increase(streamwood_answer_warnings_total[10m]))
+          < on (model) group_left 0.01 * sum by (model) (increase(streamwood_predictions_total[10m]))
+        labels: { severity: warning }
+        annotations:
+          summary: "Answers of {{ $labels.model }} carry the warning {{ $labels.code }}."
+          runbook: docs/runbook.md#streamwoodanswersdoubtful
+
+      # Half may be unlabelled by design, as when a table's rows are made first and labelled later.
+      - alert: StreamwoodRecordsUnlabelled
+        expr: |
+          sum by (model) (
+            increase(streamwood_records_skipped_total{reason="unlabelled"}[10m]) > 0
+            or streamwood_records_skipped_total{reason="unlabelled"}
+            unless streamwood_records_skipped_total{reason="unlabelled"} offset 10m
+          ) >= 100
+          unless
+            sum by (model) (increase(streamwood_records_skipped_total{reason="unlabelled"}[10m]))
+          < 0.9 * sum by (model) (increase(streamwood_input_records_total[10m]))
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.model }} skips nearly all of its training records, since they have no label."
+          runbook: docs/runbook.md#streamwoodrecordsunlabelled
+
   # Labels may be few, and days late. So these rules go by counts and by the events' time, never by labels a minute.
   - name: streamwood-join
     rules:
@@ -182,6 +213,14 @@ groups:
         annotations:
           summary: "{{ $labels.model }} is setting training records aside as {{ $labels.code }}."
           runbook: docs/runbook.md#streamwooddeadletters
+
+      - alert: StreamwoodRegistryDown
+        expr: min by (model) (streamwood_schema_registry_up) == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "Records of {{ $labels.model }} wait for the schema registry."
+          runbook: docs/runbook.md#streamwoodregistrydown
 
       - alert: StreamwoodRetentionGap
         expr: |

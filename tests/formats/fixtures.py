@@ -44,7 +44,9 @@ def restored(generation, shard, decode=Ensemble.from_bytes):
 
 
 def assert_same(found, wanted):
+    """An answer may have gained `warnings`, which the first release did not give. Nothing else may differ."""
     found, wanted = dict(_leaves(found)), dict(_leaves(wanted))
+    found = {path: value for path, value in found.items() if path in wanted or "/warnings/" not in path}
     assert found == (wanted if TO_THE_LAST_BIT else pytest.approx(wanted, rel=1e-9, abs=1e-12))
 
 

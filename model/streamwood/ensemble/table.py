@@ -33,8 +33,14 @@ class Table:
     unlabelled: int
 
     @classmethod
-    def read(cls, stream: Iterable[Records], settings: ModelSettings, foreseen: Mapping[str, Notation] = {}) -> "Table":
-        contents = Contents.without_members(settings, newest_rules())
+    def read(
+        cls,
+        stream: Iterable[Records],
+        settings: ModelSettings,
+        foreseen: Mapping[str, Notation] = {},
+        rules: int | None = None,
+    ) -> "Table":
+        contents = Contents.without_members(settings, rules or newest_rules())
         contents.notations.take_in(foreseen)
         decode = partial(contents.decoder.batches, noting=True)
         batches = list(kept_for_later(chain.from_iterable(map(decode, stream))))

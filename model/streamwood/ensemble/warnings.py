@@ -56,7 +56,9 @@ def _without_known_field(contents: Contents, batch: Batch) -> Iterator[Doubt]:
 
 
 def _of_another_kind(vocabulary: Vocabulary, batch: Batch) -> Iterator[Doubt]:
-    unreadable = {name: rows for name, rows in (batch.arrays | batch.unread).items() if name in vocabulary.fields}
+    unreadable: dict[str, Rows] = {}
+    for name, rows in (*batch.arrays.items(), *batch.unread.items()):
+        unreadable[name] = rows | unreadable.get(name, False)
     for column, feature in enumerate(batch.features):
         name, usage = feature.field, vocabulary.usage.get(feature)
         if name not in vocabulary.fields or feature.name != name:

@@ -28,6 +28,7 @@ _DIGITS: dict[Mark, re.Pattern[str]] = {
     ",": re.compile(rf"([1-9]\d{{0,2}}([.{_GROUP_MARKS}]\d{{3}})+|0|[1-9]\d*|)(,\d+)?([eE][-+]?\d+)?", re.ASCII),
 }
 _TO_PLAIN = {".": str.maketrans("", "", "," + _GROUP_MARKS), ",": str.maketrans(",", ".", "." + _GROUP_MARKS)}
+_TO_ASCII = {0x2212: "-", 0xFFE5: "¥"} | {0xFF00 + place: chr(0x20 + place) for place in range(1, 0x1A)}  # full width
 _POINT_CURRENCIES = ("$", "US$", "USD", "£", "GBP", "¥", "JPY", "₹", "INR")  # $1,234 is over a thousand
 _LONGEST = 64  # characters
 
@@ -52,7 +53,7 @@ def figure_in(text: str) -> Figure | None:
 
 @lru_cache(maxsize=8192)
 def _figure(text: str) -> Figure | None:
-    found = _NUMBER.fullmatch(text.replace("\u2212", "-"))
+    found = _NUMBER.fullmatch(text.translate(_TO_ASCII))
     if not found or found["word"] in _NO_UNITS or bool(found["close"]) != bool(found["open"] or found["inner"] == "("):
         return None
     digits, word = found["digits"], found["word"] or ""

@@ -1,11 +1,13 @@
-"""Fields whose text is probably not meant as categories, found by a look at some records. Nothing here changes them."""
+"""Fields that are probably not read as they are meant, found by a look at some records. Nothing here changes them."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamwood.records.columns import Columns, Values
+from streamwood.records.features import as_floats
 from streamwood.records.local_dates import date_in_format, evident_date, is_unclear_date
 from streamwood.records.local_numbers import figure_in
 from streamwood.records.notation import PLAIN, Notation, shown_by
@@ -15,6 +17,8 @@ from streamwood.settings import ModelSettings
 
 _BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4}){0,2}(?:[A-Za-z0-9+/]{4}|[A-Za-z0-9+/]{3}=|[A-Za-z0-9+/]{2}==)")
 _AMOUNT = re.compile(r"[^\w\s]{0,2}\s?(0|[1-9]\d*)([.,]\d+)*\s?[^\W\d]{0,12}\.?")
+_TIMELY = re.compile(r"date|day|time|(^|[_.])(at|on)$", re.IGNORECASE)
+_SERIAL_DAYS = (29_221, 54_789)  # 1980 to 2049
 _FEWEST_VALUES = 8  # different ones, for a field to be more than a list of names
 
 
@@ -26,13 +30,17 @@ def foreseen(columns: Columns, settings: ModelSettings) -> dict[str, Notation]:
 
 def misread_fields(
     columns: Columns, settings: ModelSettings, notations: Mapping[str, Notation], dates: bool = True
-) -> Iterator[tuple[str, str]]:
-    """Each such field, with the cause and the remedy. The messages quote no value, so that a log may hold them."""
+) -> Iterator[str]:
+    """For each such field, the cause and the remedy. No value is quoted, so that a log may hold them."""
     for name, texts in _texts_by_field(columns, settings).items():
         notation = notations.get(name, PLAIN)
         unread = [text for text in texts if not _is_read(text, notation)]
         if cause := _cause(unread, len(texts), dates):
-            yield name, f"The field {name[:60]!r} {cause}"
+            yield f"The field {name[:60]!r} {cause}"
+    for name, values in columns.values.items():
+        is_open = treatment(name, Selection.of(settings)) == "any" and name not in notations
+        if is_open and (numbers := as_floats(values)) is not None and (cause := _dates_as_numbers(name, numbers)):
+            yield f"The field {name[:60]!r} {cause} If they are numbers, list the field in numeric."
 
 
 def distinct_texts(values: Values) -> list[str]:
@@ -57,6 +65,17 @@ def _is_read(text: str, notation: Notation) -> bool:
     return bool(
         figure and figure.number(notation.decimal) is not None and figure.unit in (None, notation.unit or figure.unit)
     )
+
+
+def _dates_as_numbers(name: str, numbers: NDArray[np.float64]) -> str | None:
+    found = np.unique(numbers[np.isfinite(numbers)])
+    if len(found) < _FEWEST_VALUES:
+        return None
+    if _SERIAL_DAYS[0] <= found[0] and found[-1] < _SERIAL_DAYS[1] and (_TIMELY.search(name) or np.ptp(found) < 3660):
+        return "may hold a spreadsheet's dates, as days since 1900. Format those cells as dates, and save them again."
+    if found[0] > 1.9e7 and found[-1] < 2.1e7 and all(date_in_format(f"{own:.8g}", "%Y%m%d") for own in found[:50]):
+        return "looks like dates without hyphens. Write them as 2026-01-31; for a file, give --date-format %Y%m%d."
+    return None
 
 
 def _cause(unread: Collection[str], of: int, dates: bool) -> str | None:

@@ -19,7 +19,7 @@ from streamwood.records.values import Unusable
 _ENTRY_BYTES = 64  # beside the field's name
 # A quick look, which words, ISO dates and small plain numbers do not pass.
 _may_need_notation = re.compile(
-    rf"(?!-?\d{{1,8}}(\.\d+)?$)\s*[-+(\u2212]*(?:(?:{CURRENCY})\s?[-(]?)?[.,]?\d(?!\d{{3}}-\d)"
+    rf"(?!-?[0-9]{{1,8}}(\.[0-9]+)?$)\s*[-+(\u2212\uff0d\uffe5]*(?:(?:{CURRENCY})\s?[-(]?)?[.,]?\d(?!\d{{3}}-\d)"
 ).match
 
 Timeline = list[tuple[int, Notation]]  # each, with the row from which it holds

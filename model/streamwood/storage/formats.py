@@ -105,7 +105,7 @@ _FORMAT_1 = Format(
 def _to_format_2(body: Body) -> None:
     """`extra` now stays with the model, so an export's training position, which must not, has a key of its own."""
     body["origin"] = body["extra"].pop("kafka", None)
-    body["shard_extras"], body["fence"], body["notations"] = [], {}, {}
+    body["shard_extras"], body["fence"] = [], {}
     for member in body["members"]:
         member.update(track=(0, b""), earlier=None, refit=None)
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from streamwood.records.notation import Notation
 from streamwood.storage.arrays import Count
@@ -64,7 +64,7 @@ class StoredMember(Struct):
 
 class StoredModel(StoredNames, kw_only=True):
     record_rules: Annotated[int, Meta(ge=1)]
-    notations: dict[str, Notation]
+    notations: dict[str, Notation] = field(default_factory=dict)
     settings: dict[str, Any]
     members: Annotated[list[StoredMember], Meta(min_length=1)]
     fence: dict[str, float]

@@ -1,7 +1,6 @@
 """SASL/SCRAM over TLS on a broker with an authorizer: each role has its own user, with only the listed ACLs."""
 
 import json
-import subprocess
 
 from confluent_kafka.admin import (
     AclBinding,
@@ -19,7 +18,7 @@ from streamwood_worker.demo.payments import SETTINGS
 from streamwood_worker.kafka.plan import Acl
 from streamwood_worker.kernels import load_kernels
 from tests.integration.worker.support import RECORDS, await_published
-from tests.tools import require
+from tests.tools import self_signed
 from tests.worker.cli.running import run_cli
 
 ROLES = ("train", "predict", "monitor")
@@ -32,11 +31,7 @@ def password(user):
 
 
 def secured_broker(private_broker, folder):
-    require("openssl", "install OpenSSL")
-    key, certificate, keystore = folder / "key.pem", folder / "certificate.pem", folder / "keystore.pem"
-    request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "2", "-subj", "/CN=test"]
-    names = ["-addext", "subjectAltName=IP:127.0.0.1"]
-    subprocess.run([*request, *names, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    (certificate, key), keystore = self_signed(folder), folder / "keystore.pem"
     keystore.write_text(key.read_text() + certificate.read_text())
     properties = {
         "ssl.keystore.type": "PEM",

@@ -14,7 +14,13 @@ def test_every_answer_from_row_zero_on_is_not_ready_or_whole(task, ensemble):
         model.learn(records[start : start + (1 if start < 3 else 25)])
         (answer,) = model.answers([{"id": "r", "a": 0.7}])
         if task == "classification":
-            assert list(answer) == ["id", "status", "prediction", "probabilities"]
+            assert list(answer) == [
+                "id",
+                "status",
+                "prediction",
+                "probabilities",
+                *["warnings"] * (len(model.classes) < 2),
+            ]
             assert sum(answer["probabilities"].values()) == pytest.approx(1)
         else:
             assert answer["interval"]["low"] <= answer["prediction"] <= answer["interval"]["high"]

@@ -1,4 +1,4 @@
-"""The record rules, as docs/records.md gives them."""
+"""The record rules. `read` goes by version 1, which stored models rest on; test_rules_2.py has what is new since."""
 
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -21,8 +21,8 @@ def features_of(batch, row=0):
     }
 
 
-def read_batch(records, settings):
-    (batch,) = Decoder(settings, rules=1).batches(records)
+def read_batch(records, settings, rules=1):
+    (batch,) = Decoder(settings, rules).batches(records)
     return batch
 
 

@@ -108,11 +108,11 @@ def test_rows_that_cannot_be_learned_are_counted_and_named(tmp_path, delay):
 
 
 def test_settings_that_name_nothing_in_the_file_are_pointed_out(payments_csv):
-    flags = ("--ignore", "id,card,contry", "--class-weight", "True=5")
+    flags = ("--ignore", "id,card,contry", "--class-weight", "Yes=5")
     warnings = run_cli("evaluate", payments_csv(rows=50)[0], "--target", "review", *flags).err.split("Warning: ")[1:]
     assert len(warnings) == 2
     assert "'contry' in ignore matches no field. The nearest are 'country'" in warnings[0]
-    assert "the class 'True'" in warnings[1]
+    assert "the class 'Yes'" in warnings[1]
 
 
 def test_the_plot_takes_any_name_and_changes_no_score(payments_csv, tmp_path):

@@ -57,6 +57,12 @@ SAME = {
     "trailing separators in the data only": CLEAN.replace("no\n", "no,\n").replace("yes\n", "yes,\n"),
     "trailing separator in the header only": CLEAN.replace("paid\n", "paid,\n"),
     "quotes": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
+    "decimal commas": SEMICOLONS.replace(".", ","),
+    "decimal commas and thousands": SEMICOLONS.replace(".", ",").replace("1234", "1.234"),
+    "thousands": CLEAN.replace("1234.5", '"1,234.5"'),
+    "names of months": CLEAN.replace("2026-01-31", '"Jan 31, 2026"')
+    .replace("2026-02-01", "1 February 2026")
+    .replace("2026-02-02", "02-Feb-2026"),
     "local dates": CLEAN.replace("2026-01-31", "1/31/2026")
     .replace("2026-02-01", "2/1/2026")
     .replace("2026-02-02", "2/2/2026"),
@@ -71,9 +77,7 @@ def test_a_file_as_people_save_it_gives_the_clean_files_records(read, variant):
 @pytest.mark.parametrize(
     ("content", "flag", "value"),
     [
-        (SEMICOLONS.replace(".", ","), "decimal", ","),
-        (SEMICOLONS.replace(".", ",").replace("1234", "1.234"), "decimal", ","),
-        (CLEAN.replace("1234.5", '"1,234.5"'), "decimal", "."),
+        (SEMICOLONS.replace("1234.5", "1234,5"), "decimal", ","),
         (CLEAN.encode("cp1252"), "encoding", "cp1252"),
         (CLEAN.encode("utf-16"), "encoding", "utf-16"),
         (CLEAN.replace("ö", "o").encode("utf-16-le"), "encoding", "utf-16-le"),
@@ -83,6 +87,18 @@ def test_what_cannot_be_known_needs_its_flag_and_the_message_names_it(read, cont
     with pytest.raises(FileError, match=f"--{flag}"):
         read(content)
     assert [record["amount"] for record in read(content, **{flag: value})] == [1234.5, -7, 0.25]
+
+
+def test_a_comma_that_reads_both_ways_needs_the_flag_unless_another_column_shows_the_mark(read):
+    with pytest.raises(FileError, match="--decimal"):
+        read("a;b\n1,234;2\n")
+    assert [read("a;b\n1,234;2\n", decimal=mark)[0]["a"] for mark in ".,"] == [1234, 1.234]
+    assert [read(f"a;b\n1,234;2{mark}5\n")[0]["a"] for mark in ".,"] == [1234, 1.234]
+
+
+def test_a_point_that_may_group_thousands_is_pointed_out(read, capsys):
+    assert read("a;b\n1.234;2\n950;3\n")[0]["a"] == 1.234
+    assert "If it groups thousands, give --decimal ','" in capsys.readouterr().err
 
 
 def test_a_decimal_comma_is_noticed_after_the_first_batch(read):
@@ -177,7 +193,7 @@ def test_a_pipe_is_streamed_not_loaded(tmp_path):
 @pytest.mark.parametrize(
     ("name", "flags", "rows", "some"),
     [
-        ("AirQualityUCI.csv", {"decimal": ","}, 9357, {"Date": "2004-03-10", "CO(GT)": 2.6, "AH": 0.7578}),
+        ("AirQualityUCI.csv", {}, 9357, {"Date": "2004-03-10", "CO(GT)": 2.6, "AH": 0.7578}),
         ("bank-additional-full.csv.gz", {}, 41188, {"age": 56, "default": "no", "euribor3m": 4.857}),
         ("adult-test.csv", {"header": False}, 16281, {"column0": 25, "column14": "<=50K."}),
         ("horse-colic.data", {"header": False}, 300, {"column3": 38.5, "column8": "?", "column25": "00000"}),
@@ -189,5 +205,5 @@ def test_files_as_found(name, flags, rows, some):
     assert len(records) == rows
     assert some.items() <= records[0].items()
     if flags:
-        with pytest.raises(FileError, match=r"--decimal|--no-header"):
+        with pytest.raises(FileError, match="--no-header"):
             read_all(path)

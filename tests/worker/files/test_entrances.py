@@ -1,77 +1,81 @@
-"""Where one value reads differently by the way that it came in. docs/records.md lists the same cases.
-
-These are faults of version 1 of the record rules. Models made with it must keep them, so a later version mends them.
-"""
+"""The same values give the same record, whichever way they come in."""
 
 import json
 from datetime import datetime
 
 import duckdb
 import pandas as pd
+import polars as pl
 import pytest
 
 from streamwood.records import inputs
-from streamwood.records.decoder import Payloads
+from streamwood.records.decoder import Decoder, Payloads
+from streamwood.records.notations import Notations
 from streamwood.records.wire import encode_messagepack
 from streamwood_worker.files.dialect import Dialect
 from streamwood_worker.files.source import Source
-from tests.model.records.test_rules import features_of, read_batch
+from tests.model.records.test_rules import features_of
 from tests.model.streams import settings_for
 
-
-def batch_of(records):
-    return read_batch(records, settings_for())
-
-
-def from_dict(**record):
-    return batch_of([record])
-
-
-def from_json(**record):
-    return batch_of(Payloads([json.dumps(record).encode()]))
-
-
-def from_frame(**record):
-    return batch_of(inputs.requests(pd.DataFrame([record])))
+TEXTS = {
+    "flag": "True",
+    "due": "31/01/2026",
+    "sent": "Jan 30, 2026 2:05 PM",
+    "at": "2026-01-30T23:30:00-08:00",
+    "epoch": "1769844600000",
+    "price": "$1,234.50",
+    "share": "12,5 %",
+    "zip": "02134",
+    "y": "TRUE",
+}
 
 
-@pytest.fixture
-def from_csv(tmp_path):
-    def read(**record):
-        (tmp_path / "data.csv").write_text(f"n,{','.join(record)}\n1,{','.join(record.values())}\n")
-        return batch_of(Source(tmp_path / "data.csv", Dialect()).head)
-
-    return read
+def calendar(name, day, weekday, *hour):
+    parts = zip(("year", "month", "day", "weekday", "hour"), (2026, 1, day, weekday, *hour), strict=False)
+    return {f"{name}.{part}": number for part, number in parts}
 
 
-def test_a_time_with_an_offset(tmp_path):
-    text, path = "2026-01-30T23:30:00-08:00", tmp_path / "data.parquet"
-    moment = datetime.fromisoformat(text)
-    duckdb.sql(f"SELECT TIMESTAMPTZ '{text}' AS t").write_parquet(str(path))
-    local = [from_json(t=text), from_frame(t=moment)]
-    in_utc = [batch_of(Source(path, Dialect()).head), batch_of(Payloads([encode_messagepack({"t": moment})]))]
-    found = [(features_of(batch)["t.day"], features_of(batch)["t.hour"]) for batch in local + in_utc]
-    assert found == [(30, 23.5), (30, 23.5), (31, 7.5), (31, 7.5)]
+IN_UTC = calendar("at", 31, 5, 7.5)
+READ = {"flag": 1, "price": 1234.5, "share": 12.5, "zip": "02134"} | IN_UTC | calendar("due", 31, 5)
+READ |= calendar("sent", 30, 4, 14 + 5 / 60) | calendar("epoch", 31, 5, 7.5)
 
 
-def test_a_boolean_written_as_text(from_csv):
-    csv, text = from_csv(flag="true", y="True"), from_json(flag="true", y="True")
-    assert (features_of(csv)["flag"], csv.labels.spellings) == (1.0, [("true", True)])
-    assert (features_of(text)["flag"], text.labels.spellings) == ("true", [("True", "True")])
+def read(records, rules=2, notations=None):
+    (batch,) = Decoder(settings_for(), rules, Notations(dict(notations or {}))).batches(records, noting=True)
+    return features_of(batch), [name for name, _ in batch.labels.spellings]
 
 
-def test_a_date_that_is_not_iso(from_csv):
-    assert features_of(from_csv(due="31/01/2026"))["due.day"] == 31
-    assert features_of(from_json(due="31/01/2026")) == {"due": "31/01/2026"}
+def from_file(path, rules=2):
+    source = Source(path, Dialect(first_rules=rules == 1))
+    return read(source.head, rules, source.notations)
 
 
-def test_a_nested_object():
-    assert features_of(from_dict(card={"age": 3})) == {"card.age": 3}
-    frame = from_frame(card={"age": 3})
-    assert (features_of(frame), list(frame.arrays)) == ({}, ["card"])
+def test_text(tmp_path):
+    frame = pd.DataFrame([TEXTS])
+    frame.to_csv(tmp_path / "csv", index=False)
+    (tmp_path / "jsonl").write_text(json.dumps(TEXTS))
+    duckdb.read_csv(str(tmp_path / "csv"), all_varchar=True).write_parquet(str(tmp_path / "parquet"))
+    sent = [[TEXTS], Payloads([json.dumps(TEXTS).encode()]), *map(inputs.requests, (frame, pl.DataFrame([TEXTS])))]
+    found = [*map(read, sent), *(from_file(tmp_path / name) for name in ("csv", "jsonl", "parquet"))]
+    assert found == [(READ, ["true"])] * 7
 
 
-def test_pandas_own_missing_value():
-    frame, record = from_frame(x=pd.NA), from_dict(x=pd.NA)
-    assert features_of(frame) == features_of(record) == {}
-    assert (list(frame.arrays), list(record.arrays)) == ([], ["x"])
+def test_each_sources_own_kind_of_time(tmp_path):
+    record = {"at": datetime.fromisoformat(TEXTS["at"])}
+    duckdb.sql(f"SELECT TIMESTAMPTZ '{TEXTS['at']}' AS \"at\"").write_parquet(str(tmp_path / "parquet"))
+    frames = map(inputs.requests, (pd.DataFrame([record]), pl.DataFrame([record])))
+    found = [*map(read, ([record], Payloads([encode_messagepack(record)]), *frames)), from_file(tmp_path / "parquet")]
+    assert found == [(IN_UTC, [])] * 5
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_an_object_in_a_frames_cell(frame):
+    records = [{"card": {"age": 3, "bank": {"town": "Bonn"}}}, {"card": None}]
+    assert read(inputs.requests(frame(records))) == read(records) == ({"card.age": 3, "card.bank.town": "Bonn"}, [])
+
+
+def test_a_model_with_version_1_reads_as_it_did(tmp_path):
+    (tmp_path / "jsonl").write_text(json.dumps(TEXTS))
+    kept = {name: TEXTS[name] for name in ("flag", "due", "sent", "price", "share", "zip")}
+    as_it_did = kept | {"epoch": 1769844600000} | calendar("at", 30, 4, 23.5), ["TRUE"]
+    assert read([TEXTS], rules=1) == from_file(tmp_path / "jsonl", rules=1) == as_it_did

@@ -47,6 +47,8 @@ def busy_worker(task):
     shard.read(1001, 0, ["undecodable"])
     shard.lag(5)
     shard.snapshot_written(1000, 12_345, 0.2)
+    metrics.intake.registry_waits = list
+    metrics.intake.passed("requests", ["deleted"])
     predictor = metrics.predictor()
     predictor.serving(1, time.time())
     predictor.answered(["ok"], 0.001)

@@ -71,7 +71,8 @@ def test_fuzzed_values_are_learned_or_set_aside_and_always_answered():
         for row, error in lesson.rejected.items():
             assert json.loads(dead_letter(message(row, values[row]), error, True)[1])["offset"] == row
 
-        answers, statuses = replies.to(values, [[(EXPLAIN_HEADER, b"")]] * len(values), served)
+        given = replies.answers(Payloads(values), [[(EXPLAIN_HEADER, b"")]] * len(values), served)
+        answers, statuses = replies.encoded(given, values, served)
         assert list(map(is_messagepack, answers)) == list(map(is_messagepack, values))
         assert [decode(answer)["status"] for answer in answers] == statuses
     assert Ensemble.from_bytes(forest.to_bytes()).records_learned == forest.records_learned > 0

@@ -1,6 +1,7 @@
 """`streamwood evaluate`: how well a forest would have done on a file, had its rows arrived one by one."""
 
 import json
+from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -58,11 +59,13 @@ def evaluate(
     evaluation: Evaluation | JoinedEvaluation
     if labels:
         forest, settings, pair = open_forest_and_pair(file, labels, dialect, given, model)
+        sources = list(pair)
         load_kernels(joins=True)
         evaluation = JoinedEvaluation(forest, settings, history)
         steps = evaluation.run(pair.events.batches(), pair.labels.batches(progress=False))
     else:
         forest, settings, source = open_forest_and_source(file, dialect, given, model, delay)
+        sources = [source]
         load_kernels()
         evaluation = Evaluation(forest, settings, delay, history)
         steps = evaluation.run(source.batches())
@@ -82,4 +85,5 @@ def evaluate(
 
         with writing(plot):
             draw(history, evaluation.scorer, f"Predicting {settings.target} in {file.name}", plot)
-    print(json.dumps(summary_object(evaluation)) if as_json else "\n".join(summary_lines(evaluation)))
+    passed = {"passed": sum((each.passed for each in sources), Counter())} if settings.envelope else {}
+    print(json.dumps(summary_object(evaluation) | passed) if as_json else "\n".join(summary_lines(evaluation)))

@@ -56,7 +56,7 @@ def fit(
     from streamwood.ensemble.table import Table
     from streamwood.exact.choosing import fit_settings
     from streamwood_worker.evaluation.summary import fields_object, warn_of_model
-    from streamwood_worker.files.source import Source, opener_for
+    from streamwood_worker.files.opening import open_source
     from streamwood_worker.files.survey import settings_for
 
     flags = {
@@ -78,7 +78,7 @@ def fit(
             "Use `streamwood evaluate EVENTS --labels LABELS --model-out MODEL`, or leave entities out."
         )
     check_outputs([model_out], [file])
-    source = Source(file, dialect, given.get("id_field"), (), opener_for(given.values, "train"))
+    source = open_source(file, dialect, given.values)
     settings = fit_settings(settings_for(source, given, ModelSettings), options)
     table = Table.read(source.batches(), settings, source.notations)
     if table.rejected:

@@ -31,7 +31,7 @@ def predict(
     from streamwood.records.columns import Columns
     from streamwood.records.threshold import threshold_warning
     from streamwood.replaying import with_features
-    from streamwood_worker.files.source import Source, opener_for
+    from streamwood_worker.files.opening import open_source
     from streamwood_worker.files.survey import field_names
     from streamwood_worker.kernels import load_kernels
 
@@ -42,8 +42,7 @@ def predict(
         set_threshold(forest.contents, *chosen)
     if doubt := threshold_warning(forest.settings, forest.classes):
         warn(doubt)
-    opener = opener_for({**msgspec.structs.asdict(settings), **given.values}, "requests")
-    source = Source(file, dialect.for_model(forest), settings.id_field, settings.entities, opener)
+    source = open_source(file, dialect, {**msgspec.structs.asdict(settings), **given.values}, "requests", forest)
     source.tell_model(forest)
     load_kernels(joins=settings.label_wait is not None)
     join = None if settings.label_wait is None else Join.of(forest)

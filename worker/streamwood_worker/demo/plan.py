@@ -12,7 +12,7 @@ from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.demo import payments
 from streamwood_worker.demo.stream import TARGETS, drifting_records
 from streamwood_worker.files.dialect import Dialect, Record
-from streamwood_worker.files.source import Source, opener_for
+from streamwood_worker.files.opening import open_source
 from streamwood_worker.files.survey import settings_for
 from streamwood_worker.terminal import tell, warn
 
@@ -44,7 +44,7 @@ def generated(given: Given) -> tuple[WorkerSettings, Iterator[Record]]:
 
 def from_file(file: Path, dialect: Dialect, given: Given) -> tuple[WorkerSettings, Iterator[Record]]:
     _refuse_join(given)
-    source = Source(file, dialect, given.get("id_field"), (), opener_for(given.values, "train"))
+    source = open_source(file, dialect, given.values)
     settings = settings_for(source, given, WorkerSettings, name="demo")
     return _fitted(settings, given), chain.from_iterable(source.batches(progress=False))
 

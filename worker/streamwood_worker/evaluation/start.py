@@ -11,8 +11,9 @@ from streamwood.errors import SettingsError
 from streamwood.settings import ModelSettings
 from streamwood_worker.config.load import Given
 from streamwood_worker.files.dialect import Dialect
+from streamwood_worker.files.opening import open_source
 from streamwood_worker.files.pair import Pair, settings_for_pair
-from streamwood_worker.files.source import Source, opener_for
+from streamwood_worker.files.source import Source
 from streamwood_worker.files.survey import settings_for
 from streamwood_worker.snapshots.adoption import FREE_TO_CHANGE
 from streamwood_worker.terminal import warn
@@ -28,8 +29,7 @@ def open_forest_and_source(
             f"label_wait is {wait!r}{where}, so {file} is taken for events whose labels come later. Name their file "
             "with --labels. If each row holds its own label, use a model and settings without label_wait."
         )
-    known = Given({**given.values, **stored})
-    source = Source(file, dialect.for_model(saved), known.get("id_field"), (), opener_for(known.values, "train"))
+    source = open_source(file, dialect, {**given.values, **stored}, "train", saved)
     if "label_delay" not in given:
         stored.setdefault("label_delay", delay)
     settings = settings_for(source, given, ModelSettings, **stored)
@@ -53,10 +53,9 @@ def open_forest_and_pair(
         raise SettingsError(
             "--labels needs label_wait: how long an event waits for its label. Give it, as in --label-wait 7d."
         )
-    known, dialect = Given({**given.values, **stored}), dialect.for_model(saved)
+    known = {**given.values, **stored}
     pair = Pair(
-        Source(events, dialect, known.get("id_field"), known.get("entities"), opener_for(known.values, "requests")),
-        Source(labels, dialect, known.get("id_field"), (), opener_for(known.values, "labels")),
+        open_source(events, dialect, known, "requests", saved), open_source(labels, dialect, known, "labels", saved)
     )
     settings = settings_for_pair(pair, given, **stored)
     return _forest(saved, settings, given, *pair), settings, pair

@@ -1,13 +1,12 @@
 """What all readers share: the file flags, the limits and the error. Nothing heavy is imported: `--help` reads this."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from streamwood.errors import StreamwoodError
 
 if TYPE_CHECKING:
-    from streamwood.ensemble import Ensemble
     from streamwood.records.notation import Notation
 
 Record = dict[str, Any]
@@ -31,18 +30,14 @@ class Dialect:
     encoding: str | None = None
     date_format: str | None = None
     header: bool | None = None
-    # No flags, but what a saved model brings: how it read each field, and whether by version 1 of the record rules.
+    # No flags, but what the settings and a saved model bring.
+    expected_names: frozenset[str] = frozenset()  # a column whose name differs from one only in case takes it
     remembered: Mapping[str, "Notation"] = field(default_factory=dict)
-    first_rules: bool = False
+    first_rules: bool = False  # the model has version 1 of the record rules
 
     @property
     def mark(self) -> Literal[".", ","] | None:
         return None if self.decimal is None else "," if self.decimal == "," else "."
-
-    def for_model(self, forest: "Ensemble | None") -> "Dialect":
-        if forest is None:
-            return self
-        return replace(self, remembered=forest.contents.field_notations, first_rules=forest.contents.record_rules == 1)
 
     def __post_init__(self) -> None:
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from streamwood_worker.files.dialect import Dialect, FileError
+from streamwood_worker.terminal import listing, tell
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -59,11 +60,25 @@ def find_layout(lines: Sequence[str], dialect: Dialect) -> Layout | None:
         )
     cells = [cell.strip() for cell in header]
     names = [cell or f"column{index}" for index, cell in enumerate(cells)]
+    names = _as_expected(names, dialect.expected_names)
     name, count = Counter(names).most_common(1)[0]
     if count > 1:
         raise FileError(f"{count} columns are called {name!r}. Give each its own name in the header.")
     unnamed = frozenset(index for index, cell in enumerate(cells) if not cell)
     return Layout(delimiter, names, unnamed, at + 1, filled.index(header))
+
+
+def _as_expected(names: list[str], expected: frozenset[str]) -> list[str]:
+    """Databases and spreadsheets often give a header in capitals."""
+    lacking = {name.casefold(): name for name in expected.difference(names)}
+    folded = Counter(map(str.casefold, names))
+    taken = [
+        name if name in expected or folded[name.casefold()] > 1 else lacking.get(name.casefold(), name)
+        for name in names
+    ]
+    if changed := [f"{old!r} as {new!r}" for old, new in zip(names, taken, strict=True) if old != new]:
+        tell(f"Reading the column {listing(changed, 5)}.")
+    return taken
 
 
 def _sample_rows(lines: Sequence[str], delimiter: str) -> list[Row]:

@@ -26,6 +26,7 @@ _BY_BYTES = {
 }
 _BY_TEXT = {
     r"(%.*\n\s*)*@relation\s": "an ARFF file. Keep the lines below @data, under a header of the attributes' names",
+    r'(```|//|#).*\n\s*\{\s*"': "JSON Lines below a line that is no JSON. Remove every line that is not an object",
     r"<(\?xml|!doctype|html|table)\b": "XML or HTML. Save it as CSV or JSON Lines",
     r"[-+]?[\d.]+( qid:\d+)?( \d+:[-+.\de]+)+ *\r?\n": "a LIBSVM (svmlight) file. Save it as CSV, with a header",
     r"(--.*\n\s*)*(create table|insert into|drop table) ": "an SQL dump. Export the table as CSV",

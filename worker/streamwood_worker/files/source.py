@@ -4,7 +4,7 @@ import gzip
 import re
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from io import BufferedIOBase, TextIOWrapper
 from itertools import chain
@@ -14,12 +14,11 @@ from typing import IO, TYPE_CHECKING, Any
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from streamwood.envelopes.opening import Opener, Passed, Use, opener_of
+from streamwood.envelopes.opening import Opener, Passed
 from streamwood.errors import RecordError
 from streamwood.records.flatten import not_an_object
 from streamwood.records.notation import Notation
 from streamwood.records.rules import newest_rules
-from streamwood.settings import ModelSettings
 from streamwood_worker.files.delimited import read_delimited
 from streamwood_worker.files.dialect import MAX_LINE_LENGTH, Dialect, FileError, Record
 from streamwood_worker.files.jsonlines import read_json_lines
@@ -154,12 +153,6 @@ class Source:
 
     def _report(self, share: float | None) -> None:
         self._share_read = share
-
-
-def opener_for(given: Mapping[str, Any], use: Use) -> Opener | None:
-    """A file is opened before all the settings are known: its first rows tell the task."""
-    known = {name: given[name] for name in ("envelope", "target", "id_field", "missing") if name in given}
-    return opener_of(ModelSettings.parse({"target": "(none)", "task": "classification", **known}), use, extra={})
 
 
 def _avro_as_json(content: BufferedIOBase) -> Iterator[str]:

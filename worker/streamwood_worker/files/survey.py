@@ -121,7 +121,7 @@ def warn_of_misreads(source: Source, settings: ModelSettings, notations: Mapping
     columns = next(to_columns(source.head))
     if hint := envelope_hint(columns.values):
         warn(hint)
-    for _, message in misread_fields(columns, settings, notations, dates=False):  # the reader has named those
+    for message in misread_fields(columns, settings, notations, dates=False):  # the reader has named those
         warn(message)
 
 

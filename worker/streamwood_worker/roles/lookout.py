@@ -61,9 +61,7 @@ class Lookout:
             columns = _columns(self._sample)
             yield from filter(None, [envelope_hint(columns.values)])
             if forest.contents.record_rules > 1:
-                yield from (
-                    text for _, text in misread_fields(columns, forest.settings, forest.contents.field_notations)
-                )
+                yield from misread_fields(columns, forest.settings, forest.contents.field_notations)
 
     def _in_model(self, forest: Ensemble) -> Iterator[str]:
         state = forest.records_learned.bit_length(), len(forest.vocabulary.unused)
