@@ -44,7 +44,7 @@ def killed_while_restoring():
 
 
 def killed_before_answering():
-    before(Replies, "to", die)
+    before(Replies, "answers", die)
 
 
 def frozen_before_a_commit():

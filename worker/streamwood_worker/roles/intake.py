@@ -63,9 +63,10 @@ class Intake:
 
     def take(self, messages: list[Message], opener: Opener | None) -> Received:
         values = list(map(Message.value, messages))
-        if self._registry is None and opener is None:
+        framed = self._registry is not None and _with_frames(messages, values)
+        if not framed and opener is None:
             return Received(messages, values, Payloads(values))
-        records = self._decoded(messages, values)
+        records = self._decoded(values, framed or [False] * len(values))
         size = len(records)
         if opener is None:
             return Received(messages[:size], values[:size], records, unread=messages[size:])
@@ -81,22 +82,17 @@ class Intake:
                 rows.append(row)
         return received
 
-    def _decoded(self, messages: Sequence[Message], values: list[bytes | None]) -> list[object]:
-        """A record, or a RecordError, for each up to the first unread one. `values` gain the frames from headers."""
+    def _decoded(self, values: Sequence[Any], framed: Sequence[bool]) -> list[object]:
+        """A record, or a RecordError, for each up to the first whose schema has not come."""
         records: list[object] = []
         readers: dict[bytes, Read | RecordError | None] = {}
-        for row, (message, value) in enumerate(zip(messages, values, strict=True)):
-            if self._registry is not None and value is not None and (frame := _frame_in_header(message)):
-                value = values[row] = frame + value
-            elif self._registry is None or not value or value[0]:
+        for value, is_framed in zip(values, framed, strict=True):
+            if not is_framed or len(value) > MAX_RECORD_BYTES:
                 records.append(_plain_record(value))
                 continue
             start = FRAME_BYTES[value[0]]
-            if len(value) > MAX_RECORD_BYTES or len(value) < start:
-                records.append(_plain_record(value) if len(value) > start else _damaged(EOFError()))
-                continue
             if (read := readers.get(frame := value[:start])) is None:
-                if (read := self._awaited(partial(self._registry.reader, frame))) is None:
+                if (read := _damaged(EOFError()) if len(frame) < start else self._reader(frame)) is None:
                     break
                 readers[frame] = read
             try:
@@ -104,6 +100,10 @@ class Intake:
             except Exception as error:  # each format's reader has its own ways to meet damage
                 records.append(_damaged(error))
         return records
+
+    def _reader(self, frame: bytes) -> "Read | RecordError | None":
+        assert self._registry is not None
+        return self._awaited(partial(self._registry.reader, frame))
 
     def writer(self, subject: str) -> "Write":
         """For answers in Avro."""
@@ -126,11 +126,14 @@ def headers_of(message: Message) -> Headers:
         return None
 
 
-def _frame_in_header(message: Message) -> bytes | None:
-    for name, value in headers_of(message) or ():
-        if name == SCHEMA_HEADER and value and value[0] < len(FRAME_BYTES):
-            return bytes(value)
-    return None
+def _with_frames(messages: Sequence[Message], values: list[bytes | None]) -> list[bool] | None:
+    """Which values came through a registry, if any did. They gain the frames that stand in headers."""
+    framed = [value is not None and value[:1] == b"\0" for value in values]
+    for row, headers in enumerate(map(headers_of, messages)):
+        frame = dict(headers).get(SCHEMA_HEADER) if headers else None
+        if frame and frame[0] < len(FRAME_BYTES) and (value := values[row]) is not None:
+            values[row], framed[row] = frame + value, True
+    return framed if any(framed) else None
 
 
 def _plain_record(value: bytes | None) -> object:
