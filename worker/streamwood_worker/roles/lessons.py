@@ -55,13 +55,13 @@ class Lessons(Work[Ensemble]):
                 feed.put_back(message)
             del messages[len(messages) - len(received.unread) :]
         if messages:
-            self._learn(state, received)
+            self.learn(state, received)
             self._batch_size = next_batch_size(self._batch_size, len(messages), time.thread_time() - started)
         if feed.lag is not None:
             self._metrics.lag(feed.lag)
         return bool(messages)
 
-    def _learn(self, forest: Ensemble, received: Received) -> None:
+    def learn(self, forest: Ensemble, received: Received) -> None:
         started, errors_topic, messages = time.perf_counter(), self._names.errors, received.messages
         lesson = forest.learn(received.records)
         self._metrics.learned(lesson, forest, time.perf_counter() - started)
