@@ -4,7 +4,7 @@ FROM python:3.11.7-slim-bookworm
 COPY pyproject.toml constraints.txt README.md /src/
 COPY model /src/model
 COPY worker /src/worker
-RUN pip install --no-cache-dir --constraint /src/constraints.txt /src \
+RUN pip install --no-cache-dir --constraint /src/constraints.txt "/src[registry,serve]" \
     && rm -r /src \
     && useradd --create-home --uid 10001 streamwood
 

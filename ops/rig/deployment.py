@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from confluent_kafka import Consumer, KafkaError, Message, Producer, TopicPartition
 
-from ops.rig.process import STREAMWOOD, WorkerProcess, wait_for
+from ops.rig.process import ROOT, STREAMWOOD, WorkerProcess, wait_for
 from streamwood.ensemble import Ensemble
 from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.kafka.cluster import Cluster
@@ -72,9 +72,11 @@ class Deployment:
             worker.check()
             yield worker
 
-    def command(self, *arguments: object, **overrides: Any) -> subprocess.CompletedProcess[str]:
-        line = [sys.executable, *STREAMWOOD, *map(str, arguments), f"--config={self.config(**overrides)}"]
-        return subprocess.run(line, capture_output=True, text=True, timeout=300)
+    def command(
+        self, *arguments: object, program: Sequence[str] = STREAMWOOD, **overrides: Any
+    ) -> subprocess.CompletedProcess[str]:
+        line = [sys.executable, *program, *map(str, arguments), f"--config={self.config(**overrides)}"]
+        return subprocess.run(line, capture_output=True, text=True, timeout=300, cwd=ROOT)
 
     def send(self, kind: str, records: Iterable[Any], **options: Any) -> None:
         """Dictionaries go as JSON, anything else as it is. `options` are those of `Producer.produce`."""

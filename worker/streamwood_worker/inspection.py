@@ -2,19 +2,25 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import msgspec
 import numpy as np
 
 from streamwood.ensemble import Ensemble
 from streamwood.ensemble.describe import Line, as_text
 from streamwood.ensemble.node_stream import stream_nodes
 from streamwood.events.join import Join
+from streamwood.settings import ModelSettings
 from streamwood.trees.pruning import WeakestLinks
-from streamwood_worker.terminal import listing
+from streamwood_worker.terminal import listing, moment
+
+if TYPE_CHECKING:
+    from streamwood_worker.snapshots.manifest import Manifest
 
 Report = dict[str, Any]
 
+ALWAYS_SHOWN = ("trees", "model_memory_mb")
 MOST_FIELDS = 40
 MOST_STEPS = 25
 BAR_WIDTH = 20
@@ -27,6 +33,7 @@ def report_object(forest: Ensemble, index: int, with_path: bool) -> Report:
     report = {
         "target": forest.settings.target,
         "task": forest.settings.task,
+        "settings": msgspec.to_builtins(forest.settings),
         "classes": list(forest.classes),
         "records_learned": forest.records_learned,
         "trees": len(forest.trees),
@@ -44,6 +51,28 @@ def report_object(forest: Ensemble, index: int, with_path: bool) -> Report:
     if with_path:
         report["pruning_path"] = [step._asdict() for step in WeakestLinks(tree).path()]
     return report
+
+
+def stored_object(name: str, manifests: "list[Manifest]") -> Report:
+    """What the cluster knows of its model, beside what a file would hold."""
+    identity, setup = manifests[0].edition
+    return {
+        "name": name,
+        "lineage": identity.lineage,
+        "revision": setup.revision,
+        "sharding": setup.sharding,
+        "changed_settings": setup.overruled,
+        "skipped": [{"from": moment(skip.from_ms / 1000), "to": moment(skip.to_ms / 1000)} for skip in setup.skips],
+        "shards": [
+            {
+                "shard": manifest.shard,
+                "records_learned": manifest.records_learned,
+                "positions": manifest.positions["train"],
+                "written_at": moment(manifest.written_at),
+            }
+            for manifest in manifests
+        ],
+    }
 
 
 def json_pieces(report: Report) -> Iterator[str]:
@@ -66,6 +95,9 @@ def report_lines(report: Report, lines: list[Line]) -> Iterator[str]:
         f"Learned {report['records_learned']:,} records into {trees} with {report['leaves']:,} leaves: "
         f"{report['model_bytes'] / 1024:,.0f} KiB, for a limit of {report['limit_bytes'] / 1024:,.0f} KiB."
     )
+    yield from _setting_lines(report)
+    if "shards" in report:
+        yield from _stored_lines(report)
     if "join" in report:
         yield from _join_lines(report["join"])
     yield ""
@@ -87,6 +119,26 @@ def meaning_of_values(report: Report) -> str:
     if report["tree_values"] == "means":
         return f"Each node shows its rows' mean {report['target']}."
     return f"Each node shows its rows' commonest values of {report['target']}."
+
+
+def _setting_lines(report: Report) -> Iterator[str]:
+    usual = msgspec.to_builtins(ModelSettings(target=report["target"], task=report["task"]))
+    own = {name: value for name, value in report["settings"].items() if value != usual[name] or name in ALWAYS_SHOWN}
+    listed = ", ".join(f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in own.items())
+    yield f"Settings: {listed}. The others have their defaults."
+
+
+def _stored_lines(report: Report) -> Iterator[str]:
+    if report["changed_settings"]:
+        yield f"Set by a command, whatever a worker is given: {listing(report['changed_settings'])}."
+    for skip in report["skipped"]:
+        yield f"The training records from {skip['from']} to {skip['to']} are skipped."
+    for shard in report["shards"]:
+        positions = ", ".join(f"{partition}: {offset:,}" for partition, offset in sorted(shard["positions"].items()))
+        yield (
+            f"Shard {shard['shard']} was written at {shard['written_at']}, with {shard['records_learned']:,} records "
+            f"learned. Its positions, by partition: {positions}."
+        )
 
 
 def _join_object(forest: Ensemble) -> Report:

@@ -4,12 +4,13 @@ import logging
 from collections.abc import Callable, Collection
 from contextlib import closing
 from functools import partial
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from streamwood.compiled import is_cached
 from streamwood.ensemble import Ensemble, warm_up
 from streamwood.events.join import warm_up_join
 from streamwood_worker.config.settings import WorkerSettings
+from streamwood_worker.extras import require_extra
 from streamwood_worker.kafka.cluster import Cluster
 from streamwood_worker.kafka.coordinators import check_coordinators
 from streamwood_worker.kafka.ownership import HANDOVER_SECONDS
@@ -22,14 +23,18 @@ from streamwood_worker.roles.monitor.role import Monitor
 from streamwood_worker.roles.predictor import Predictor
 from streamwood_worker.roles.role import Context, Role
 from streamwood_worker.roles.served import ServedModel
-from streamwood_worker.roles.trainer import trainer
-from streamwood_worker.snapshots.adoption import FREE_TO_CHANGE, adopt, join_settings, stored_settings
+from streamwood_worker.roles.trainer import Trainer
+from streamwood_worker.snapshots.adoption import FREE_TO_CHANGE, adopt, join_settings, shown, stored_settings
+from streamwood_worker.snapshots.history import History, newer
 from streamwood_worker.snapshots.join import stored_join
 from streamwood_worker.snapshots.manifest import Edition
 from streamwood_worker.snapshots.reader import StateReader
 from streamwood_worker.supervisor import Supervisor
 
-ROLES: dict[str, Callable[[Context], Role]] = {"train": trainer, "predict": Predictor, "monitor": Monitor}
+if TYPE_CHECKING:
+    from streamwood_worker.http.server import HttpServer
+
+ROLES: dict[str, Callable[[Context], Role]] = {"train": Trainer, "predict": Predictor, "monitor": Monitor}
 JOIN_ROLES = ROLES | {"predict": Joiner}  # with label_wait
 STOP_SECONDS = HANDOVER_SECONDS + 5  # within the 30 s that Kubernetes allows by default
 log = logging.getLogger(__name__)
@@ -42,6 +47,8 @@ class Worker:
         self, cluster: Cluster, roles: Collection[str], explicit: Collection[str] = ("target", "task")
     ) -> None:
         """`explicit` names the settings that the user gave. The model's other settings come from the stored one."""
+        if serves_http := cluster.settings.http_port is not None and "predict" in roles:
+            require_extra("serve", "http_port is set, and answering over HTTP")
         self.supervisor = Supervisor()
         self._registry = registry = open_registry(cluster.settings.schema_registry, self.supervisor.stop)
         settings, stored = _settle(cluster, roles, explicit)
@@ -52,6 +59,11 @@ class Worker:
         self._context = Context(cluster, settings, stored, self.metrics, self.supervisor, served, registry)
         kinds = JOIN_ROLES if settings.label_wait else ROLES
         self._roles = {name: role(self._context) for name, role in kinds.items() if name in roles}
+        self.http: HttpServer | None = None
+        if serves_http:
+            from streamwood_worker.http import server
+
+            self._roles["http"] = self.http = server.HttpServer(self._context)
         self._started = False
 
     def __enter__(self) -> Self:
@@ -68,6 +80,8 @@ class Worker:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if self.http:
+            self.http.drain()
         self.supervisor.stop.set()
         self.stuck = self.supervisor.join(STOP_SECONDS)
         if error is None:
@@ -114,10 +128,18 @@ def _adopted(
     if sure or cluster.describe(topic, sure=False):
         with closing(StateReader(cluster)) as reader:
             manifest = reader.any_manifest(topic)
-    if manifest is None:
+    edition = manifest.edition if manifest else None
+    if trains and edition:
+        edition = newer(edition, History(cluster).refresh().order)
+    if edition is None:
         join = stored_join(cluster)  # a joiner may have started before any trainer
         return adopt(settings, explicit, join_settings(join.setup.settings) if join else {}, cluster.names.join), None
     # The other roles follow whatever is published, even across an import, as long as it answers the same question.
-    question = {"target", "task", *FREE_TO_CHANGE, *join_settings(settings), *join_settings(manifest.setup.settings)}
-    binding = explicit if trains else question.intersection(explicit)
-    return adopt(settings, binding, stored_settings(manifest.setup), topic), manifest.edition
+    question = {"target", "task", *FREE_TO_CHANGE, *join_settings(settings), *join_settings(edition.setup.settings)}
+    binding, stored = set(explicit) if trains else question.intersection(explicit), stored_settings(edition.setup)
+    for name in edition.setup.overruled:
+        if name in explicit and getattr(settings, name) != stored[name]:
+            log.warning(
+                "%s is %s, as a command has set it. The value given here is not used", name, shown(stored[name])
+            )
+    return adopt(settings, binding.difference(edition.setup.overruled), stored, topic), edition

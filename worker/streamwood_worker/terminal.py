@@ -3,6 +3,7 @@
 import difflib
 import sys
 from collections.abc import Sequence
+from datetime import UTC, datetime
 
 
 def printable(text: str) -> str:
@@ -18,6 +19,11 @@ def listing(names: Sequence[str], most: int = 20) -> str:
 def nearest_names(name: str, names: Sequence[str]) -> str:
     ranked = sorted(names, key=lambda each: -difflib.SequenceMatcher(None, each.lower(), name.lower()).ratio())
     return ", ".join(repr(each[:40]) for each in ranked[:5])
+
+
+def moment(seconds: float) -> str:
+    """As a flag takes it. It is rounded up, so that it is not before what it names."""
+    return datetime.fromtimestamp(min(-(-seconds // 1), 253_402_300_799), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def tell(message: str) -> None:

@@ -21,6 +21,12 @@ def half_lives(wait: int) -> list[tuple[int, str]]:
     return lives
 
 
+def with_derived(ignore: Sequence[str], settings: ModelSettings) -> tuple[str, ...]:
+    """A running join keeps the amounts that it chose. So a field that is left out later takes its features along."""
+    derived = [f"*.{glob}_vs_usual_*" for glob in ignore if settings.entities and "_vs_usual_" not in glob]
+    return tuple(dict.fromkeys((*ignore, *derived)))
+
+
 def feature_names(settings: ModelSettings, amounts: Sequence[str]) -> dict[str, tuple[int, int]]:
     """Each feature's entity, and its place among that entity's features. The overall ones come as the last entity."""
     if not settings.entities:

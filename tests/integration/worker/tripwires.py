@@ -47,6 +47,21 @@ def killed_before_answering():
     before(Replies, "answers", die)
 
 
+def killed_in_the_midst_of_an_order():
+    """The first shard's chunks and its manifest are in Kafka, and the second's are not."""
+
+    def at_the_second_shard(producer, record):
+        if record.key.startswith(b"order/1/"):
+            producer._producer.flush()
+            die()
+
+    before(FencedProducer, "_produce", at_the_second_shard)
+
+
+def killed_while_carrying_out_an_order():
+    before(Lessons, "restored", lambda lessons, state, seconds, snapshot, _: "command" in snapshot.notes and die())
+
+
 def frozen_before_a_commit():
     """SIGSTOP with a frozen state in hand. It then writes before it polls, so it cannot know that it lost the shard."""
     armed, polling = threading.Event(), threading.Lock()

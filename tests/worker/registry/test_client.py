@@ -10,7 +10,7 @@ from ops.registry.stand_in import StandInRegistry
 from ops.rig.process import wait_for
 from streamwood.errors import RecordError, SettingsError
 from streamwood.records.wire import decode
-from streamwood_worker import registry as extra
+from streamwood_worker import extras
 from streamwood_worker.config.load import load_settings
 from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.kafka.failures import Cancelled
@@ -110,6 +110,6 @@ def test_the_table_has_variables_needs_a_url_and_is_never_shown():
 def test_what_is_missing_is_named(connect, server, monkeypatch):
     with pytest.raises(RecordError, match=r"url under \[schema_registry\]"):
         decode(b"\0\0\0\0\1{}")
-    monkeypatch.setattr(extra, "find_spec", lambda name: None)
+    monkeypatch.setattr(extras, "find_spec", lambda name: None)
     with pytest.raises(SettingsError, match=r'pip install "streamwood\[registry\]"'):
         connect(server.url)

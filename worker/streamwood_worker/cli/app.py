@@ -9,7 +9,10 @@ from typing import Annotated
 import typer
 
 from streamwood.errors import StreamwoodError
+from streamwood_worker.cli.change import change
+from streamwood_worker.cli.compare import compare
 from streamwood_worker.cli.demo import demo
+from streamwood_worker.cli.errors import errors
 from streamwood_worker.cli.evaluate import evaluate
 from streamwood_worker.cli.export import export
 from streamwood_worker.cli.fit import fit
@@ -17,6 +20,8 @@ from streamwood_worker.cli.import_ import import_
 from streamwood_worker.cli.inspect import inspect
 from streamwood_worker.cli.predict import predict
 from streamwood_worker.cli.produce import produce
+from streamwood_worker.cli.promote import promote
+from streamwood_worker.cli.rewind import rewind
 from streamwood_worker.cli.run import run
 from streamwood_worker.cli.status import status
 from streamwood_worker.cli.tail import tail
@@ -30,6 +35,11 @@ COMMANDS: list[Callable[..., None]] = [
     produce,
     tail,
     status,
+    change,
+    compare,
+    promote,
+    rewind,
+    errors,
     export,
     import_,
     evaluate,

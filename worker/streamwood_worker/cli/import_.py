@@ -9,7 +9,7 @@ import typer
 from streamwood_worker.cli.options import JsonFlag, setting_flags
 from streamwood_worker.config.load import Given
 from streamwood_worker.config.settings import start_time
-from streamwood_worker.terminal import tell
+from streamwood_worker.terminal import tell, warn
 
 # Not the setting of that name, which is about new models: a shared file must not send every backup to "earliest".
 _TRAIN_FROM = (
@@ -35,9 +35,14 @@ def import_(
         start_time("--train-from", train_from)
     settings, forest = given.cluster(), Ensemble.load(model)
     with Cluster(settings) as cluster:
-        (identity, setup), start, joins_anew = import_model(cluster, given.values, forest, replace, train_from)
+        (identity, setup), start, joins_anew, twice = import_model(cluster, given.values, forest, replace, train_from)
+    if twice:
+        warn(
+            f"--train-from lies before the export, so about {twice:,} records will be learned "
+            "twice. If that is not meant, import it again without --train-from."
+        )
     if as_json:
-        print(json.dumps({"lineage": identity.lineage, "shards": setup.shards}))
+        print(json.dumps({"lineage": identity.lineage, "shards": setup.shards, "start": start, "learned_twice": twice}))
     else:
         who = "The join" if joins_anew else "Trainers"
         tell(f"Imported {model} as {settings.name} (shards = {setup.shards}). {who} will go on from {start}.")

@@ -93,7 +93,8 @@ class Setting:
                 remedy = f"Give {' or '.join(self.choices)}"
             elif "regex" in remedy:
                 remedy = "Use up to 200 letters, digits, dots, underscores and hyphens"
-            raise SettingsError(f"{self.name} is {value!r} ({source}). {remedy}. {self.description}") from None
+            found = "not usable" if self.name == "http_token" else repr(value)
+            raise SettingsError(f"{self.name} is {found} ({source}). {remedy}. {self.description}") from None
 
     def _allows(self, *kinds: type[types.Type]) -> bool:
         return any(isinstance(kind, kinds) for kind in self.kinds)

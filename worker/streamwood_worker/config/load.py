@@ -25,6 +25,7 @@ class Given:
     """The settings that the user gave, checked one by one. One file serves every command: each builds what it needs."""
 
     values: Mapping[str, Any] = field(repr=False)  # some tables hold secrets
+    flags: frozenset[str] = frozenset()  # those that were given on the command line
 
     def __contains__(self, name: str) -> bool:
         return name in self.values
@@ -61,7 +62,7 @@ def load_settings(
             tables.setdefault(name, {}).update(value)
         else:
             latest[name] = value, source
-    return Given({**tables, **{name: SETTINGS[name].check(*latest[name]) for name in latest}})
+    return Given({**tables, **{name: SETTINGS[name].check(*latest[name]) for name in latest}}, frozenset(flags or ()))
 
 
 def _from_file(path: Path | None) -> Iterator[tuple[str, Any, str]]:

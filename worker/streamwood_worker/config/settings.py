@@ -52,6 +52,7 @@ class Topics(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     errors: Annotated[str, Meta(pattern=TOPIC_NAME)] | None = None
     snapshots: Annotated[str, Meta(pattern=TOPIC_NAME)] | None = None
     models: Annotated[str, Meta(pattern=TOPIC_NAME)] | None = None
+    history: Annotated[str, Meta(pattern=TOPIC_NAME)] | None = None
     labels: Annotated[str, Meta(pattern=TOPIC_NAME)] | None = None
     waiting: Annotated[str, Meta(pattern=TOPIC_NAME)] | None = None
     join: Annotated[str, Meta(pattern=TOPIC_NAME)] | None = None
@@ -95,6 +96,9 @@ class WorkerSettings(ModelSettings, frozen=True, kw_only=True, forbid_unknown_fi
         float,
         Meta(gt=0, le=86_400, description="Time between a busy shard's published models; large ones wait longer."),
     ] = 2.0
+    restore_points: Annotated[
+        bool, Meta(description="Keep a snapshot an hour for a day, and one a day for a week.")
+    ] = True
     # Longer than Kafka takes to replace a dead broker. A worker whose session ends first waits out a second one.
     session_timeout_seconds: Annotated[
         float, Meta(ge=1, le=300, description="How long a silent worker keeps its shards and requests.")
@@ -103,6 +107,14 @@ class WorkerSettings(ModelSettings, frozen=True, kw_only=True, forbid_unknown_fi
         float, Meta(ge=1, le=3600, description="How long a command waits for Kafka before it gives up.")
     ] = 10.0
 
+    http_port: Annotated[
+        Annotated[int, Meta(ge=0, le=65_535)] | None,
+        Meta(description="Answer POST /predict on this port; 0 takes a free one."),
+    ] = None
+    http_host: Annotated[str, Meta(description="The address that the HTTP port listens on.")] = "127.0.0.1"
+    http_token: Annotated[
+        Annotated[str, Meta(min_length=1)] | None, Meta(description="The bearer token that HTTP callers must send.")
+    ] = None
     metrics_port: Annotated[
         int, Meta(ge=0, le=65_535, description="The port of /metrics, /healthz and /readyz; 0 takes a free one.")
     ] = 9464
@@ -168,7 +180,8 @@ class WorkerSettings(ModelSettings, frozen=True, kw_only=True, forbid_unknown_fi
         return getattr(self.topics, kind) or f"{self.name}.{kind}"
 
     def __rich_repr__(self) -> list[tuple[str, Any]]:
-        hidden = {table: dict.fromkeys(getattr(self, table), "...") for table in SECRET_TABLES}
+        hidden: dict[str, Any] = {table: dict.fromkeys(getattr(self, table), "...") for table in SECRET_TABLES}
+        hidden |= {"http_token": self.http_token and "..."}
         return list((msgspec.structs.asdict(self) | hidden).items())
 
     def __repr__(self) -> str:

@@ -1,34 +1,43 @@
 """One pass over a stream in which each record is predicted before its label is learned."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 
 from streamwood.ensemble import Ensemble
+from streamwood.ensemble.census import with_features
 from streamwood.ensemble.predicting import beside_truth
 from streamwood.errors import RecordError
 from streamwood.records.batch import Batch
+from streamwood.records.decoder import Sent
+from streamwood.records.selection import Selection, treatment
 from streamwood.results import Lesson, Outcomes, joined_outcomes
 from streamwood.scoring.baselines import Guesses
 from streamwood.settings import ModelSettings
 from streamwood_worker.evaluation.history import History
 from streamwood_worker.evaluation.ledger import Ledger, Predicted
-from streamwood_worker.files.dialect import Record
 
 
 class Evaluation(Ledger):
     """Drives a forest through a stream of records that hold their own labels."""
 
     def __init__(
-        self, forest: Ensemble, settings: ModelSettings, delay: int = 0, history: History | None = None
+        self,
+        forest: Ensemble,
+        settings: ModelSettings,
+        delay: int = 0,
+        history: History | None = None,
+        hidden: Collection[str] = (),
     ) -> None:
+        """With a `delay`, rows are answered without their `hidden` fields."""
+        self._hidden = Selection((), (), tuple(hidden), (), ())
         super().__init__(forest, settings, history)
         self.delay = delay
         self._held: deque[Batch] = deque()  # read but not yet learned
         self._rows_taught = 0
 
-    def run(self, batches: Iterable[Sequence[Record]]) -> Iterator[Predicted]:
+    def run(self, batches: Iterable[Sent]) -> Iterator[Predicted]:
         for records in batches:
             with self._timed():
                 parts = list(self.forest.decoder.batches(records, noting=True))
@@ -46,14 +55,14 @@ class Evaluation(Ledger):
         self._held.append(batch)
         start = min(max(self.delay - self.rows_read, 0), batch.size)
         if start:
-            early = batch.between(0, start)
+            early = self._as_asked(batch.between(0, start))
             with self._timed():
                 outcomes = self.forest.score(early)
             guesses = self.scorer.reveal(joined_outcomes([], (), self.settings.task)).repeat(len(outcomes.rows), axis=0)
             yield self._scored(early, outcomes, early.rejected, guesses)
         while start < batch.size:
             due = self._take_held(batch.size - start)
-            asked = batch.between(start, start := start + due.size)
+            asked = self._as_asked(batch.between(start, start := start + due.size))
             with self._timed():
                 rows = asked.labelled_rows()
                 lesson, predictions = self.forest.learn_while_asked(due, asked, rows, rows)
@@ -61,6 +70,10 @@ class Evaluation(Ledger):
             self._count(lesson, due.size)
             guesses = self.scorer.reveal(lesson.outcomes)[lesson.outcomes.rows.searchsorted(outcomes.rows)]
             yield self._scored(asked, outcomes, asked.rejected, guesses)
+
+    def _as_asked(self, batch: Batch) -> Batch:
+        shown = {feature for feature in batch.features if treatment(feature.field, self._hidden)}
+        return with_features(batch, shown)
 
     def _take_held(self, most: int) -> Batch:
         oldest = self._held.popleft()

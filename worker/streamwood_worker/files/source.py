@@ -19,12 +19,12 @@ from streamwood.errors import RecordError
 from streamwood.records.flatten import not_an_object
 from streamwood.records.notation import Notation
 from streamwood.records.rules import newest_rules
+from streamwood_worker.extras import require_extra
 from streamwood_worker.files.delimited import read_delimited
 from streamwood_worker.files.dialect import MAX_LINE_LENGTH, Dialect, FileError, Record
 from streamwood_worker.files.jsonlines import read_json_lines
 from streamwood_worker.files.nested import Texts
 from streamwood_worker.files.others import refuse_other_bytes
-from streamwood_worker.registry import require_extra
 from streamwood_worker.terminal import tell
 
 if TYPE_CHECKING:
@@ -156,7 +156,7 @@ class Source:
 
 
 def _avro_as_json(content: BufferedIOBase) -> Iterator[str]:
-    require_extra("this is an Avro file, and reading it")
+    require_extra("registry", "this is an Avro file, and reading it")
     from streamwood_worker.registry.avro import file_as_json
 
     try:

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from streamwood_worker.config.settings import WorkerSettings
 
+COMMAND = -1  # in a shard's place, for the commands that change a live model
+
 
 class TaskNames(NamedTuple):
     """Those of one owned task. No two tasks share any."""
@@ -18,7 +20,7 @@ class TaskNames(NamedTuple):
         return f"{self.noun} {shard}"
 
     def transactional_id(self, shard: int) -> str:
-        return f"{self.transactional_prefix}{shard}"
+        return f"{self.transactional_prefix}{'command' if shard == COMMAND else shard}"
 
     @property
     def group_in_words(self) -> str:
@@ -33,6 +35,7 @@ class Names:
         self.errors = settings.topic("errors")
         self.snapshots = settings.topic("snapshots")
         self.models = settings.topic("models")
+        self.history = settings.topic("history")
         self.labels = settings.topic("labels")
         self.waiting = settings.topic("waiting")
         self.join = settings.topic("join")

@@ -19,6 +19,7 @@ from streamwood_worker.kafka.names import TaskNames
 POLL_SECONDS = 0.1
 HANDOVER_SECONDS = 20.0  # for a last snapshot; past it, the next owner learns the difference again
 JOIN_SECONDS = 30.0  # between warnings that the group has not been joined
+ADDED_SHARDS_MS = 2_000  # between looks for partitions that a change has added
 log = logging.getLogger(__name__)
 
 
@@ -51,7 +52,10 @@ class Ownership:
         self.leases: dict[int, Lease] = {}
         self.joined = self._leaving = False
         self._warn_at = time.monotonic() + JOIN_SECONDS
-        self._consumer = cluster.consumer(names.group, cluster.membership("cooperative-sticky") | dict(options))
+        noticing = {"topic.metadata.refresh.interval.ms": ADDED_SHARDS_MS}
+        self._consumer = cluster.consumer(
+            names.group, cluster.membership("cooperative-sticky") | noticing | dict(options)
+        )
         self._consumer.subscribe([self._topic], self._assigned, self._revoked, self._lost)
 
     def poll(self) -> None:

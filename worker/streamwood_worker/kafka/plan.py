@@ -11,6 +11,7 @@ from streamwood_worker.kafka.failures import ClusterError
 from streamwood_worker.kafka.names import Names
 
 STATE_TOPICS = ("snapshots", "models")  # compacted, with a partition for each shard
+HISTORY_PARTITIONS = 2
 LARGEST_MESSAGE_BYTES = 1_000_000  # librdkafka's default, a little under the broker's
 REQUEST_PARTITIONS = 4  # how many predictors can share the requests
 MIB = 1 << 20
@@ -28,6 +29,7 @@ TOPIC_ACCESS: dict[str, dict[str, tuple[str, ...]]] = {
         "errors": ("Write",),
         "snapshots": ("Read", "Write", "DescribeConfigs"),
         "models": ("Read", "Write", "DescribeConfigs"),
+        "history": ("Read", "Write", "DescribeConfigs"),
     },
     "predict": {"requests": ("Read",), "predictions": ("Write", "DescribeConfigs"), "models": ("Read",)},
     "monitor": {"train": ("Read",), "requests": ("Read",), "models": ("Read",)},
@@ -70,7 +72,7 @@ class Acl(NamedTuple):
 
 
 def topic_plan(settings: WorkerSettings, kind: str) -> TopicPlan:
-    if kind in (*STATE_TOPICS, "join"):
+    if kind in (*STATE_TOPICS, "join", "history"):
         # The cleaner never touches the segment being written, so a segment should hold only a few generations.
         shards = 1 if kind == "join" else settings.shards
         shard_bytes = 32 * MIB if kind == "join" else int(settings.model_memory_mb * MIB / shards)
@@ -80,7 +82,7 @@ def topic_plan(settings: WorkerSettings, kind: str) -> TopicPlan:
             "min.compaction.lag.ms": "120000",  # time for a reader to finish a generation that has been replaced
             "max.message.bytes": "1048588",
         }
-        return TopicPlan(settings.topic(kind), shards, configs)
+        return TopicPlan(settings.topic(kind), HISTORY_PARTITIONS if kind == "history" else shards, configs)
     partitions = {"train": settings.shards if settings.sharding == "records" else 1, "requests": REQUEST_PARTITIONS}
     retention = {"retention.ms": str(ample_retention(settings))} if settings.label_wait else {}
     return TopicPlan(settings.topic(kind), partitions.get(kind, 1), retention if kind in RETAINED_TOPICS else {})
@@ -100,11 +102,15 @@ def configs_to_try(plan: TopicPlan) -> Iterator[dict[str, str]]:
 
 
 def topic_access(settings: WorkerSettings, role: str) -> dict[str, tuple[str, ...]]:
-    return (JOIN_TOPIC_ACCESS if settings.label_wait else TOPIC_ACCESS)[role]
+    access = (JOIN_TOPIC_ACCESS if settings.label_wait else TOPIC_ACCESS)[role]
+    if role == "predict" and settings.label_wait and settings.http_port is not None:  # its events go through the topics
+        return access | {"requests": (*access["requests"], "Write"), "predictions": ("Read", *access["predictions"])}
+    return access
 
 
 def topic_kinds(settings: WorkerSettings, roles: Iterable[str]) -> list[str]:
-    used = {kind for role in roles for kind in topic_access(settings, role)}
+    """Those that the roles cannot do without."""
+    used = {kind for role in roles for kind in topic_access(settings, role)} - {"history"}
     return [kind for kind in settings.topic_kinds if kind in used]
 
 

@@ -14,6 +14,7 @@ from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.kafka.cluster import Cluster, reply
 from streamwood_worker.kafka.failures import ClusterError, explain
 from streamwood_worker.kafka.plan import (
+    HISTORY_PARTITIONS,
     RETAINED_TOPICS,
     STATE_TOPICS,
     TopicPlan,
@@ -72,6 +73,19 @@ def prepare_for_shards(cluster: Cluster, settings: WorkerSettings) -> None:
             )
         _add_partitions(cluster, topic, settings.shards)
         _await_leaders(cluster, topic, settings.shards)
+
+
+def prepare_history(cluster: Cluster, settings: WorkerSettings, sure: bool = True) -> None:
+    """Unless `sure`, one broker's word that the topic is missing is enough."""
+    topic = cluster.names.history
+    if not cluster.has_admin_api:
+        return
+    if not sure and not settings.create_topics and cluster.describe(topic, sure=False) is None:
+        raise ClusterError(f"There is no topic {topic}. Create it as `streamwood topics` describes.")
+    create_missing(cluster, settings, ["history"])
+    check_state_topic(topic, cluster.configs(ResourceType.TOPIC, topic))
+    if cluster.existing(topic).partitions < HISTORY_PARTITIONS:
+        raise ClusterError(f"Topic {topic} needs {HISTORY_PARTITIONS} partitions. Add one to it.")
 
 
 def check_for_join(cluster: Cluster, settings: WorkerSettings) -> None:

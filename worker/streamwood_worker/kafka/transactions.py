@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import wait
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException
@@ -27,7 +28,7 @@ log = logging.getLogger(__name__)
 class Record(NamedTuple):
     topic: str
     partition: int
-    key: bytes
+    key: bytes | None
     value: bytes | None  # None deletes the key
     headers: Any = None
 
@@ -42,7 +43,7 @@ class FencedProducer:
     def __init__(self, cluster: Cluster, names: TaskNames, shard: int, cancelled: Callable[[], bool]) -> None:
         self._cluster, self._cancelled = cluster, cancelled
         self._id, self._group = names.transactional_id(shard), names.group_in_words
-        self._group_offset = Place(names.topic, shard, 0)  # any real offset: nothing reads it back
+        self._group_offset = Place(names.topic, max(shard, 0), 0)  # any real offset: nothing reads it back
         self._new_client()
 
     def take_over(self, unwanted: Callable[[], bool] = lambda: False) -> None:
@@ -88,11 +89,15 @@ class FencedProducer:
         if membership is None:  # the shard was lost as soon as it was assigned
             log.warning("A transaction of %s is skipped: this worker is not a member of %s", self._id, self._group)
             return False
+        return self.commit_alone(records, partial(self._prove_membership, membership))
+
+    def commit_alone(self, records: Iterable[Record], last: Callable[[], None] = lambda: None) -> bool:
+        """The same behind the first fence only, for a writer that is in no group."""
         try:
             self._producer.begin_transaction()
             for record in records:
                 self._produce(record)
-            self._prove_membership(membership)
+            last()
             self._repeat(lambda: self._producer.commit_transaction(CALL_SECONDS))
             return True
         except KafkaException as error:

@@ -144,6 +144,9 @@ LATENCY = _define("histogram", "prediction_latency_seconds", "", "From a request
 PREDICT_DURATION = _define("histogram", "predict_duration_seconds", "", "Time taken to answer one batch.")
 SERVED_AGE = _define("gauge", "served_model_age_seconds", "", "Time since the served model was published.")
 SHARDS_SERVED = _define("gauge", "shards_served", "", "Shards that vote in this predictor's answers.")
+HTTP_REQUESTS = _define("counter", "http_requests_total", "code", "Requests to /predict, by the status of the reply.")
+HTTP_DURATION = _define("histogram", "http_request_duration_seconds", "", "From such a request's start to its reply.")
+HTTP_IN_FLIGHT = _define("gauge", "http_requests_in_flight", "", "Such requests that have no reply yet.")
 
 # Monitoring
 MONITOR_RECORDS = _define("counter", "monitor_records_total", "outcome", "Training records: scored or passed.")

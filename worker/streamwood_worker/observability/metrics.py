@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterable
 from importlib.metadata import version
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import prometheus_client
 from prometheus_client import CollectorRegistry, ProcessCollector
@@ -12,6 +12,7 @@ from streamwood.scoring.scorer import Scorer
 from streamwood.settings import ModelSettings
 from streamwood_worker.observability import catalog
 from streamwood_worker.observability.catalog import PREFIX, Metric, Sample, sample
+from streamwood_worker.observability.http import HttpMetrics
 from streamwood_worker.observability.intake import IntakeMetrics
 from streamwood_worker.observability.join import JoinMetrics
 from streamwood_worker.observability.monitor import MonitorMetrics
@@ -29,10 +30,7 @@ class Metrics:
         self._name = name
         self._settings = settings
         self._shards = shards
-        self._constants = [
-            sample(catalog.INFO, 1, task=settings.task, version=version("streamwood")),
-            sample(catalog.SHARDS, shards),
-        ]
+        self._info = sample(catalog.INFO, 1, task=settings.task, version=version("streamwood"))
         self._sources: dict[str, Source] = {}
         self._lock = threading.Lock()
         self.intake = self._open("intake", IntakeMetrics())
@@ -40,12 +38,21 @@ class Metrics:
         self.registry.register(self)
         ProcessCollector(registry=self.registry)
 
-    def shard(self, shard: int) -> ShardMetrics:
+    def set_shards(self, shards: int) -> None:
+        self._shards = shards
+
+    def shard(self, shard: int, settings: ModelSettings | None = None, shards: int | None = None) -> ShardMetrics:
         """Fresh metrics for a shard that this worker now owns. Close them when it leaves."""
-        return self._open(f"shard {shard}", ShardMetrics(shard, self._settings, self._shards))
+        return self._open(f"shard {shard}", ShardMetrics(shard, settings or self._settings, shards or self._shards))
 
     def predictor(self) -> PredictorMetrics:
-        return self._open("predictor", PredictorMetrics())
+        """Answers over HTTP count with those on the topic."""
+        source = self._sources.get("predictor")
+        is_open = isinstance(source, PredictorMetrics) and not source.closed
+        return cast(PredictorMetrics, source) if is_open else self._open("predictor", PredictorMetrics())
+
+    def http(self) -> HttpMetrics:
+        return self._open("http", HttpMetrics())
 
     def monitor(self, settings: ModelSettings) -> MonitorMetrics:
         """Fresh metrics for a term as monitor of a forest with these settings. Close them when it ends."""
@@ -93,7 +100,7 @@ class Metrics:
     def _samples(self) -> list[Sample]:
         with self._lock:
             sources = [source for source in self._sources.values() if not source.closed]
-        return self._constants + [
+        return [self._info, sample(catalog.SHARDS, self._shards)] + [
             each._replace(labels=source.labels | each.labels) for source in sources for each in source.samples()
         ]
 

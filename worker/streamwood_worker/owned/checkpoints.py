@@ -18,7 +18,7 @@ from streamwood_worker.kafka.feed import same_topic
 from streamwood_worker.kafka.ownership import Lease
 from streamwood_worker.kafka.transactions import FencedProducer, Record
 from streamwood_worker.owned.output import Output
-from streamwood_worker.owned.pacing import Pace, has_passed
+from streamwood_worker.owned.pacing import Pace, has_passed, has_reached
 from streamwood_worker.owned.task import State, Task, Work
 from streamwood_worker.snapshots.generations import Frozen, next_manifest, records_of
 from streamwood_worker.snapshots.manifest import Manifest, Positions
@@ -77,7 +77,9 @@ class Checkpoints(Generic[State]):
         if self._writing and not self._writing.done():
             return
         self._await_write()
-        due = [each for each in self._behind(positions) if self._urgent(each) or each.pace.due(now, idle_for)]
+        due = [
+            each for each in self._behind(positions) if self._urgent(each, positions) or each.pace.due(now, idle_for)
+        ]
         if due and now >= self._retry_at:
             self._freeze(due, state, positions)
 
@@ -97,12 +99,15 @@ class Checkpoints(Generic[State]):
         """A restored shard may be behind what it has published. It waits, or its views would go backwards."""
         for series in (self._snapshots, *self._views):
             moved = series.last is not None and has_passed(positions, series.last.positions)
-            if moved or self._urgent(series) or (series is self._snapshots and self._output.records):
+            if moved or self._urgent(series, positions) or (series is self._snapshots and self._output.records):
                 yield series
 
-    def _urgent(self, series: Series) -> bool:
+    def _urgent(self, series: Series, positions: Positions) -> bool:
         """A new shard is stored at once: that settles its settings and where it starts."""
-        unwritten = series.last is None or series.last.edition != self._task.edition
+        last, edition = series.last, self._task.edition
+        unwritten = last is None or last.edition != edition
+        if last and unwritten and series is not self._snapshots and last.identity == edition.identity:
+            return has_reached(positions, last.positions)  # after a change or a rewind, it first catches up
         return unwritten or (series is self._snapshots and (self._output.due or self._work.unsaved))
 
     def _freeze(self, due: list[Series], state: State, positions: Positions) -> None:
@@ -139,11 +144,13 @@ class Checkpoints(Generic[State]):
         committed = self._inputs_confirmed() and self._commit(chain(output, *generations), membership)
 
         now, cpu_share = time.monotonic(), (time.thread_time() - cpu_started) / len(pending)
-        for (series, _, cpu_seconds), manifest in zip(pending, manifests, strict=True):
+        for (series, frozen, cpu_seconds), manifest in zip(pending, manifests, strict=True):
             if committed:
                 series.last = manifest
                 series.pace.wrote(started, manifest.size, cpu_seconds + cpu_share)
             self._work.wrote(series.topic, manifest if committed else None, now - started)
+            if committed and series is self._snapshots:
+                self._work.snapshot_stored(frozen)
         if not committed:
             self._retry_at = now + RETRY_SECONDS
         return len(output) if committed else 0

@@ -45,4 +45,4 @@ class Output:
 
 
 def _size(records: list[Record]) -> int:
-    return sum([_OVERHEAD_BYTES + len(record.key) + len(record.value or b"") for record in records])
+    return sum([_OVERHEAD_BYTES + len(record.key or b"") + len(record.value or b"") for record in records])

@@ -19,6 +19,15 @@ def has_passed(positions: Positions, written: Positions) -> bool:
     )
 
 
+def has_reached(positions: Positions, written: Positions) -> bool:
+    """In the partitions that both have: after a change of shards, a shard may read others than it did."""
+    return all(
+        positions.get(source, {}).get(partition, offset) >= offset
+        for source, position in written.items()
+        for partition, offset in position.items()
+    )
+
+
 class Pace:
     def __init__(self, interval: float, now: float) -> None:
         self._interval = interval

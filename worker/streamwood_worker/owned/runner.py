@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from typing import Generic
@@ -18,12 +19,21 @@ from streamwood_worker.owned.tenure import Tenure
 from streamwood_worker.supervisor import Supervisor
 
 RETRY_SECONDS = 1.0
+SPARE_SECONDS = 0.2
 log = logging.getLogger(__name__)
 
 
 class Runner(Generic[State]):
-    def __init__(self, cluster: Cluster, supervisor: Supervisor, task: Task[State]) -> None:
-        self._cluster, self._supervisor, self._task, self._names = cluster, supervisor, task, task.names
+    def __init__(
+        self,
+        cluster: Cluster,
+        supervisor: Supervisor,
+        task: Task[State],
+        newest: Callable[[bool], Task[State]] | None = None,
+    ) -> None:
+        """`newest` gives the task as commands have changed it. With True, it asks Kafka first."""
+        self._newest = newest or (lambda sure: task)
+        self._cluster, self._supervisor, self._names = cluster, supervisor, task.names
         for source in task.inputs.values():
             same_topic(cluster, source)
         self._ownership: Ownership | None = None
@@ -42,10 +52,6 @@ class Runner(Generic[State]):
         return [f"restoring {self._names.label(shard).lower()}" for shard in sorted(leases) if leases[shard].restoring]
 
     def _start(self, lease: Lease) -> None:
-        if lease.shard >= self._task.edition.setup.shards:  # Kafka cannot remove the partitions of merged shards
-            lease.restoring = False
-            lease.finished.set()
-            return
         label = self._names.label(lease.shard)
         log.info("%s: assigned to this worker", label)
         starting = self._ownership is None or not self._ownership.joined
@@ -55,18 +61,24 @@ class Runner(Generic[State]):
         with turn:  # the thread of a lease that was lost may still be unwinding
             try:
                 while not lease.ending.is_set():
-                    self._run_from_snapshot(lease, starting)
+                    task = self._newest(False)
+                    if lease.shard < task.edition.setup.shards:
+                        self._run_from_snapshot(task, lease, starting)
+                    else:  # Kafka cannot remove the partitions of merged shards. A change may need it again
+                        lease.restoring = False
+                        lease.ending.wait(SPARE_SECONDS)
                     starting = False
             finally:
                 log.info("%s: %s", self._names.label(lease.shard), "lost" if lease.lost.is_set() else "released")
                 lease.finished.set()
 
-    def _run_from_snapshot(self, lease: Lease, starting: bool) -> None:
+    def _run_from_snapshot(self, task: Task[State], lease: Lease, starting: bool) -> None:
         """Whatever goes wrong, memory is dropped: the snapshot is the only authority."""
-        lease.restoring, label = True, self._names.label(lease.shard)
+        label, follows_order = self._names.label(lease.shard), False
         try:
-            with closing(self._task.work(lease)) as work:
-                Tenure(self._cluster, self._task, lease, work).run()
+            with closing(task.work(lease)) as work:
+                Tenure(self._cluster, task, lease, work, lambda sure: self._newest(sure).edition != task.edition).run()
+            follows_order = True
         except Fenced as cause:
             log.warning("%s: fenced (%s). It is restored if it is still ours", label, cause)
             lease.await_confirmation()
@@ -79,3 +91,5 @@ class Runner(Generic[State]):
             raise_if_refused(error.args[0], f"restoring {label.lower()}")
             log.warning("%s: will start again from its snapshot: %s", label, error.args[0].str())
             lease.ending.wait(RETRY_SECONDS)
+        # Every worker follows an order at once. Were they unready for it, none would be sent HTTP requests.
+        lease.restoring |= not follows_order

@@ -9,7 +9,10 @@ from streamwood_worker.kafka.feed import Feed, Input
 from streamwood_worker.kafka.names import TaskNames
 from streamwood_worker.kafka.ownership import Lease
 from streamwood_worker.owned.output import Output
+from streamwood_worker.snapshots.generations import Frozen
 from streamwood_worker.snapshots.manifest import Edition, Manifest, Notes, Positions
+from streamwood_worker.snapshots.reader import StateReader
+from streamwood_worker.snapshots.restore import Restored
 
 State = TypeVar("State")
 
@@ -33,7 +36,7 @@ class View(Generic[State]):
 
 
 class Work(ABC, Generic[State]):
-    """One shard's work, from one takeover to its end. Only `flush` and `wrote` are called from another thread."""
+    """One shard's work, from one takeover to its end. `flush` and the two after it run on another thread."""
 
     unsaved = False  # it has decided something that a crash must not undo, so a snapshot is due at once
 
@@ -68,6 +71,9 @@ class Work(ABC, Generic[State]):
     def wrote(self, topic: str, manifest: Manifest | None, seconds: float) -> None:
         """A snapshot or a view was stored; or, with no manifest, was not and will be tried again."""
 
+    def snapshot_stored(self, frozen: Frozen) -> None:
+        """Just after `wrote`, with the snapshot itself."""
+
     def close(self) -> None:
         """Called however the work ended."""
 
@@ -82,4 +88,6 @@ class Task(Generic[State]):
     snapshot_seconds: float
     views: Sequence[View[State]] = ()
     outputs: Sequence[str] = ()  # the topics that its output goes to
+    # A shard as a command has ordered it to be under this edition. It takes the place of an earlier edition's snapshot.
+    ordered: Callable[[int, StateReader], Restored[State] | None] = lambda shard, reader: None
     work: Callable[[Lease], Work[State]]

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from functools import partial
 from typing import Generic
@@ -24,7 +24,11 @@ log = logging.getLogger(__name__)
 
 
 class Tenure(Generic[State]):
-    def __init__(self, cluster: Cluster, task: Task[State], lease: Lease, work: Work[State]) -> None:
+    def __init__(
+        self, cluster: Cluster, task: Task[State], lease: Lease, work: Work[State], outdated: Callable[[bool], bool]
+    ) -> None:
+        """`outdated` tells whether a command has ordered a later edition. With True, it asks Kafka first."""
+        self._outdated = outdated
         self._cluster, self._task, self._lease, self._work = cluster, task, lease, work
         self._names, self._shard, self._label = task.names, lease.shard, task.names.label(lease.shard)
         self._patience = Patience(cancelled=lease.ending.is_set)
@@ -36,10 +40,10 @@ class Tenure(Generic[State]):
             producer.take_over(lease.ending.is_set)
             for topic, partition in self._open_transactions():
                 producer.end_leftover(topic, partition)
-            state, newest = self._restore(started)
-            lease.restoring = False
+            if (found := self._restore(started)) is None:
+                return
+            (state, start, newest), lease.restoring = found, False
 
-            start = newest[task.names.topic].positions if task.names.topic in newest else task.origin
             feeds = {name: stack.enter_context(closing(self._feed(name, start))) for name in task.inputs}
             output = Output()
             checkpoints = Checkpoints(cluster, task, lease, self._work, producer, output, newest)
@@ -47,6 +51,8 @@ class Tenure(Generic[State]):
 
             worked_at = time.monotonic()
             while not lease.ending.is_set():
+                if self._outdated(False):  # the order holds all that is to be kept
+                    return
                 checkpoints.write_if_due(state, _positions(feeds), idle_for=time.monotonic() - worked_at)
                 if output.full:
                     lease.ending.wait(FULL_OUTPUT_SECONDS)
@@ -63,37 +69,42 @@ class Tenure(Generic[State]):
             written, committed = ends(uncommitted=True), ends()
             yield from ((topic, partition) for partition in written if written[partition] > committed[partition])
 
-    def _restore(self, started: float) -> tuple[State, dict[str, Manifest]]:
-        """The state; and by topic, the snapshot that it comes from and the last write of each view."""
+    def _restore(self, started: float) -> tuple[State, Positions, dict[str, Manifest]] | None:
+        """The state, its positions, and the last write to each topic. None if the task turns out to be outdated."""
         task, shard, topic = self._task, self._shard, self._names.topic
         with closing(StateReader(self._cluster, self._lease.ending.is_set)) as reader:
             restored = restore(self._names, shard, partial(reader.log, settled=True), task.codec.decode)
             views = {
                 view.topic: last for view in task.views if (last := reader.manifest(view.topic, shard, settled=True))
             }
-            if stored := restored.manifest if restored else reader.any_manifest(topic):
-                self._require_own(stored.edition)
+            newest = views | ({topic: restored.manifest} if restored else {})
+            if restored is None or restored.manifest.setup.revision < task.edition.setup.revision:
+                restored = task.ordered(shard, reader) or restored
+            stored = restored.manifest if restored else reader.any_manifest(topic)
+        if stored and stored.edition != task.edition:
+            if self._outdated(True):
+                return None
+            self._refuse(stored.edition)
         if restored:
             seconds = time.monotonic() - started
             self._work.restored(restored.state, seconds, restored.manifest, restored.fell_back)
             records = task.codec.records(restored.state)
             log.info("%s: restored %d %s, in %.2f s", self._label, records, task.codec.unit, seconds)
-            return restored.state, views | {topic: restored.manifest}
+            return restored.state, restored.manifest.positions, newest
         if any(last.identity == task.edition.identity for last in views.values()):
             raise ClusterError(
                 f"{self._label} has published a model, but its snapshot is gone from {topic}. {NO_SNAPSHOT_REMEDY}"
             )
         state = task.codec.new(shard)
         self._work.restored(state, time.monotonic() - started, None, False)
-        return state, views
+        return state, task.origin, views
 
-    def _require_own(self, stored: Edition) -> None:
+    def _refuse(self, stored: Edition) -> None:
         """The model may have been imported, or begun by another worker, since this one looked."""
         self._work.check_stored(stored)
-        if stored != self._task.edition:
-            raise ClusterError(
-                f"The model in {self._names.topic} was replaced while this worker ran. Start the worker again."
-            )
+        raise ClusterError(
+            f"The model in {self._names.topic} was replaced while this worker ran. Start the worker again."
+        )
 
     def _feed(self, name: str, start: Positions) -> Feed:
         wanted, on_gap = partial(self._work.reads, name), partial(self._work.gap, name)

@@ -110,7 +110,8 @@ class Registry:
                 found = ask()
             except Exception as error:  # of the network, of TLS, of a token's provider, or in a reply
                 look_up.trouble = _explained(error)
-                self._client.clear_caches()  # or it would keep a reply that made no sense
+                # Or it would keep a reply that made no sense.
+                self._client.clear_caches()  # type: ignore[no-untyped-call]
                 self._stop.wait(pause)
                 pause = min(2 * pause, LONGEST_RETRY_SECONDS)
             else:

@@ -20,7 +20,7 @@ from streamwood_worker.roles.intake import Headers, Intake, Received, headers_of
 from streamwood_worker.roles.replies import Replies
 from streamwood_worker.roles.role import Context
 from streamwood_worker.roles.served import Served
-from streamwood_worker.snapshots.adoption import join_settings
+from streamwood_worker.snapshots.adoption import binding_join_settings, join_settings
 
 
 def limits_of_answers(cluster: Cluster) -> AnswerLimits:
@@ -42,6 +42,7 @@ class Answering:
             self._require_same_join(served)
             self.served = served
             self._metrics.serving(served.shards, served.published_at)
+            self._context.metrics.set_shards(served.edition.setup.shards)
 
     def receive(self, messages: list[Message]) -> Received:
         """The requests among them. It waits for the registry."""
@@ -80,8 +81,12 @@ class Answering:
     def _require_same_join(self, served: Served) -> None:
         """A forest that was given other features than it learned would answer wrongly, and nothing would show it."""
         ours, its = join_settings(self._context.settings), join_settings(served.edition.setup.settings)
-        if ours != its:
-            differing = [name for name in ours if ours[name] != its[name]] if ours and its else ["label_wait"]
+        binding = binding_join_settings(served.edition.setup)
+        if (
+            differing := ["label_wait"]
+            if bool(ours) != bool(its)
+            else [n for n in binding if ours.get(n) != its.get(n)]
+        ):
             raise ClusterError(
                 f"The model in {self._context.cluster.names.models} differs from this worker in "
                 f"{', '.join(differing)}. Start the worker again, and give every worker the same settings."

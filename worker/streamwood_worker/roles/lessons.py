@@ -17,9 +17,13 @@ from streamwood_worker.owned.task import Work
 from streamwood_worker.roles.dead_letters import dead_letter
 from streamwood_worker.roles.intake import Intake, Received
 from streamwood_worker.roles.lookout import Lookout
+from streamwood_worker.roles.restore_points import RestorePoints
 from streamwood_worker.roles.role import Context
-from streamwood_worker.snapshots.adoption import adopt, stored_settings
+from streamwood_worker.snapshots.adoption import adopt, as_overruled, stored_settings
+from streamwood_worker.snapshots.generations import Frozen
+from streamwood_worker.snapshots.history import History
 from streamwood_worker.snapshots.manifest import TRAIN, Edition, Manifest
+from streamwood_worker.snapshots.points import is_before
 
 log = logging.getLogger(__name__)
 
@@ -35,11 +39,14 @@ def next_batch_size(size: int, learned: int, seconds: float) -> int:
 
 
 class Lessons(Work[Ensemble]):
-    def __init__(self, context: Context, edition: Edition, lease: Lease) -> None:
-        self._settings, self._names = context.settings, context.cluster.names
+    def __init__(self, context: Context, edition: Edition, history: History, lease: Lease) -> None:
+        self._settings, self._names = as_overruled(context.settings, edition.setup), context.cluster.names
+        self._points = (
+            RestorePoints(context.cluster, history, edition, lease.shard) if self._settings.restore_points else None
+        )
         self._edition, self._shard = edition, lease.shard
         self._dead_letters = Outbox(context.cluster, lease.lost.is_set)  # at once: they do not wait for a snapshot
-        self._metrics = context.metrics.shard(lease.shard)
+        self._metrics = context.metrics.shard(lease.shard, self._settings, edition.setup.shards)
         self._batch_size = _FIRST_BATCH
         self._intake, self._lookout = Intake(context.registry), Lookout(lease.shard)
 
@@ -48,12 +55,18 @@ class Lessons(Work[Ensemble]):
 
     def step(self, state: Ensemble, feeds: Mapping[str, Feed], output: Output) -> bool:
         feed = feeds[TRAIN]
-        if messages := feed.read(self._batch_size):
-            started = time.thread_time()
-            received = self._intake.take(messages, opener_of(self._settings, "train", state.contents.extra))
-            for message in reversed(received.unread):  # what came before them can be stored meanwhile
+        skips = [skip for skip in self._edition.setup.skips if not is_before(skip.ends, feed.position)]
+        messages, started = feed.read(self._batch_size), time.thread_time()
+        wanted = [own for own in messages if not any(skip.covers(own) for skip in skips)] if skips else messages
+        received = self._intake.take(wanted, opener_of(self._settings, "train", state.contents.extra))
+        if received.unread:  # they wait for the registry, and what came before them can be stored meanwhile
+            count = list(map(id, messages)).index(id(received.unread[0]))
+            for message in reversed(messages[count:]):
                 feed.put_back(message)
-            del messages[len(messages) - len(received.unread) :]
+            messages = messages[:count]
+        if skips:
+            rewound = len(self._rows_to_report([own for own in messages if any(skip.covers(own) for skip in skips)]))
+            self._metrics.read(rewound, 0, passed=["rewound"] * rewound)
         if messages:
             self.learn(state, received)
             self._batch_size = next_batch_size(self._batch_size, len(messages), time.thread_time() - started)
@@ -88,12 +101,16 @@ class Lessons(Work[Ensemble]):
             self._lookout.saw(received, forest)
 
     def check_stored(self, stored: Edition) -> None:
-        if stored.identity.lineage == self._edition.identity.lineage:  # two workers began it, perhaps not alike
+        if (
+            stored.identity.lineage == self._edition.identity.lineage and not stored.setup.revision
+        ):  # two workers began it, perhaps not alike
             adopt(self._settings, stored_settings(stored.setup), stored_settings(stored.setup), self._names.snapshots)
 
     def restored(self, state: Ensemble, seconds: float, snapshot: Manifest | None, fell_back: bool) -> None:
         state.threads = self._settings.threads
         self._metrics.restored(state, seconds, snapshot.written_at if snapshot else None, int(fell_back))
+        if snapshot and self._points and self._points.lacks_first:  # it was imported, promoted or upgraded
+            self._points.offer(Frozen(state.to_bytes(), snapshot.positions, snapshot.records_learned))
         if snapshot is None:
             log.info("Shard %d: new, learning from %s", self._shard, self._settings.train_from)
         if snapshot is None and self._shard == 0 and not state.settings.judged_delay:
@@ -119,7 +136,13 @@ class Lessons(Work[Ensemble]):
         else:
             self._metrics.publish_failed()
 
+    def snapshot_stored(self, frozen: Frozen) -> None:
+        if self._points:
+            self._points.offer(frozen)
+
     def close(self) -> None:
+        if self._points:
+            self._points.close()
         self._metrics.close()
         self._dead_letters.close()
 

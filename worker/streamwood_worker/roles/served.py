@@ -38,8 +38,9 @@ class Served:
 
     @classmethod
     def of(cls, parts: Mapping[int, Part], own: Mapping[str, Any] = {}) -> "Served":
-        """`own` are the worker's `threshold` and `positive_class`, where it was given them. They override."""
+        """`own` are the worker's `threshold` and `positive_class`, if it was given them. They yield to a command's."""
         manifests = [parts[shard].manifest for shard in sorted(parts)]
+        own = {name: value for name, value in own.items() if name not in manifests[0].setup.overruled}
         contents = " ".join(f"{manifest.records_learned}:{manifest.crc32}" for manifest in manifests)
         forest = Ensemble.merge([parts[shard].forest for shard in sorted(parts)])
         threshold = own.get("threshold", forest.settings.threshold)

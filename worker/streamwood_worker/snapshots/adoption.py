@@ -27,21 +27,36 @@ def join_settings(settings: ModelSettings) -> dict[str, Any]:
     return {name: getattr(settings, name) for name in JOIN_SETTINGS} if settings.label_wait else {}
 
 
+def same_join(one: ModelSettings, other: ModelSettings) -> bool:
+    """But for `ignore`, which can change in a forest while its join runs on."""
+    return join_settings(one) | {"ignore": ()} == join_settings(other) | {"ignore": ()}
+
+
+def binding_join_settings(forest: Setup | None) -> list[str]:
+    """Those in which a worker, its join and its forest must agree."""
+    return [name for name in JOIN_SETTINGS if forest is None or name not in forest.overruled]
+
+
+def as_overruled(settings: WorkerSettings, setup: Setup) -> WorkerSettings:
+    stored = stored_settings(setup)
+    return msgspec.structs.replace(settings, **{name: stored[name] for name in setup.overruled})
+
+
 def adopt(settings: WorkerSettings, explicit: Collection[str], stored: Mapping[str, Any], where: str) -> WorkerSettings:
     """Take from `stored` whatever the user did not set, and refuse what they set otherwise."""
     conflicts = [
-        f"  {name}: stored {_shown(value)}, given {_shown(getattr(settings, name))}"
+        f"  {name}: stored {shown(value)}, given {shown(getattr(settings, name))}"
         for name, value in stored.items()
         if name in explicit and name not in FREE_TO_CHANGE and value != getattr(settings, name)
     ]
     if conflicts:
         remedy = (
             "Nothing was changed. Remove these settings to keep the stored ones, or choose another name for a new "
-            "model. To change the shards, use `streamwood export`, then `streamwood import --replace`."
+            "model. `streamwood change` alters some of them in the running model."
         )
         raise SettingsError("\n".join([f"The settings conflict with the model in {where}:", *conflicts, remedy]))
     return msgspec.structs.replace(settings, **{name: stored[name] for name in stored if name not in explicit})
 
 
-def _shown(value: object) -> str:
+def shown(value: object) -> str:
     return msgspec.json.encode(value).decode()

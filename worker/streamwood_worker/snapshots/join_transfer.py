@@ -10,7 +10,7 @@ from streamwood.ensemble import Ensemble
 from streamwood.events.join import JOIN_KEY, Join
 from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.kafka.cluster import Cluster, Position
-from streamwood_worker.snapshots.adoption import join_settings
+from streamwood_worker.snapshots.adoption import same_join
 from streamwood_worker.snapshots.generations import Frozen
 from streamwood_worker.snapshots.join import (
     LABELS,
@@ -47,7 +47,7 @@ def export_join(cluster: Cluster, forest: Ensemble) -> JoinOrigin | None:
         return None
     with closing(StateReader(cluster)) as reader:
         stored = restore(cluster.names.joining, 0, reader.log, bytes)
-    if stored is None or join_settings(stored.manifest.setup.settings) != join_settings(forest.settings):
+    if stored is None or not same_join(stored.manifest.setup.settings, forest.settings):
         return None
     forest.contents.extra[JOIN_KEY] = stored.state
     return JoinOrigin(stored.manifest.identity.topic_ids, stored.manifest.positions)
@@ -63,7 +63,8 @@ def join_can_stay(cluster: Cluster, settings: WorkerSettings) -> bool:
     if stored is None:
         return False
     identity = stored.manifest.identity
-    return stored.manifest.edition == join_edition(cluster, settings, identity.lineage, identity.record_rules)
+    wanted = join_edition(cluster, settings, identity.lineage, identity.record_rules)
+    return identity == wanted.identity and same_join(stored.manifest.setup.settings, settings)
 
 
 def new_join(

@@ -39,12 +39,33 @@ class Identity(msgspec.Struct, frozen=True, kw_only=True):
     record_rules: Annotated[int, Meta(ge=1)]  # so that a shard which starts late reads as the others do
 
 
+class Skip(msgspec.Struct, frozen=True):
+    """Training records that a rewind has left out: those between two times, of the ones that were there then."""
+
+    from_ms: Count
+    to_ms: Count
+    starts: dict[Count, Count]  # by partition: no record before this offset is among them
+    ends: dict[Count, Count]
+
+    def covers(self, message: Any) -> bool:
+        return bool(
+            self.from_ms <= message.timestamp()[1] < self.to_ms
+            and message.offset() < self.ends.get(message.partition(), 0)
+        )
+
+
 class Setup(msgspec.Struct, frozen=True, kw_only=True):
     """How a model is run. Under another setup it is still the same model."""
 
     shards: Annotated[int, Meta(ge=1)]
     sharding: Sharding
     settings: ModelSettings  # the model's only: never the worker's, which can hold secrets
+    revision: Count = 0  # each command's order, and each import, takes the next
+    overruled: tuple[str, ...] = ()  # the settings that a command has changed, whatever a worker is given
+    skips: tuple[Skip, ...] = ()
+
+    def skips_over(self, message: Any) -> bool:
+        return any(skip.covers(message) for skip in self.skips)
 
     def learns_from(self, shard: int, partition: int) -> bool:
         return self.sharding == "trees" or self.reports_on(shard, partition)

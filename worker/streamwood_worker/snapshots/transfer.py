@@ -1,5 +1,6 @@
 """Move a whole model between the cluster and a file: backup, warm start, rollback and resharding."""
 
+import time
 import uuid
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, closing
@@ -8,24 +9,27 @@ from typing import NamedTuple
 import msgspec
 
 from streamwood.ensemble import Ensemble
-from streamwood.errors import ModelFileError
+from streamwood.errors import ModelFileError, SettingsError
 from streamwood.events.join import JOIN_KEY, Join
-from streamwood_worker.config.settings import Sharding, WorkerSettings
+from streamwood.settings import ModelSettings
+from streamwood_worker.config.settings import Sharding, WorkerSettings, start_time
 from streamwood_worker.kafka.cluster import Cluster, Position
 from streamwood_worker.kafka.coordinators import check_coordinators
 from streamwood_worker.kafka.failures import ClusterError, Fenced
-from streamwood_worker.kafka.names import TaskNames
+from streamwood_worker.kafka.names import COMMAND, TaskNames
 from streamwood_worker.kafka.ownership import holding_every_shard
 from streamwood_worker.kafka.plan import STATE_TOPICS
 from streamwood_worker.kafka.topics import check_for_join, create_missing, prepare_for_shards
 from streamwood_worker.kafka.transactions import TRANSACTION_SECONDS, FencedProducer, Record
 from streamwood_worker.snapshots.adoption import adopt
+from streamwood_worker.snapshots.current import Stored, current_model, furthest
 from streamwood_worker.snapshots.generations import Frozen, next_manifest, records_of
+from streamwood_worker.snapshots.history import History, newer
 from streamwood_worker.snapshots.join import JOIN_INPUTS
 from streamwood_worker.snapshots.join_transfer import JoinOrigin, NewJoin, export_join, join_can_stay, new_join
 from streamwood_worker.snapshots.manifest import TRAIN, Count, Edition, LaterFormatError, Manifest, Setup
 from streamwood_worker.snapshots.reader import StateReader
-from streamwood_worker.snapshots.restore import restore
+from streamwood_worker.terminal import moment
 
 
 class Origin(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -41,27 +45,18 @@ class Imported(NamedTuple):
     edition: Edition
     start: str  # where learning goes on, in words
     joins_anew: bool = False  # `start` is then in the events and the labels
+    learned_twice: int = 0  # offsets between `start` and where the model was exported
 
 
 def export_model(cluster: Cluster) -> tuple[Ensemble, dict[str, object]]:
     """The shards' last snapshots as one forest, and the origin to store with it. Trainers may be running."""
-    topic = cluster.names.snapshots
-    with closing(StateReader(cluster)) as reader:
-        stored = reader.any_manifest(topic)
-        shards = [
-            restore(cluster.names.training, shard, reader.log, Ensemble.from_bytes)
-            for shard in range(stored.setup.shards if stored else 1)
-        ]
-    whole = [shard for shard in shards if shard and stored and shard.manifest.edition == stored.edition]
-    if stored is None or len(whole) < len(shards):
-        raise ClusterError(
-            f"Topic {topic} does not hold a snapshot of every shard, so there is no whole model to export. "
-            "Run a trainer first; `streamwood status` shows the shards."
-        )
-    positions = [shard.manifest.positions[TRAIN] for shard in whole]
-    forest = Ensemble.merge([shard.state for shard in whole])
+    return exported(cluster, current_model(cluster, History(cluster)))
+
+
+def exported(cluster: Cluster, stored: Stored) -> tuple[Ensemble, dict[str, object]]:
+    (identity, setup), forest = stored.edition, stored.whole()
     joined = export_join(cluster, forest) if forest.settings.label_wait else None
-    origin = Origin(stored.identity.topic_ids[TRAIN], stored.setup.sharding, positions, joined)
+    origin = Origin(identity.topic_ids[TRAIN], setup.sharding, stored.positions, joined)
     return forest, msgspec.to_builtins(origin, str_keys=True)
 
 
@@ -70,6 +65,7 @@ def import_model(
 ) -> Imported:
     """Store `forest` under a new lineage, in one transaction. Predictors switch once they hold all of its shards."""
     origin = _origin_of(forest)
+    _refuse_future(train_from or ("earliest" if origin else cluster.settings.train_from))
     layout = {"shards": len(origin.positions), "sharding": origin.sharding} if origin else {}
     stored = msgspec.structs.asdict(forest.settings) | {name: layout[name] for name in layout if name not in explicit}
     settings = adopt(cluster.settings, explicit, stored, "the file")
@@ -81,7 +77,7 @@ def import_model(
     create_missing(cluster, settings, ("train", *STATE_TOPICS, *((*JOIN_INPUTS, "join") if join else ())))
     _refuse_unless_free(cluster, replace)
     prepare_for_shards(cluster, settings)
-    setup = Setup(shards=settings.shards, sharding=settings.sharding, settings=forest.settings)
+    setup = _next_setup(cluster, settings, forest.settings)
     train_topic_id = cluster.existing(cluster.names.train).id
     edition = Edition.new(uuid.uuid4().hex, {TRAIN: train_topic_id}, forest.contents.record_rules, setup)
     exported_here = origin if origin and origin.train_topic_id == train_topic_id else None
@@ -90,23 +86,55 @@ def import_model(
         begun = new_join(cluster, settings, join, edition.identity, origin.join if origin else None, train_from)
         # What an earlier join has written there would be learned again as its events are joined again.
         ends = cluster.offsets(cluster.names.train, "latest", uncommitted=True)
-        _write_lineage(cluster, edition, shards, [ends] * setup.shards, begun)
+        write_lineage(cluster, edition, shards, [ends] * setup.shards, begun)
         return Imported(edition, begun.start, joins_anew=True)
+    again = 0
     if train_from is None and exported_here:
         positions, start = resume_positions(exported_here, setup), "where the model was exported"
     else:
-        start = train_from or settings.train_from
-        positions = [cluster.offsets(cluster.names.train, start)] * setup.shards
-    _write_lineage(cluster, edition, shards, positions)
-    return Imported(edition, start)
+        position = cluster.offsets(cluster.names.train, start := train_from or settings.train_from)
+        positions, start = [position] * setup.shards, _start_in_words(cluster, start, position)
+        learned = furthest(exported_here.positions) if exported_here else {}
+        again = sum(max(0, offset - position.get(each, 0)) for each, offset in learned.items())
+    write_lineage(cluster, edition, shards, positions)
+    return Imported(edition, start, learned_twice=again)
 
 
 def resume_positions(origin: Origin, setup: Setup) -> list[Position]:
     """Unchanged shards keep their own positions. Regrouped ones take the furthest, so nothing is learned twice."""
     if (len(origin.positions), origin.sharding) == (setup.shards, setup.sharding):
         return origin.positions
-    partitions = {partition for position in origin.positions for partition in position}
-    return [{each: max(position.get(each, 0) for position in origin.positions) for each in partitions}] * setup.shards
+    return [furthest(origin.positions)] * setup.shards
+
+
+def _refuse_future(start: str) -> None:
+    if (milliseconds := start_time("--train-from", start)) and milliseconds > 1000 * time.time():
+        raise SettingsError(
+            f"Learning cannot go on from {moment(milliseconds / 1000)}, which is in the future, after the topic's "
+            "end. Nothing was changed. Give latest, or an earlier time. A time is in UTC unless it has an offset."
+        )
+
+
+def _start_in_words(cluster: Cluster, start: str, position: Position) -> str:
+    at_end = start_time("--train-from", start) is not None and position == cluster.offsets(
+        cluster.names.train, "latest"
+    )
+    return f"the end of {cluster.names.train}, since it has no record as late as {start}" if at_end else start
+
+
+def _next_setup(cluster: Cluster, settings: WorkerSettings, model: ModelSettings) -> Setup:
+    """It overtakes any order that the trainers have yet to carry out."""
+    _fence(cluster, cluster.names.training, COMMAND)
+    try:
+        with closing(StateReader(cluster)) as reader:
+            manifest = reader.any_manifest(cluster.names.snapshots)
+        last = newer(manifest.edition if manifest else None, History(cluster).refresh().order)
+    except LaterFormatError:
+        last = None
+    setup = Setup(shards=settings.shards, sharding=settings.sharding, settings=model)
+    if last is None:
+        return setup
+    return msgspec.structs.replace(setup, revision=last.setup.revision + 1, overruled=last.setup.overruled)
 
 
 def _origin_of(forest: Ensemble) -> Origin | None:
@@ -149,7 +177,7 @@ def _fence(cluster: Cluster, names: TaskNames, shard: int) -> None:
         producer.take_over()
 
 
-def _write_lineage(
+def write_lineage(
     cluster: Cluster, edition: Edition, shards: list[Ensemble], positions: list[Position], join: NewJoin | None = None
 ) -> None:
     names = cluster.names.training

@@ -8,9 +8,18 @@ from streamwood.ensemble.answers import Answer
 from streamwood.events.join import Taken
 from streamwood.records.rules import VERSIONS
 from streamwood.results import Label, Outcomes, Predictions, joined_predictions
+from streamwood.scoring.losses import losses_of
 from streamwood.settings import ModelSettings, Task
 from streamwood_worker.roles.joiner.examples import is_shadowed
 from streamwood_worker.roles.joiner.pages import Page
+
+LOSSES_HEADER, LOSSES_KIND = "streamwood-losses", "<f4"  # on a training record: how wrong its event's answer was
+
+
+def losses_by_row(outcomes: Outcomes, settings: ModelSettings) -> dict[int, list[tuple[str, bytes]]]:
+    """As headers, for `streamwood compare`."""
+    marks = losses_of(outcomes, settings).astype(LOSSES_KIND).view("V8")[:, 0].tolist()
+    return {row: [(LOSSES_HEADER, mark)] for row, mark in zip(outcomes.rows.tolist(), marks, strict=True)}
 
 
 def predictions_in(answers: Sequence[Answer], rows: Sequence[int], size: int, task: Task) -> Predictions:

@@ -15,7 +15,7 @@ from streamwood_worker.roles.intake import Intake
 from streamwood_worker.roles.joiner.times import Timing
 from streamwood_worker.roles.joiner.work import Joining
 from streamwood_worker.roles.role import Context
-from streamwood_worker.snapshots.adoption import JOIN_SETTINGS, adopt, join_settings
+from streamwood_worker.snapshots.adoption import adopt, binding_join_settings, join_settings
 from streamwood_worker.snapshots.join import LABELS, REQUESTS, WAITING, join_edition, join_origin
 from streamwood_worker.snapshots.manifest import Edition
 from streamwood_worker.snapshots.reader import StateReader
@@ -86,7 +86,12 @@ def _edition(context: Context) -> Edition:
         if logged and not stored:
             stored = reader.manifest(names.join, 0, settled=True)
     if stored:
-        adopt(context.settings, JOIN_SETTINGS, join_settings(stored.setup.settings), names.join)
+        adopt(
+            context.settings,
+            binding_join_settings(context.stored and context.stored.setup),
+            join_settings(stored.setup.settings),
+            names.join,
+        )
         return stored.edition
     if logged:
         raise ClusterError(

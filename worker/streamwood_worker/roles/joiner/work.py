@@ -24,7 +24,7 @@ from streamwood_worker.owned.task import Work
 from streamwood_worker.roles.answering import Answering
 from streamwood_worker.roles.dead_letters import dead_letter
 from streamwood_worker.roles.intake import Intake, Received
-from streamwood_worker.roles.joiner.answered import outcomes_of, page_of, predictions_in
+from streamwood_worker.roles.joiner.answered import losses_by_row, outcomes_of, page_of, predictions_in
 from streamwood_worker.roles.joiner.examples import TOO_LARGE, examples
 from streamwood_worker.roles.joiner.labels import Labels
 from streamwood_worker.roles.joiner.pages import EVENT_BYTES
@@ -32,7 +32,7 @@ from streamwood_worker.roles.joiner.times import Timing, stamps_of
 from streamwood_worker.roles.joiner.waiting import PageReader, PageWriter, Settled
 from streamwood_worker.roles.predictor import BATCH_REQUESTS
 from streamwood_worker.roles.role import Context
-from streamwood_worker.snapshots.adoption import JOIN_SETTINGS, adopt, join_settings
+from streamwood_worker.snapshots.adoption import adopt, as_overruled, binding_join_settings, join_settings
 from streamwood_worker.snapshots.join import LABELS, REQUESTS, WAITING, JoinNotes, Void, notes_of
 from streamwood_worker.snapshots.manifest import Edition, Manifest, Notes
 
@@ -54,7 +54,7 @@ class Joining(Work[Join]):
         self._cluster, self._settings, self._names, self._identity = cluster, settings, names, edition.identity
         self._train_partitions = cluster.existing(names.train).partitions
         self._answer_from, self._notes = answer_from, JoinNotes()  # both until a snapshot says otherwise
-        self._intake, self._intake_metrics = Intake(context.registry, lease.ending.is_set), context.metrics.intake
+        self._intake = Intake(context.registry, lease.ending.is_set)
         self._timing = Timing(settings, self._intake)
         self._writer = PageWriter(names.waiting, edition.identity.lineage, settings.task)
         self._reader = PageReader(names.waiting, ())
@@ -63,7 +63,8 @@ class Joining(Work[Join]):
         self._labels = Labels(
             names.labels, Ends(cluster, names.labels), settings.wait_ms, self._receive_labels, self._refuse
         )
-        self._metrics = context.metrics.join(settings)
+        self._all_metrics, self._metrics = context.metrics, context.metrics.join(settings)
+        self._followed = context.stored
         self._asked_at = self._tidied_at = self._reported_at = 0.0
         self._releasing = False  # more events may be released at once
 
@@ -73,6 +74,7 @@ class Joining(Work[Join]):
     def step(self, state: Join, feeds: Mapping[str, Feed], output: Output) -> bool:
         requests = feeds[REQUESTS].read_now(BATCH_REQUESTS, 0 if self._releasing else WAIT_SECONDS)
         self._answering.take_newest_model()
+        self._follow_threshold(state)
         for part, columns in self._answering.receive(requests).parts():
             self._take(state, part, columns, feeds[LABELS], output)
 
@@ -100,7 +102,12 @@ class Joining(Work[Join]):
         return notes_of(state, self._notes)
 
     def check_stored(self, stored: Edition) -> None:
-        adopt(self._settings, JOIN_SETTINGS, join_settings(stored.setup.settings), self._names.join)
+        adopt(
+            self._settings,
+            binding_join_settings(self._followed and self._followed.setup),
+            join_settings(stored.setup.settings),
+            self._names.join,
+        )
 
     def restored(self, state: Join, seconds: float, snapshot: Manifest | None, fell_back: bool) -> None:
         stored = notes = JoinNotes.of(snapshot)
@@ -141,7 +148,7 @@ class Joining(Work[Join]):
 
     def _receive_labels(self, messages: list[Message]) -> Received:
         received = self._intake.take(messages, opener_of(self._settings, "labels"))
-        self._intake_metrics.passed("labels", received.reasons)
+        self._all_metrics.intake.passed("labels", received.reasons)
         return received
 
     def _take(self, join: Join, received: Received, columns: Columns, labels: Feed, output: Output) -> None:
@@ -170,13 +177,26 @@ class Joining(Work[Join]):
         released = 0
         while released < most and not output.full and (settled := self._reader.release(join, waiting, most - released)):
             released += len(settled.labels)
-            self._teach(settled, output)
+            headers = {}
             if settled.page.answers.ready.any():
-                rules = self._identity.record_rules
-                self._metrics.score(outcomes_of(settled.page.answers, settled.labels, self._settings, rules))
+                outcomes = outcomes_of(
+                    settled.page.answers, settled.labels, self._settings, self._identity.record_rules
+                )
+                self._metrics.score(outcomes)
+                headers = losses_by_row(outcomes, self._settings)
+            self._teach(settled, headers, output)
         return released
 
-    def _teach(self, settled: Settled, output: Output) -> None:
+    def _follow_threshold(self, join: Join) -> None:
+        """The scores go by it, so they start afresh when a command changes it."""
+        if (served := self._answering.served) and served.edition is not self._followed:
+            self._followed, before = served.edition, (self._settings.threshold, self._settings.positive_class)
+            self._settings = as_overruled(self._settings, served.edition.setup)
+            if before != (self._settings.threshold, self._settings.positive_class):
+                self._metrics = self._all_metrics.join(self._settings)
+                self._metrics.restored(join.counts())
+
+    def _teach(self, settled: Settled, headers: Mapping[int, object], output: Output) -> None:
         """Each shard reads one partition that has records, so none has to merge, and all learn in the events' order."""
         page, labels, source = settled
         served, topic = self._answering.served, self._names.train
@@ -185,7 +205,9 @@ class Joining(Work[Join]):
         records, refused = [], []
         for number, example in enumerate(examples(page, self._settings.target, labels), page.first):
             if isinstance(example, bytes):
-                records.append(Record(topic, number % partitions, b"%d" % number, example))
+                records.append(
+                    Record(topic, number % partitions, b"%d" % number, example, headers.get(number - page.first))
+                )
             elif example is not None:
                 refused.append((source, example))
         output.extend(records)

@@ -1,0 +1,46 @@
+"""Which of two models does better on the same records, however often one looks.
+
+The interval is a confidence sequence: the normal mixture of Waudby-Smith et al., "Time-uniform central limit theory and
+asymptotic confidence sequences" (2024). It holds at every length of the stream at once.
+"""
+
+import math
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+LEVEL = 0.95
+FEWEST_RECORDS = 200
+_TIGHTEST_AT = 5_000  # records
+_RUN = 50  # records. A model's mistakes come in runs, which say less than as many apart would
+_FEWEST_RUNS = 10
+
+Verdict = Literal["this", "other", "alike", "too_early"]
+
+
+class Difference(NamedTuple):
+    """Of the other model's losses less this one's: below zero, the other is better."""
+
+    mean: float
+    low: float
+    high: float
+
+    def verdict(self, negligible: float) -> Verdict:
+        if self.low > 0 or self.high < 0:
+            return "this" if self.low > 0 else "other"
+        return "alike" if max(-self.low, self.high) <= negligible else "too_early"
+
+
+def difference_of(gaps: NDArray[np.float64], one_miss: float) -> Difference:
+    """`gaps` are by record, in order. `one_miss` is a large loss, by which models that agree so far may differ."""
+    count, mean = len(gaps), float(gaps.mean()) if len(gaps) else 0.0
+    if count < FEWEST_RECORDS:
+        return Difference(mean, -math.inf, math.inf)
+    variance = float(gaps.var()) + 2 * one_miss**2 / count
+    if (runs := count // _RUN) >= _FEWEST_RUNS:
+        variance = max(variance, _RUN * float(gaps[: runs * _RUN].reshape(runs, _RUN).mean(axis=1).var()))
+    doubt = -2 * math.log(1 - LEVEL)
+    spread = count * (doubt + math.log(doubt + 1)) / _TIGHTEST_AT
+    reach = math.sqrt(variance / count * (spread + 1) / spread * (math.log(spread + 1) + doubt))
+    return Difference(mean, mean - reach, mean + reach)

@@ -1,0 +1,113 @@
+"""POST /predict, beside the topics."""
+
+import json
+import socket
+import urllib.request
+from contextlib import ExitStack
+
+from ops.loopback import HOST, free_port
+from ops.rig.callers import post
+from ops.rig.events import check_same_join, payments
+from ops.rig.process import wait_for
+from ops.rig.traffic import PROBES
+from streamwood_worker.demo.payments import SETTINGS
+from streamwood_worker.http.description import MAX_BODY_BYTES, MAX_IN_FLIGHT, MAX_RECORDS
+from streamwood_worker.kernels import load_kernels
+from tests.integration.worker.support import RECORDS, REQUEST, await_published, without_id
+from tests.integration.worker.test_join import make_topics, replayed, total
+from tests.integration.worker.test_second_day import cli
+
+TOKEN = {"Authorization": "Bearer sesame-0451"}
+
+
+def begun(port, body_bytes):
+    """A request whose body has not come yet."""
+    caller = socket.create_connection((HOST, port), timeout=60)
+    head = (
+        f"POST /predict HTTP/1.1\r\nHost: x\r\nAuthorization: {TOKEN['Authorization']}\r\nContent-Length: {body_bytes}"
+    )
+    caller.sendall(f"{head}\r\n\r\n".encode())
+    return caller
+
+
+def test_it_answers_as_the_topic_does_keeps_its_limits_and_drains(deploy):
+    model, port = deploy(), free_port()
+    worker = model.start(
+        "train", "predict", http_port=port, environment={"STREAMWOOD_HTTP_TOKEN": "sesame-0451"}
+    ).ready()
+    assert post(port, REQUEST, **TOKEN)[1]["status"] == "not_ready"
+    model.send("train", RECORDS[:2000])
+    await_published(model)
+
+    asked = [own | {"id": f"r{number}"} for number, own in enumerate([*PROBES[:5], {"amount": "lots"}])]
+    model.send("requests", asked, headers={"streamwood-explain": ""})
+    on_topic = list(map(without_id, model.answers(own["id"] for own in asked)))
+    assert list(map(without_id, post(port, asked, "/predict?explain=true", **TOKEN)[1])) == on_topic
+    assert without_id(post(port, asked[0], **TOKEN, **{"streamwood-explain": "1"})[1]) == on_topic[0]
+    assert [own["status"] for own in post(port, b'[{"amount": NaN, "hour": 1}, 5]', **TOKEN)[1]] == ["ok", "error"]
+
+    bodies = [[], b"{", b"5", b"", b"[" * 100_000, [{}] * MAX_RECORDS, [{}] * (MAX_RECORDS + 1)]
+    assert [post(port, body, **TOKEN)[0] for body in bodies] == [200, 400, 400, 400, 400, 200, 413]
+    assert [post(port, REQUEST, **own)[0] for own in ({}, {"Authorization": "Bearer s\xe9same"})] == [401, 401]
+    with begun(port, MAX_BODY_BYTES + 1) as caller:
+        assert caller.recv(100).startswith(b"HTTP/1.1 413")
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+        f"http://{HOST}:{port}/openapi.json"
+    ) as page:
+        assert {"200", "413", "429"} <= json.load(page)["paths"]["/predict"]["post"]["responses"].keys()
+
+    with ExitStack() as stack:
+        callers = [stack.enter_context(begun(port, 2)) for _ in range(MAX_IN_FLIGHT)]
+        worker.until(lambda: worker.metric("streamwood_http_requests_in_flight") == [MAX_IN_FLIGHT], "all had begun")
+        assert post(port, REQUEST, **TOKEN)[0] == 429
+        assert worker.metric("streamwood_http_requests_total", code="429") == [1]
+        assert worker.metric("streamwood_http_request_duration_seconds_count") == [15]
+        worker.process.terminate()
+        worker.until(lambda: worker.get("/readyz")[1].startswith("stopping"), "it was stopping")
+        for caller in callers:
+            caller.sendall(b"{}")
+        assert {caller.recv(12) for caller in callers} == {b"HTTP/1.1 200"}
+    assert (worker.ended(), "sesame" in worker.log) == (0, False)
+
+
+def test_with_a_join_events_over_http_are_learned_and_two_models_are_compared_on_their_answers(deploy):
+    load_kernels(joins=True)
+    (events, labels), model = payments(9_000), deploy(**SETTINGS, trees=5, http_port=0, snapshot_seconds=0.3)
+    make_topics(model, requests=1, labels=1)
+    topics = {"requests": model.names.requests, "labels": model.names.labels}
+    other = deploy(**SETTINGS, trees=5, ignore=["amount"], topics=topics, snapshot_seconds=0.3)
+    model.send("labels", labels)
+    with model.embedded("train", "predict") as worker, other.embedded("train", "predict"):
+        for start in range(0, len(events), 1000):
+            status, answers = post(worker.http.port, asked := events[start : start + 1000], "/predict?explain=true")
+            assert (status, [own["id"] for own in answers]) == (200, [own["id"] for own in asked])
+            if start == 4000:
+                wait_for(lambda: total(worker, "shards_served") and other.status()[0].records_learned, "both to learn")
+        assert any("customer." in name for own in answers for name in own["explanation"]["contributions"])
+        check_same_join(model, replayed(model, events, labels), events[-20:])
+
+        found = wait_for(
+            lambda: (own := cli(model, "compare", other.settings.name, "--json").json)["records"] and own, "scores"
+        )
+        assert (found["scored_on"], min(found["scores"].values()) > 0.8) == ("answers", True)
+
+        assert "amount_vs_usual" in cli(model, "change", "--ignore", "amount", "--threshold", 0.3).err
+        cli(model, "promote", other.settings.name)
+        assert post(worker.http.port, events[-1] | {"id": "later"})[1]["status"] == "ok"
+    with model.embedded("train", "predict") as worker:  # with the settings from before
+        assert post(worker.http.port, events[-1] | {"id": "last"})[1]["status"] == "ok"
+
+
+def test_when_kafka_is_down_only_an_event_that_must_be_logged_is_refused(deploy, private_broker):
+    load_kernels(joins=True)
+    broker = private_broker()
+    plain, joining = deploy(broker.address, http_port=0), deploy(broker.address, http_port=0, label_wait="1h")
+    with plain.embedded("predict") as direct, joining.embedded("predict") as logging:
+        broker.pause()
+        try:
+            (status, _), (refused, refusal) = (post(own.http.port, REQUEST | {"id": 1}) for own in (direct, logging))
+        finally:
+            broker.resume()
+        assert (status, refused, refusal["error"]["code"]) == (200, 503, "unavailable")
+        wait_for(lambda: post(logging.http.port, REQUEST | {"id": 1})[0] == 200, "an answer to the same event")
+        wait_for(lambda: total(logging, "events_total", outcome="joined") == 1, "it to be joined once")

@@ -1,0 +1,54 @@
+"""200 seeded runs of each case, looked at after every 100 of 10,000 records."""
+
+import numpy as np
+import pytest
+
+from streamwood.scoring.difference import difference_of
+
+
+def verdicts(misses_of):
+    """For each run, all that were given on the way."""
+    for seed in range(200):
+        ours, its = misses_of(np.random.default_rng(seed))
+        gaps = its.astype(float) - ours
+        yield {difference_of(gaps[:count], 1.0).verdict(0.005) for count in range(100, 10_001, 100)}
+
+
+def apart(ours, its):
+    return lambda random: (random.random(10_000) < ours, random.random(10_000) < its)
+
+
+def mostly_alike(ours, its):
+    """As two forests are: most records are hard for both, or easy for both."""
+
+    def misses_of(random):
+        hardness = random.random(10_000)
+        return [np.where(random.random(10_000) < 0.3, random.random(10_000), hardness) < own for own in (ours, its)]
+
+    return misses_of
+
+
+def in_runs(random):
+    return [np.repeat(random.random(1_000) < 0.13, 10) for _ in "ab"]
+
+
+@pytest.mark.parametrize("case", [apart(0.13, 0.13), apart(0.002, 0.002), mostly_alike(0.13, 0.13)])
+def test_one_of_two_equal_models_is_called_better_in_at_most_one_run_in_twenty(case):
+    assert sum(not given.isdisjoint({"this", "other"}) for given in verdicts(case)) <= 10
+
+
+def test_that_holds_when_mistakes_come_in_runs():
+    assert sum(not given.isdisjoint({"this", "other"}) for given in verdicts(in_runs)) <= 10
+
+
+@pytest.mark.parametrize(("case", "least"), [(mostly_alike(0.15, 0.13), 196), (apart(0.15, 0.13), 160)])
+def test_two_points_are_found_within_ten_thousand_records(case, least):
+    found = list(verdicts(case))
+    assert sum("other" in given for given in found) >= least
+    assert not any("this" in given for given in found)
+
+
+def test_models_that_always_agree_are_called_alike_only_in_time():
+    assert [difference_of(np.zeros(count), 1.0).verdict(0.005) for count in (0, 300, 5_000)] == ["too_early"] * 2 + [
+        "alike"
+    ]

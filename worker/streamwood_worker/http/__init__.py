@@ -1,0 +1,1 @@
+"""Answers over HTTP. Every module here needs the extra `serve`."""

@@ -1,0 +1,72 @@
+"""The HTTP server, as one more role of a worker that predicts."""
+
+import logging
+import socket
+import threading
+
+import uvicorn
+
+from streamwood.errors import SettingsError
+from streamwood_worker.http.app import application
+from streamwood_worker.http.description import ANSWER_SECONDS
+from streamwood_worker.http.direct import Direct
+from streamwood_worker.http.logged import Logged
+from streamwood_worker.roles.role import Context
+
+DRAIN_SECONDS = int(ANSWER_SECONDS) + 1
+log = logging.getLogger(__name__)
+
+
+class HttpServer:
+    """It holds its port from the start, and takes connections once the published model is loaded."""
+
+    def __init__(self, context: Context) -> None:
+        self._context, settings = context, context.settings
+        self._socket = _bound(settings.http_host, settings.http_port or 0)
+        self.port: int = self._socket.getsockname()[1]
+        self._backend = Logged(context) if settings.label_wait else Direct(context)
+        app = application(settings.name, self._backend.ask, settings.http_token, context.metrics.http())
+        quiet = {"log_config": None, "log_level": "warning", "access_log": False, "server_header": False}
+        plain = {"lifespan": "off", "ws": "none", "proxy_headers": False}
+        self._server = uvicorn.Server(uvicorn.Config(app, timeout_graceful_shutdown=DRAIN_SECONDS, **quiet, **plain))  # type: ignore[arg-type]
+        self._ended = threading.Event()
+
+    def run(self) -> None:
+        settings = self._context.settings
+        try:
+            if isinstance(self._backend, Logged):
+                self._context.supervisor.spawn("http answers", self._backend.follow)
+            while not self._context.served.loaded.wait(0.05):
+                if self._server.should_exit:
+                    return
+            if not settings.http_token and settings.http_host not in ("127.0.0.1", "::1", "localhost"):
+                log.warning("Anyone who can reach %s may ask this model. Set http_token", settings.http_host)
+            log.info("Answering at http://%s:%d/predict", settings.http_host, self.port)
+            self._server.run([self._socket])
+        finally:
+            self._backend.close()
+            self._socket.close()
+            self._ended.set()
+
+    def unready(self) -> list[str]:
+        return ["stopping"] if self._server.should_exit else [] if self._server.started else ["starting to serve HTTP"]
+
+    def drain(self) -> None:
+        """Take no more requests, and answer those in flight. The other roles must still be running."""
+        self._server.should_exit = True
+        self._ended.wait(DRAIN_SECONDS + 1)
+
+
+def _bound(host: str, port: int) -> socket.socket:
+    # With its protocol named, asyncio turns off Nagle's algorithm, which would hold each answer back for 40 ms.
+    bound = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        bound.bind((host, port))
+    except OSError as error:
+        bound.close()
+        raise SettingsError(
+            f"Answers cannot be served on {host}:{port}: {error.strerror}. Nothing was started. "
+            "Choose another port with --http-port."
+        ) from None
+    return bound

@@ -1,0 +1,1 @@
+"""What is done to a live model: changing, comparing, promoting and rewinding it, and sending dead letters again."""

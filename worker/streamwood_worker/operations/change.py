@@ -1,0 +1,72 @@
+"""Other settings for a live model."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import msgspec
+
+from streamwood.ensemble import Ensemble
+from streamwood.errors import SettingsError
+from streamwood.events.naming import with_derived
+from streamwood.online.changing import CHANGEABLE, changed
+from streamwood.settings import ModelSettings
+from streamwood_worker.kafka.cluster import Cluster
+from streamwood_worker.operations.orders import Order
+from streamwood_worker.operations.reading import Opening
+from streamwood_worker.snapshots.adoption import shown, stored_settings
+from streamwood_worker.snapshots.current import Stored
+from streamwood_worker.snapshots.manifest import Edition, Setup
+
+_FREE = (*CHANGEABLE, "shards")
+_WHY_NOT = {
+    ("target", "task", "classes", "weight_field"): "the model has learned to answer another question",
+    ("features", "numeric", "categorical", "missing", "id_field"): "its trees rest on how the fields were read",
+    ("label_wait", "default_label", "time_field", "entities", "entity_memory_mb", "max_waiting_events"): (
+        "the events that wait were joined under the stored value"
+    ),
+    ("sharding",): "its members have learned from the partitions that they were dealt",
+}
+
+
+def wanted_setup(setup: Setup, given: Mapping[str, Any], flags: Collection[str]) -> Setup:
+    """A flag always counts. A file or a variable does not undo what an earlier command changed."""
+    stored = stored_settings(setup)
+    counted = {name: value for name, value in given.items() if name in flags or name not in setup.overruled}
+    if "envelope" not in flags:  # it is each worker's own
+        counted.pop("envelope", None)
+    if setup.settings.label_wait and "ignore" in counted and counted["ignore"] != stored["ignore"]:
+        counted["ignore"] = with_derived(counted["ignore"], setup.settings)
+    changes = {name: value for name, value in counted.items() if name in stored and value != stored[name]}
+    for name in changes.keys() - set(_FREE):
+        why = next(
+            (why for names, why in _WHY_NOT.items() if name in names), "its trees were grown by the stored value"
+        )
+        raise SettingsError(
+            f"{name} cannot change from {shown(stored[name])} to {shown(changes[name])}, since {why}. Nothing was "
+            f"changed. These can: {', '.join(_FREE)}. For another, start a model under a new name, and promote it."
+        )
+    overruled = tuple(sorted({*setup.overruled, *changes}))
+    shards = changes.pop("shards", setup.shards)
+    settings = ModelSettings.parse(msgspec.structs.asdict(setup.settings) | changes)
+    return msgspec.structs.replace(setup, settings=settings, shards=shards, overruled=overruled)
+
+
+def differences(old: Setup, new: Setup) -> dict[str, tuple[Any, Any]]:
+    before, after = stored_settings(old), stored_settings(new)
+    return {name: (before[name], after[name]) for name in before if before[name] != after[name]}
+
+
+def order_under(cluster: Cluster, stored: Stored, setup: Setup) -> Order:
+    """The stored model under that setup, from where it stands."""
+    old, positions = stored.edition.setup, stored.positions
+    if setup.shards != old.shards:
+        positions = [stored.furthest] * setup.shards
+        if old.sharding == "trees":  # the members that are behind would miss the difference
+            for shard, position in zip(stored.shards, stored.positions, strict=True):
+                Opening(cluster).catch_up(shard, old, position, stored.furthest)
+    whole = stored.whole()
+    if setup.settings != old.settings:
+        whole = Ensemble.of(changed(whole.contents, setup.settings, old.shards))
+    elif setup.shards == old.shards:
+        return Order(Edition(stored.edition.identity, setup), stored.shards, positions)
+    return Order(Edition(stored.edition.identity, setup), whole.split(setup.shards), positions)
