@@ -63,7 +63,8 @@ def test_change_promote_and_rewind_lose_no_answer_and_are_all_or_nothing(deploy)
             assert cli(model, *changing).out == "trees: 15 -> 60\nmodel_memory_mb: 2.0 -> 128.0\n"
             send(GOOD[4000:4500], 3)
             assert model.caught_up() == [3500, 3500]
-            assert len((changed := model.export()).trees) == 60
+            changed = model.export()
+            assert len(changed.trees) == 60
             is_answering_from(model, port, changed)
 
             other.caught_up()
