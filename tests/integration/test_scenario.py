@@ -11,7 +11,7 @@ from ops.stack.compose import compose_stack
 from ops.stack.local import local_stack
 from ops.stack.producer import SHIFTED_FIELD
 from ops.stack.scenario import ACCURACY, RMSE, play
-from tests.ops.dashboard import JOIN_QUERIES, PANELS, QUERIES
+from tests.ops.dashboard import OPTIONAL_QUERIES, PANELS, QUERIES
 from tests.tools import lacking
 
 ONLY_FOR = {"review": "accuracy|kappa|log_loss|_auc|class_", "risk": "rmse|mae|r2|interval_"}
@@ -82,12 +82,14 @@ def test_two_workers_count_each_record_once(stack, times):
 @pytest.mark.parametrize(("model", "other"), [("review", "risk"), ("risk", "review")])
 def test_every_dashboard_query_has_data_for_its_task_and_no_panel_is_empty(stack, times, model, other):
     def has_data(query):
-        query = query.replace("$model", model).replace("$__rate_interval", "8s")  # four scrapes, as in Grafana
+        query = re.sub(r"\$model|\$challenger", model, query).replace(
+            "$__rate_interval", "8s"
+        )  # four scrapes, as in Grafana
         return any(map(math.isfinite, values(stack, query, times.start, times.end)))
 
     answered = set(filter(has_data, QUERIES))
-    assert answered == {query for query in QUERIES if not re.search(ONLY_FOR[other], query)} - set(JOIN_QUERIES)
+    assert answered == {query for query in QUERIES if not re.search(ONLY_FOR[other], query)} - set(OPTIONAL_QUERIES)
     for panel in PANELS:
         queries = {target["expr"] for target in panel["targets"]}
-        assert answered & queries or queries <= set(JOIN_QUERIES), panel["title"]  # the sample has no join
+        assert answered & queries or queries <= set(OPTIONAL_QUERIES), panel["title"]  # the sample has no join or HTTP
     assert model in stack.api("label/model/values", **{"match[]": "streamwood_info"})  # the model selector

@@ -1,11 +1,11 @@
-"""What can be checked without Grafana. The scenario test runs the queries that need no join."""
+"""What can be checked without Grafana. The scenario test runs the queries that need neither a join nor HTTP."""
 
 import json
 import subprocess
 from itertools import product
 
 from ops.stack.local import PROMETHEUS_REMEDY
-from tests.ops.dashboard import DASHBOARD, JOIN_QUERIES, PANELS, QUERIES
+from tests.ops.dashboard import DASHBOARD, OPTIONAL_QUERIES, PANELS, QUERIES
 from tests.tools import require
 from tests.worker.observability.joins import busy_join
 
@@ -17,7 +17,9 @@ def test_every_panel_has_a_description_and_a_unit():
 
 def test_every_query_follows_the_model_selector():
     for query in QUERIES:
-        assert query.count('{model="$model"') == query.count("streamwood_") + query.count("ALERTS"), query
+        assert query.replace("$challenger", "$model").count('{model="$model"') == query.count(
+            "streamwood_"
+        ) + query.count("ALERTS"), query
 
 
 def test_panels_fill_the_grid_without_overlap():
@@ -29,9 +31,11 @@ def test_panels_fill_the_grid_without_overlap():
     assert len({panel["id"] for panel in DASHBOARD["panels"]}) == len(places)
 
 
-def test_a_joins_metrics_fill_its_panels_and_take_the_first_row(tmp_path):
+def test_a_join_and_http_fill_their_panels_and_the_join_takes_the_first_row(tmp_path):
     require("promtool", PROMETHEUS_REMEDY)
-    exported = [each for family in busy_join()[0].collect() for each in family.samples]
+    metrics = busy_join()[0]
+    metrics.http().replied(200, 0.002)
+    exported = [each for family in metrics.collect() for each in family.samples]
     series = {'streamwood_accuracy{model="m", view="served"}': 0.5}
     for each in exported:
         labels = ", ".join(f'{name}="{text}"' for name, text in each.labels.items())
@@ -41,7 +45,7 @@ def test_a_joins_metrics_fill_its_panels_and_take_the_first_row(tmp_path):
         query = query.replace("$model", "m").replace("$__rate_interval", "4m")
         return {"expr": query, "eval_time": "2m", "exp_samples": [{"labels": labels, "value": 1}]}
 
-    checks = [finds_one(f"group(({query}) > -Inf)") for query in JOIN_QUERIES]
+    checks = [finds_one(f"group(({query}) > -Inf)") for query in OPTIONAL_QUERIES]
     checks.append(finds_one(f"group by (view) ({PANELS[0]['targets'][0]['expr']})", '{view="answered"}'))
     inputs = [{"series": name, "values": f"0 0 {value}"} for name, value in series.items()]
     file = tmp_path / "test.yml"

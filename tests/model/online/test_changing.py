@@ -59,18 +59,20 @@ def test_other_trees_answer_as_well_at_once_and_grow_apart(trees, wanted):
     parts = under(model, shards=2, trees=wanted, model_memory_mb=128)
     assert accuracy(Ensemble.merge(parts)) >= accuracy(model) - 0.005 > 0.98
     for part in parts:
-        part.learn(RECORDS[3_000:])
+        part.learn(threshold_stream(2_000, seed=2, noise=0.1))
     members = Ensemble.merge(parts).contents.members
     assert len({member.chain.values.tobytes() for member in members}) == len(members) == wanted // 5
 
 
 def test_a_model_recovers_from_a_leak_within_a_thousand_records():
-    model, honest = forest(), forest()
-    model.learn([record | {"refunded": record["y"]} for record in RECORDS[:3_000]])
-    honest.learn(RECORDS)
+    model, honest, records = forest(), forest(), threshold_stream(4_000, noise=0.1)
+    leaky = [record | {"refunded": record["y"]} for record in records]
+    model.learn(leaky[:3_000])
+    honest.learn(records)
     (new,) = under(model, ignore=("refunded",))
-    assert accuracy(model) < 0.8 < 0.95 < accuracy(new)
-    new.learn([record | {"refunded": record["y"]} for record in RECORDS[3_000:]])
+    not_yet = [record | {"refunded": False} for record in UNSEEN]
+    assert accuracy(model, not_yet) < 0.8 < 0.95 < accuracy(new, not_yet)
+    new.learn(leaky[3_000:])
     assert (accuracy(new) > accuracy(honest) - 0.01, "refunded" in new.importances()) == (True, False)
 
 

@@ -52,6 +52,7 @@ def busy_worker(task):
     predictor = metrics.predictor()
     predictor.serving(1, time.time())
     predictor.answered(["ok"], 0.001)
+    metrics.http().replied(200, 0.001)
     watch = Watch(metrics.monitor(settings), Served(forest, None, "version", {0: {0: 1000}}, 1, 0.0))
     values = list(map(encode_json, records[1000:]))
     watch.training(values, [(0, offset) for offset in range(1000, 3000)])

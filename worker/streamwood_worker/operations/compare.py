@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from streamwood.ensemble import Ensemble
 from streamwood.envelopes.opening import opener_of
 from streamwood.events.keys import NO_KEY, read_keys
-from streamwood.records.decoder import Payloads, to_columns
+from streamwood.records.decoder import Payloads, Sent, to_columns
 from streamwood.scoring.losses import losses_of
 from streamwood_worker.evaluation.prequential import Evaluation
 from streamwood_worker.kafka.cluster import Cluster, Position
@@ -93,7 +93,7 @@ def _replayed(this: _Model, other: _Model, records: int, without: Collection[str
     """Both go through the records again from a restore point, and answer each before they learn it."""
     cluster, opening = this.cluster, Opening(this.cluster)
     end = cluster.offsets(cluster.names.train, "latest")
-    choices = [_restore_points(model) for model in (this, other)]
+    choices = [_restore_points(cluster, model) for model in (this, other)]
     start = _start(choices, end, records)
     forests = [_brought_to(start, model, own, opening) for model, own in zip((this, other), choices, strict=True)]
     setups = this.edition.setup, other.edition.setup
@@ -105,15 +105,16 @@ def _replayed(this: _Model, other: _Model, records: int, without: Collection[str
     hidden = sorted(lacking | set(without))
     # Labels are as late for both, but never so late that nothing is learned on the way.
     delay = max(1, min(max(setup.settings.judged_delay for setup in setups), records // 4))
-    ours, its = (_losses(forest, payloads, hidden, delay) for forest in forests)
+    count = sum(len(own.values) for own in payloads)
+    ours, its = (replayed_losses(forest, payloads, count, hidden, delay) for forest in forests)
     answered = ~np.isnan(ours[:, 0] + its[:, 0])
     return Scored(ours[answered], its[answered], setups[0].settings.task, False, hidden, seen)
 
 
-def _restore_points(model: _Model) -> list[list[Point]]:
-    """Those with today's settings, if there are any."""
+def _restore_points(cluster: Cluster, model: _Model) -> list[list[Point]]:
+    """Those with today's settings, if there are any. Only our `cluster` knows the training topic's name."""
     setup = model.edition.setup
-    if not (points := restore_points(model.cluster, model.history, model.edition, setup.skips)):
+    if not (points := restore_points(cluster, model.history, model.edition, setup.skips)):
         raise ClusterError(
             f"{model.cluster.settings.name} has no restore point in {model.history.topic} whose later records Kafka "
             "still holds. A trainer keeps one each hour, unless restore_points is false."
@@ -167,9 +168,11 @@ def _fields_in(payloads: list[Payloads]) -> Counter[str]:
     return +fields
 
 
-def _losses(forest: Ensemble, payloads: list[Payloads], hidden: Collection[str], delay: int) -> Losses:
-    losses = np.full((sum(len(own.values) for own in payloads), 2), np.nan)
-    for step in Evaluation(forest, forest.settings, delay, hidden=hidden).run(payloads):
+def replayed_losses(
+    forest: Ensemble, batches: Sequence[Sent], count: int, hidden: Collection[str], delay: int
+) -> Losses:
+    losses = np.full((count, 2), np.nan)
+    for step in Evaluation(forest, forest.settings, delay, hidden=hidden).run(batches):
         if len(step.outcomes.rows):
             losses[step.first_row + step.outcomes.rows] = losses_of(step.outcomes, forest.settings)
     return losses
