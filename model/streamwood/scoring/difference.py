@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 LEVEL = 0.95
-FEWEST_RECORDS = 200
+FEWEST_RECORDS = 1_000
 _TIGHTEST_AT = 5_000  # records
-_RUN = 50  # records. A model's mistakes come in runs, which say less than as many apart would
-_FEWEST_RUNS = 10
+_SHORT_RUN = 50  # records
+_LONG_RUNS = 10  # in all the records
 
 Verdict = Literal["this", "other", "alike", "too_early"]
 
@@ -32,15 +32,24 @@ class Difference(NamedTuple):
         return "alike" if max(-self.low, self.high) <= negligible else "too_early"
 
 
-def difference_of(gaps: NDArray[np.float64], one_miss: float) -> Difference:
-    """`gaps` are by record, in order. `one_miss` is a large loss, by which models that agree so far may differ."""
+def difference_of(gaps: NDArray[np.float64], one_miss: float, luck: float) -> Difference:
+    """`gaps` are by record, in order. `one_miss` is a large loss, by which models that agree so far may differ.
+
+    `luck` is how far another seed alone may move the mean loss. It lasts, so more records do not average it out.
+    """
     count, mean = len(gaps), float(gaps.mean()) if len(gaps) else 0.0
     if count < FEWEST_RECORDS:
         return Difference(mean, -math.inf, math.inf)
-    variance = float(gaps.var()) + 2 * one_miss**2 / count
-    if (runs := count // _RUN) >= _FEWEST_RUNS:
-        variance = max(variance, _RUN * float(gaps[: runs * _RUN].reshape(runs, _RUN).mean(axis=1).var()))
+    # A model's mistakes come in runs, which say less than as many apart would.
+    in_runs = (_variance_by_runs(gaps, length) for length in (_SHORT_RUN, count // _LONG_RUNS))
+    variance = max(float(gaps.var()) + 2 * one_miss**2 / count, *in_runs)
     doubt = -2 * math.log(1 - LEVEL)
     spread = count * (doubt + math.log(doubt + 1)) / _TIGHTEST_AT
-    reach = math.sqrt(variance / count * (spread + 1) / spread * (math.log(spread + 1) + doubt))
+    reach = math.sqrt(variance / count * (spread + 1) / spread * (math.log(spread + 1) + doubt) + luck**2)
     return Difference(mean, mean - reach, mean + reach)
+
+
+def _variance_by_runs(gaps: NDArray[np.float64], length: int) -> float:
+    """Of one record, as the means of runs imply it."""
+    means = gaps[: len(gaps) // length * length].reshape(-1, length).mean(axis=1)
+    return length * float(means.var(ddof=1))

@@ -11,7 +11,7 @@ def verdicts(misses_of):
     for seed in range(200):
         ours, its = misses_of(np.random.default_rng(seed))
         gaps = its.astype(float) - ours
-        yield {difference_of(gaps[:count], 1.0).verdict(0.005) for count in range(100, 10_001, 100)}
+        yield {difference_of(gaps[:count], 1.0, 0.05 * its.mean()).verdict(0.005) for count in range(100, 10_001, 100)}
 
 
 def apart(ours, its):
@@ -41,7 +41,7 @@ def test_that_holds_when_mistakes_come_in_runs():
     assert sum(not given.isdisjoint({"this", "other"}) for given in verdicts(in_runs)) <= 10
 
 
-@pytest.mark.parametrize(("case", "least"), [(mostly_alike(0.15, 0.13), 196), (apart(0.15, 0.13), 160)])
+@pytest.mark.parametrize(("case", "least"), [(mostly_alike(0.15, 0.13), 190), (apart(0.15, 0.13), 160)])
 def test_two_points_are_found_within_ten_thousand_records(case, least):
     found = list(verdicts(case))
     assert sum("other" in given for given in found) >= least
@@ -49,6 +49,5 @@ def test_two_points_are_found_within_ten_thousand_records(case, least):
 
 
 def test_models_that_always_agree_are_called_alike_only_in_time():
-    assert [difference_of(np.zeros(count), 1.0).verdict(0.005) for count in (0, 300, 5_000)] == ["too_early"] * 2 + [
-        "alike"
-    ]
+    found = [difference_of(np.zeros(count), 1.0, 0.0).verdict(0.002) for count in (0, 1_000, 5_000)]
+    assert found == ["too_early", "too_early", "alike"]

@@ -13,8 +13,10 @@ from streamwood_worker.terminal import listing
 
 Score = Literal["accuracy", "log_loss", "mae"]
 
-_NEGLIGIBLE_POINTS = 0.005  # of accuracy
-_NEGLIGIBLE_SHARE = 0.01  # of a loss
+_LUCK = {"accuracy": 0.05, "log_loss": 0.05, "mae": 0.02}  # the share of the loss that another seed may move it by
+_NEGLIGIBLE_LUCKS = 1.5
+_NEGLIGIBLE_ACCURACY = 0.001
+_UNDECIDED = {"alike": "no real difference", "too_early": "too early to say"}
 
 
 def verdict_object(scored: Scored, this: str, other: str, score: Score | None) -> dict[str, Any]:
@@ -24,19 +26,15 @@ def verdict_object(scored: Scored, this: str, other: str, score: Score | None) -
         raise SettingsError(f"--score {score} is not for {scored.task}. Give mae for numbers, and another for classes.")
     ours, its = (losses[:, LOG_LOSS if score == "log_loss" else MISS] for losses in (scored.this, scored.other))
     means = [float(own.mean()) if len(own) else None for own in (ours, its)]
-    usual = means[0] or 0.0
-    found = difference_of(its - ours, one_miss=usual if score == "mae" else 1.0)
-    verdict = found.verdict(_NEGLIGIBLE_POINTS if score == "accuracy" else _NEGLIGIBLE_SHARE * usual)
+    usual = min(own or 0.0 for own in means)
+    found = difference_of(its - ours, usual if score == "mae" else 1.0, luck := _LUCK[score] * usual)
+    verdict = found.verdict(max(_NEGLIGIBLE_LUCKS * luck, _NEGLIGIBLE_ACCURACY if score == "accuracy" else 0.0))
     mean, low, high = found
     if score == "accuracy":
         means, mean, low, high = [None if own is None else 1 - own for own in means], 0 - mean, -high, -low
     better = {"this": this, "other": other}.get(verdict)
     return {
-        "verdict": f"{better} is better"
-        if better
-        else "no real difference"
-        if verdict == "alike"
-        else "too early to say",
+        "verdict": f"{better} is better" if better else _UNDECIDED[verdict],
         "better": better,
         "score": score,
         "records": len(ours),
