@@ -3,14 +3,15 @@
     python -m ops.benchmarks.compare [--runs 200]
 
 In each run, two default forests answer and learn the same 10,000 records, and the verdict is read after every 100.
-Equal forests differ in their seed alone. The stretch of elec starts at another record in each run.
+Equal forests differ in their seed alone. The stretch of a real stream starts at another record in each run.
+The interval's allowance for luck was chosen on the runs before FIRST_RUN.
 """
 
 import argparse
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,10 +19,10 @@ from ops.benchmarks.streams import read_stream
 from ops.benchmarks.table import header, row
 from streamwood.ensemble import Ensemble
 from streamwood.settings import ModelSettings
-from streamwood_worker.operations.compare import Losses, Scored, replayed_losses
-from streamwood_worker.operations.verdict import verdict_object
+from streamwood_worker.operations.compare import Scored, replayed_losses
+from streamwood_worker.operations.verdict import Score, verdict_object
 
-RECORDS, LOOK_EVERY = 10_000, 100
+RECORDS, LOOK_EVERY, FIRST_RUN = 10_000, 100, 200
 Records = list[dict[str, Any]]
 
 
@@ -32,51 +33,60 @@ def generated(run: int) -> Records:
     return [dict(zip("abcy", values, strict=True)) for values in zip(*columns, strict=True)]
 
 
-def elec(run: int) -> Records:
-    stream = read_stream("elec")
+def stretch(name: str, run: int) -> Records:
+    stream = read_stream(name)
     start = int(np.random.default_rng(run).integers(len(stream.records) - RECORDS))
     renamed = {stream.target: "y"}
-    return [{renamed.get(name, name): own[name] for name in own} for own in stream.records[start : start + RECORDS]]
+    return [{renamed.get(field, field): own[field] for field in own} for own in stream.records[start : start + RECORDS]]
 
 
-CASES: dict[str, tuple[Callable[[int], Records], int, dict[str, Any]]] = {
-    "equal, generated": (generated, 1, {}),
-    "equal, elec": (elec, 1, {}),
-    "equal, elec, labels 1,000 records late": (elec, 1_000, {}),
-    "one lacks a field, generated": (generated, 1, {"ignore": ["c"]}),
+class Case(NamedTuple):
+    stream: Callable[[int], Records]
+    delay: int = 1
+    ignored_by_one: tuple[str, ...] = ()
+    task: str = "classification"
+
+    @property
+    def scores(self) -> tuple[Score, ...]:
+        return ("mae",) if self.task == "regression" else ("accuracy", "log_loss")
+
+
+CASES = {
+    "equal, generated": Case(generated),
+    "equal, elec": Case(partial(stretch, "elec")),
+    "equal, elec, labels 1,000 records late": Case(partial(stretch, "elec"), delay=1_000),
+    "equal, bike": Case(partial(stretch, "bike"), task="regression"),
+    "one lacks a field, generated": Case(generated, ignored_by_one=("c",)),
 }
 
 
-def losses_in(case: str, run: int) -> list[Losses]:
-    stream, delay, handicap = CASES[case]
-    records, question = stream(run), {"target": "y", "task": "classification"}
-    both = ({"seed": 2 * run, **handicap}, {"seed": 2 * run + 1})
+def verdicts_in(case: Case, run: int) -> dict[Score, list[dict[str, Any]]]:
+    records, question = case.stream(run), {"target": "y", "task": case.task}
+    both: list[dict[str, Any]] = [{"seed": 2 * run, "ignore": case.ignored_by_one}, {"seed": 2 * run + 1}]
     forests = (Ensemble(ModelSettings.parse(question | own)) for own in both)
-    return [replayed_losses(forest, [records], RECORDS, (), delay)[delay + 1 :] for forest in forests]
-
-
-def verdicts_in(case: str, run: int) -> list[dict[str, Any]]:
-    ours, its = losses_in(case, run)
-    looks = (*range(LOOK_EVERY, len(ours), LOOK_EVERY), len(ours))
-    return [verdict_object(Scored(ours[:at], its[:at], "classification"), "this", "other", None) for at in looks]
+    ours, its = (replayed_losses(forest, [records], RECORDS, (), case.delay)[case.delay + 1 :] for forest in forests)
+    looks = [Scored(ours[:at], its[:at], case.task) for at in (*range(LOOK_EVERY, len(ours), LOOK_EVERY), len(ours))]
+    return {score: [verdict_object(look, "this", "other", score) for look in looks] for score in case.scores}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--runs", type=int, default=200)
-    runs = range(parser.parse_args().runs)
-    header("Forests", "Mean difference (points)", "Runs with a winner at any look", "At the last look")
+    runs = range(FIRST_RUN, FIRST_RUN + parser.parse_args().runs)
+    header("Forests", "Score", "Mean difference", "Runs with a winner at any look", "At the last look")
     with ProcessPoolExecutor() as pool:
-        for case in CASES:
+        for name, case in CASES.items():
             found = list(pool.map(partial(verdicts_in, case), runs))
-            ever = np.mean([any(look["better"] for look in looks) for looks in found])
-            last = np.mean([bool(looks[-1]["better"]) for looks in found])
-            row(
-                case,
-                f"{100 * np.mean([looks[-1]['difference'] for looks in found]):+.2f}",
-                f"{ever:.1%}",
-                f"{last:.1%}",
-            )
+            for score in case.scores:
+                difference = np.mean([run[score][-1]["difference"] for run in found])
+                winners = np.array([[bool(look["better"]) for look in run[score]] for run in found])
+                row(
+                    name,
+                    score,
+                    f"{difference:+.4f}",
+                    f"{winners.any(axis=1).mean():.1%}",
+                    f"{winners[:, -1].mean():.1%}",
+                )
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """The forest's present blend of its voters, and the votes that it makes of theirs."""
 
-from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -61,14 +60,14 @@ class Blender:
 
 
 def blended(
-    blend: Blend, members: Sequence[NDArray[np.float64]], refitted: tuple[Chain, NDArray[np.float64]] | None
+    blend: Blend, members: NDArray[np.float64], refitted: tuple[Chain, NDArray[np.float64]] | None
 ) -> NDArray[np.float64]:
     """[rows, outputs], from the members' votes, and the refitted trees with theirs."""
     # For a number the weights add up to one. Adding up differences then keeps it exact where all the voters agree.
     origin = 0.0 if blend.of_classes else members[0][:, :-1]
-    total = np.zeros((len(members[0]), members[0].shape[1] - 1))
-    for weight, votes in zip(blend.members.tolist(), members, strict=True):
-        total += weight * (votes[:, :-1] - origin)
+    total = np.zeros((members.shape[1], members.shape[2] - 1))
+    for weighted in blend.members[:, None, None] * (members[:, :, :-1] - origin):
+        total += weighted  # one by one, since numpy's order of adding would depend on the number of rows
     if refitted is not None:
         total += blend.refitted * (refitted[1] - origin) + blend.base * (base_of(refitted[0]) - origin)
     return total + origin

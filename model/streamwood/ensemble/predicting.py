@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from streamwood.boosted.asking import boosted_votes
 from streamwood.ensemble.blending import Blender, blended
 from streamwood.members.intervals import half_widths
-from streamwood.members.voting import combine, mean_votes
+from streamwood.members.voting import combine, mean_votes, votes_apart
 from streamwood.online.contents import Contents
 from streamwood.records.batch import Batch
 from streamwood.records.classes import positions_in
@@ -47,9 +47,11 @@ def predict_matrix(contents: Contents, matrix: NDArray[np.float64]) -> Predictio
         total = mean_votes([member.chain for member in voters], link, matrix)
         values, claimed = total[:, :-1], total[:, -1]
     else:
-        votes, chain = [mean_votes([member.chain], link, matrix) for member in voters], blender.refitted
+        votes, chain = votes_apart([member.chain for member in voters], link, matrix), blender.refitted
         values = blended(blend, votes, None if chain is None else (chain, boosted_votes(chain, link, matrix)))
-        claimed = sum((own[:, -1] for own in votes), np.zeros(len(matrix))) / len(votes)
+        claimed = np.zeros(len(matrix))
+        if settings.task == "regression":
+            claimed = sum(votes[:, :, -1], claimed) / len(votes)
     widths = None
     if blend is not None and blend.spread is not None:
         widths = blend.spread.half_widths(claimed)

@@ -106,6 +106,6 @@ def _blend(
         count = int(counts[start])
         rows, blend = slice(start, start := int(counts.searchsorted(blender.span(count).stop))), blender.at(count)
         chain_and_votes = None if refitted is None or blender.refitted is None else (blender.refitted, refitted[rows])
-        mean[rows, :-1] = blended(blend, [own[rows] for own in votes], chain_and_votes)
+        mean[rows, :-1] = blended(blend, np.array([own[rows] for own in votes]), chain_and_votes)
         if blend.spread is not None:
             widths[rows] = blend.spread.half_widths(mean[rows, 1])

@@ -46,7 +46,8 @@ def _without_known_field(contents: Contents, batch: Batch) -> Iterator[Doubt]:
     if settings.label_wait:  # the join gives these to every event
         known = {name for name in known if not name.startswith((f"{OVERALL_FIELD}.", f"{settings.time_field}."))}
     given = [column for column, feature in enumerate(batch.features) if feature.field in known]
-    if not known or not (rows := np.count_nonzero(~np.isnan(batch.matrix[:, given]), axis=1) == 0).any():
+    rows: Rows = np.logical_and.reduce(np.isnan(batch.matrix.take(given, axis=1)), axis=1)
+    if not known or not rows.any():
         return
     if not (remedy := envelope_hint(batch.fields) or envelope_hint(["op", *known])):
         remedy = "Send its fields under the names that it learned."

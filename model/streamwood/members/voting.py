@@ -4,7 +4,8 @@ A vote has one number per output, and one more: in regression the likely size of
 the factor that the summed values were multiplied by.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -32,16 +33,29 @@ def new_ballot(trees: int, outputs: int) -> Ballot:
 
 def mean_votes(chains: Sequence[AnyChain], link: int, matrix: NDArray[np.float64]) -> NDArray[np.float64]:
     """[rows, outputs + 1]"""
+    total = np.zeros((len(matrix), len(chains[0].class_counts) + 1))
+    _add_each(chains, link, matrix, repeat(total))
+    return total / len(chains)
+
+
+def votes_apart(chains: Sequence[AnyChain], link: int, matrix: NDArray[np.float64]) -> NDArray[np.float64]:
+    """[chains, rows, outputs + 1]"""
+    votes = np.zeros((len(chains), len(matrix), len(chains[0].class_counts) + 1))
+    _add_each(chains, link, matrix, votes)
+    return votes
+
+
+def _add_each(
+    chains: Sequence[AnyChain], link: int, matrix: NDArray[np.float64], totals: Iterable[NDArray[np.float64]]
+) -> None:
     outputs = len(chains[0].class_counts)
-    ballot = new_ballot(max(len(chain.sizes) for chain in chains), outputs)
-    total, vote = np.zeros((len(matrix), outputs + 1)), np.empty(outputs + 1)
-    for chain in chains:
+    ballot, vote = new_ballot(max(len(chain.sizes) for chain in chains), outputs), np.empty(outputs + 1)
+    for chain, total in zip(chains, totals, strict=False):
         if isinstance(chain, SparseChain):
             add_values(chain.tree, matrix, np.arange(len(matrix)), total)
             total[:, outputs] += 1.0
         else:
             _add_votes(chain, link, matrix, ballot, vote, total)
-    return total / len(chains)
 
 
 def combine(votes: NDArray[np.float64], link: int) -> NDArray[np.float64]:

@@ -22,6 +22,10 @@ class Durations:
         self._counts += np.bincount(np.searchsorted(BOUNDS, values), minlength=len(BOUNDS))
         self._sum += values.sum()
 
+    def observe_one(self, seconds: float) -> None:
+        self._counts[BOUNDS.searchsorted(seconds)] += 1
+        self._sum += seconds
+
     def samples(self) -> Iterator[Sample]:
         return histogram_samples(self._metric, BOUNDS[:-1].tolist(), self._counts, self._sum)
 

@@ -8,29 +8,20 @@ from streamwood_worker.observability.catalog import Sample, sample
 from streamwood_worker.observability.histogram import Durations
 from streamwood_worker.observability.source import Source
 
-_GATHERED = 256  # durations, since a histogram costs as much for one as for many
-
 
 class HttpMetrics(Source):
     def __init__(self) -> None:
         super().__init__()
         self.in_flight = 0
         self._statuses = Counter({200: 0})
-        self._durations, self._latest = Durations(catalog.HTTP_DURATION), list[float]()
+        self._durations = Durations(catalog.HTTP_DURATION)
 
     def replied(self, status: int, seconds: float) -> None:
         with self._lock:
             self._statuses[status] += 1
-            self._latest.append(seconds)
-            if len(self._latest) >= _GATHERED:
-                self._count_latest()
-
-    def _count_latest(self) -> None:
-        self._durations.observe(self._latest)
-        self._latest = []
+            self._durations.observe_one(seconds)
 
     def _samples(self) -> Iterator[Sample]:
-        self._count_latest()
         for status, count in self._statuses.items():
             yield sample(catalog.HTTP_REQUESTS, count, code=str(status))
         yield sample(catalog.HTTP_IN_FLIGHT, self.in_flight)

@@ -33,7 +33,7 @@ class PredictorMetrics(Source):
     def answered(self, statuses: Iterable[str], seconds: float) -> None:
         with self._lock:
             self._statuses.update(statuses)
-            self._durations.observe(seconds)
+            self._durations.observe_one(seconds)
 
     def warned(self, answers: Iterable[Answer]) -> None:
         codes = [code for each in answers if "warnings" in each for code in {own["code"] for own in each["warnings"]}]
