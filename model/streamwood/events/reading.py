@@ -22,7 +22,7 @@ from streamwood.records.notation import Notation
 from streamwood.records.notations import Notations
 from streamwood.records.rules import VERSIONS
 from streamwood.records.selection import Kind, Selection, treatments
-from streamwood.records.values import category_code
+from streamwood.records.values import category_code, plain_number
 from streamwood.results import Label
 from streamwood.settings import ModelSettings
 
@@ -54,7 +54,7 @@ class Reader:
         if (given := self._settings.default_label) is None:
             return np.nan
         spelling = {"true": True, "false": False}.get(given, given)
-        number = self._reading.rules.plain_number(given)
+        number = plain_number(given)  # not the rules' own, to which "false" may be 0
         rejected: dict[int, RecordError] = {}
         (label,) = self._labels([spelling if number is None else number], rejected)
         if rejected or np.isnan(label):

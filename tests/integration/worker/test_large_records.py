@@ -31,7 +31,7 @@ def test_no_role_decodes_more_than_a_few_megabytes_at_once(model, monkeypatch):
     batches = {"shard 0": [], "predict": [], "monitor": []}  # by thread
 
     def measured(values):
-        batches[threading.current_thread().name].append(sum(map(len, values)))
+        batches[threading.current_thread().name].append(sum(map(len, filter(None, values))))
         return decode_all(values)
 
     monkeypatch.setattr(decoder, "decode_all", measured)

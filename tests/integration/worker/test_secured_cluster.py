@@ -137,6 +137,9 @@ def test_each_role_and_command_works_with_its_least_acls_and_no_secret_leaks(dep
     (tmp_path / "requests.csv").write_text("amount,country\n12.5,DE\n")
     shown += [
         command("train", "status"),
+        command("train", "inspect"),
+        command("train", "change", "--trees", 20),
+        command("train", "rewind"),
         command("train", "export", tmp_path / "backup"),
         command("train", "import", tmp_path / "backup", "--replace"),
         command("sender", "produce", tmp_path / "requests.csv", "--to", "requests"),
@@ -165,6 +168,6 @@ def test_each_role_and_command_works_with_its_least_acls_and_no_secret_leaks(dep
     assert "Traceback" not in wrong_password.log + wrong_user.log
 
     shown += [process.log for process in model.processes] + [json.dumps(model.status())]
-    stored = [message.value() or b"" for kind in ("snapshots", "models", "errors") for message in model.messages(kind)]
+    stored = [message.value() or b"" for kind in ("snapshots", "models", "history", "errors") for message in model.messages(kind)]
     assert not any("sesame" in text for text in shown)
     assert not any(b"sesame" in value for value in stored)

@@ -116,7 +116,7 @@ def a_bug_in_learning():
 
 
 def a_bug_in_answering():
-    before(Replies, "to", lambda *_: 1 / 0)
+    before(Replies, "answers", lambda *_: 1 / 0)
 
 
 def a_bug_in_writing():

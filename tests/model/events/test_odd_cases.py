@@ -187,3 +187,8 @@ def test_a_time_is_read_the_same_in_any_batch(time):
 def test_settings_that_cannot_work_are_refused(settings, cause):
     with pytest.raises(SettingsError, match=cause):
         Driver(**settings)
+
+
+@pytest.mark.parametrize("default", [False, True, 0, "fine"])
+def test_the_default_label_keeps_its_kind(default):
+    assert repr(joined([event("a", 0), LATER], default_label=default).labels[0]) == repr(default)

@@ -26,7 +26,11 @@ def received(monkeypatch):
 
 def test_every_top_level_setting_is_a_flag(received):
     words = run_cli("probe", "--help").out.split()
-    assert [name for name, setting in SETTINGS.items() if setting.flag not in words] == ["topics", "kafka"]
+    assert [name for name, setting in SETTINGS.items() if setting.flag not in words] == [
+        "topics",
+        "kafka",
+        "schema_registry",
+    ]
 
 
 def test_a_command_receives_only_what_was_given(received):

@@ -101,9 +101,8 @@ class Lessons(Work[Ensemble]):
             self._lookout.saw(received, forest)
 
     def check_stored(self, stored: Edition) -> None:
-        if (
-            stored.identity.lineage == self._edition.identity.lineage and not stored.setup.revision
-        ):  # two workers began it, perhaps not alike
+        # Two workers may have begun it, and not alike.
+        if stored.identity.lineage == self._edition.identity.lineage and not stored.setup.revision:
             adopt(self._settings, stored_settings(stored.setup), stored_settings(stored.setup), self._names.snapshots)
 
     def restored(self, state: Ensemble, seconds: float, snapshot: Manifest | None, fell_back: bool) -> None:

@@ -9,10 +9,12 @@ from streamwood.envelopes.opening import envelope_hint
 from streamwood.records.columns import Columns
 from streamwood.records.decoder import Payloads, to_columns
 from streamwood.records.looks import misread_fields
+from streamwood_worker.kafka.receiving import BATCH_BYTES
 from streamwood_worker.roles.intake import Received
 from streamwood_worker.terminal import nearest_names
 
 SAMPLE_RECORDS = 256
+LARGEST_SAMPLED = BATCH_BYTES // SAMPLE_RECORDS
 LOOK_SECONDS = 600.0  # from one sample to the next
 UNLABELLED_SECONDS = 60.0
 MOST_TOLD = 500  # different lines. A flood of junk fields could make any number
@@ -56,7 +58,7 @@ class Lookout:
             self._sample, self._sampled_at = [], time.monotonic()
         before = len(self._sample)
         wanted = range(min(SAMPLE_RECORDS - before, len(received.messages)))
-        self._sample += [value if value and len(value) < 1 << 16 else None for value in received.payloads(wanted)]
+        self._sample += [value if value and len(value) < LARGEST_SAMPLED else None for value in received.payloads(wanted)]
         if len(self._sample).bit_length() > before.bit_length():
             columns = _columns(self._sample)
             yield from filter(None, [envelope_hint(columns.values)])
