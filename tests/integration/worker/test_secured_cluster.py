@@ -168,6 +168,10 @@ def test_each_role_and_command_works_with_its_least_acls_and_no_secret_leaks(dep
     assert "Traceback" not in wrong_password.log + wrong_user.log
 
     shown += [process.log for process in model.processes] + [json.dumps(model.status())]
-    stored = [message.value() or b"" for kind in ("snapshots", "models", "history", "errors") for message in model.messages(kind)]
+    stored = [
+        message.value() or b""
+        for kind in ("snapshots", "models", "history", "errors")
+        for message in model.messages(kind)
+    ]
     assert not any("sesame" in text for text in shown)
     assert not any(b"sesame" in value for value in stored)

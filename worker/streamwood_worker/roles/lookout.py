@@ -58,7 +58,9 @@ class Lookout:
             self._sample, self._sampled_at = [], time.monotonic()
         before = len(self._sample)
         wanted = range(min(SAMPLE_RECORDS - before, len(received.messages)))
-        self._sample += [value if value and len(value) < LARGEST_SAMPLED else None for value in received.payloads(wanted)]
+        self._sample += [
+            value if value and len(value) < LARGEST_SAMPLED else None for value in received.payloads(wanted)
+        ]
         if len(self._sample).bit_length() > before.bit_length():
             columns = _columns(self._sample)
             yield from filter(None, [envelope_hint(columns.values)])
