@@ -22,7 +22,7 @@ from streamwood.settings import ModelSettings
 from streamwood_worker.operations.compare import Scored, replayed_losses
 from streamwood_worker.operations.verdict import Score, verdict_object
 
-RECORDS, LOOK_EVERY, FIRST_RUN = 10_000, 100, 200
+RECORDS, LOOK_EVERY, FIRST_RUN = 10_000, 100, 400
 Records = list[dict[str, Any]]
 
 
@@ -56,6 +56,7 @@ CASES = {
     "equal, elec": Case(partial(stretch, "elec")),
     "equal, elec, labels 1,000 records late": Case(partial(stretch, "elec"), delay=1_000),
     "equal, bike": Case(partial(stretch, "bike"), task="regression"),
+    "equal, metro_traffic": Case(partial(stretch, "metro_traffic"), task="regression"),
     "one lacks a field, generated": Case(generated, ignored_by_one=("c",)),
 }
 

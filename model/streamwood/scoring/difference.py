@@ -15,6 +15,8 @@ FEWEST_RECORDS = 1_000
 _TIGHTEST_AT = 5_000  # records
 _SHORT_RUN = 50  # records
 _LONG_RUNS = 10  # in all the records
+_MOST_LUCK = 0.12  # of the loss: about three standard deviations between seeds, on streams that drift
+_NEGLIGIBLE_LUCKS = 1.5
 
 Verdict = Literal["this", "other", "alike", "too_early"]
 
@@ -25,28 +27,34 @@ class Difference(NamedTuple):
     mean: float
     low: float
     high: float
+    luck: float = 0.0  # the part of the interval's reach that no number of records takes away
 
     def verdict(self, negligible: float) -> Verdict:
         if self.low > 0 or self.high < 0:
             return "this" if self.low > 0 else "other"
-        return "alike" if max(-self.low, self.high) <= negligible else "too_early"
+        is_narrow = max(-self.low, self.high) <= max(negligible, _NEGLIGIBLE_LUCKS * self.luck)
+        return "alike" if is_narrow else "too_early"
 
 
-def difference_of(gaps: NDArray[np.float64], one_miss: float, luck: float) -> Difference:
+def difference_of(gaps: NDArray[np.float64], one_miss: float, usual_loss: float, least_luck: float) -> Difference:
     """`gaps` are by record, in order. `one_miss` is a large loss, by which models that agree so far may differ.
 
-    `luck` is how far another seed alone may move the mean loss. It lasts, so more records do not average it out.
+    `least_luck` is the share of `usual_loss` by which another seed alone may move it, on a stream that never drifts.
     """
     count, mean = len(gaps), float(gaps.mean()) if len(gaps) else 0.0
     if count < FEWEST_RECORDS:
         return Difference(mean, -math.inf, math.inf)
     # A model's mistakes come in runs, which say less than as many apart would.
     in_runs = (_variance_by_runs(gaps, length) for length in (_SHORT_RUN, count // _LONG_RUNS))
-    variance = max(float(gaps.var()) + 2 * one_miss**2 / count, *in_runs)
+    apart = float(gaps.var()) + 2 * one_miss**2 / count
+    variance = max(apart, *in_runs)
+    # Where the lead comes in runs, the seed decides how a model meets each drift, and that lasts longer than any run.
+    share_of_runs = 1 - apart / variance if variance else 0.0
+    luck = usual_loss * (least_luck + (_MOST_LUCK - least_luck) * share_of_runs)
     doubt = -2 * math.log(1 - LEVEL)
     spread = count * (doubt + math.log(doubt + 1)) / _TIGHTEST_AT
     reach = math.sqrt(variance / count * (spread + 1) / spread * (math.log(spread + 1) + doubt) + luck**2)
-    return Difference(mean, mean - reach, mean + reach)
+    return Difference(mean, mean - reach, mean + reach, luck)
 
 
 def _variance_by_runs(gaps: NDArray[np.float64], length: int) -> float:

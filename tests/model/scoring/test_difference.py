@@ -11,7 +11,7 @@ def verdicts(misses_of):
     for seed in range(200):
         ours, its = misses_of(np.random.default_rng(seed))
         gaps = its.astype(float) - ours
-        yield {difference_of(gaps[:count], 1.0, 0.05 * its.mean()).verdict(0.005) for count in range(100, 10_001, 100)}
+        yield {difference_of(gaps[:count], 1.0, its.mean(), 0.05).verdict(0.005) for count in range(100, 10_001, 100)}
 
 
 def apart(ours, its):
@@ -41,6 +41,24 @@ def test_that_holds_when_mistakes_come_in_runs():
     assert sum(not given.isdisjoint({"this", "other"}) for given in verdicts(in_runs)) <= 10
 
 
+def test_it_holds_for_numbers_when_a_seed_leaves_a_lasting_lead():
+    """As on a stream that drifts: a model's losses are off by about 2.5% for good, and by 15% in each short run."""
+    wrong = 0
+    for seed in range(200):
+        random = np.random.default_rng(seed)
+        levels = random.normal(1, 0.025, (2, 1)) + np.repeat(random.normal(0, 0.15, (2, 200)), 50, axis=1)
+        ours, its = levels * random.exponential(size=10_000) * random.lognormal(0, 0.2, (2, 10_000))
+        looks = (difference_of((its - ours)[:count], 1.0, its.mean(), 0.02) for count in range(1_000, 10_001, 100))
+        wrong += any(look.verdict(0.0) in ("this", "other") for look in looks)
+    assert wrong <= 10
+
+
+def test_a_steady_lead_of_one_part_in_twenty_is_found_for_numbers():
+    random = np.random.default_rng(0)
+    ours, its = [[1.05], [1.0]] * random.exponential(size=10_000) * random.lognormal(0, 0.2, (2, 10_000))
+    assert difference_of(its - ours, 1.0, its.mean(), 0.02).verdict(0.0) == "other"
+
+
 @pytest.mark.parametrize(("case", "least"), [(mostly_alike(0.15, 0.13), 190), (apart(0.15, 0.13), 160)])
 def test_two_points_are_found_within_ten_thousand_records(case, least):
     found = list(verdicts(case))
@@ -49,5 +67,5 @@ def test_two_points_are_found_within_ten_thousand_records(case, least):
 
 
 def test_models_that_always_agree_are_called_alike_only_in_time():
-    found = [difference_of(np.zeros(count), 1.0, 0.0).verdict(0.002) for count in (0, 1_000, 5_000)]
+    found = [difference_of(np.zeros(count), 1.0, 0.0, 0.05).verdict(0.002) for count in (0, 1_000, 5_000)]
     assert found == ["too_early", "too_early", "alike"]

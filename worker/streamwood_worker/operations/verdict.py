@@ -13,8 +13,7 @@ from streamwood_worker.terminal import listing
 
 Score = Literal["accuracy", "log_loss", "mae"]
 
-_LUCK = {"accuracy": 0.05, "log_loss": 0.05, "mae": 0.02}  # the share of the loss that another seed may move it by
-_NEGLIGIBLE_LUCKS = 1.5
+_LEAST_LUCK = {"accuracy": 0.05, "log_loss": 0.05, "mae": 0.02}
 _NEGLIGIBLE_ACCURACY = 0.001
 _UNDECIDED = {"alike": "no real difference", "too_early": "too early to say"}
 
@@ -27,9 +26,9 @@ def verdict_object(scored: Scored, this: str, other: str, score: Score | None) -
     ours, its = (losses[:, LOG_LOSS if score == "log_loss" else MISS] for losses in (scored.this, scored.other))
     means = [float(own.mean()) if len(own) else None for own in (ours, its)]
     usual = min(own or 0.0 for own in means)
-    found = difference_of(its - ours, usual if score == "mae" else 1.0, luck := _LUCK[score] * usual)
-    verdict = found.verdict(max(_NEGLIGIBLE_LUCKS * luck, _NEGLIGIBLE_ACCURACY if score == "accuracy" else 0.0))
-    mean, low, high = found
+    found = difference_of(its - ours, usual if score == "mae" else 1.0, usual, _LEAST_LUCK[score])
+    verdict = found.verdict(_NEGLIGIBLE_ACCURACY if score == "accuracy" else 0.0)
+    mean, low, high = found.mean, found.low, found.high
     if score == "accuracy":
         means, mean, low, high = [None if own is None else 1 - own for own in means], 0 - mean, -high, -low
     better = {"this": this, "other": other}.get(verdict)
