@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,8 @@ from streamwood.records.local_dates import date_in_format, evident_date, is_uncl
 from streamwood.records.local_numbers import figure_in
 from streamwood.records.notation import PLAIN, Notation, shown_by
 from streamwood.records.selection import Selection, treatment
-from streamwood.records.values import plain_number
+from streamwood.records.values import plain_number, scalar
+from streamwood.records.values_2 import canonical
 from streamwood.settings import ModelSettings
 
 _BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4}){0,2}(?:[A-Za-z0-9+/]{4}|[A-Za-z0-9+/]{3}=|[A-Za-z0-9+/]{2}==)")
@@ -20,6 +22,7 @@ _AMOUNT = re.compile(r"[^\w\s]{0,2}\s?(0|[1-9]\d*)([.,]\d+)*\s?[^\W\d]{0,12}\.?"
 _TIMELY = re.compile(r"date|day|time|(^|[_.])(at|on)$", re.IGNORECASE)
 _SERIAL_DAYS = (29_221, 54_789)  # 1980 to 2049
 _FEWEST_VALUES = 8  # different ones, for a field to be more than a list of names
+_MOST_NAMES = 300  # more may be ids, in which case matters
 
 
 def foreseen(columns: Columns, settings: ModelSettings) -> dict[str, Notation]:
@@ -41,6 +44,13 @@ def misread_fields(
         is_open = treatment(name, Selection.of(settings)) == "any" and name not in notations
         if is_open and (numbers := as_floats(values)) is not None and (cause := _dates_as_numbers(name, numbers)):
             yield f"The field {name[:60]!r} {cause} If they are numbers, list the field in numeric."
+        is_class = name == settings.target and settings.task == "classification" and not settings.classes
+        if (is_open or is_class) and _has_two_spellings(values, settings.missing):
+            yield (
+                f"The field {name[:60]!r} holds values that differ only in capitals, letter width or a last period, "
+                "and they are kept apart. Spell each one way. If they do differ, list "
+                + ("them in classes." if is_class else "the field in categorical.")
+            )
 
 
 def distinct_texts(values: Values) -> list[str]:
@@ -65,6 +75,15 @@ def _is_read(text: str, notation: Notation) -> bool:
     return bool(
         figure and figure.number(notation.decimal) is not None and figure.unit in (None, notation.unit or figure.unit)
     )
+
+
+def _has_two_spellings(values: Values, missing: Collection[str]) -> bool:
+    texts = distinct_texts(values)
+    if len(texts) > _MOST_NAMES:
+        return False
+    found = (scalar(text, missing) for text in texts)
+    names = {canonical(text)[0] for text in found if isinstance(text, str)}
+    return len({normalize("NFKC", name).casefold().removesuffix(".") for name in names}) < len(names)
 
 
 def _dates_as_numbers(name: str, numbers: NDArray[np.float64]) -> str | None:

@@ -8,6 +8,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from enum import Enum
 from ipaddress import IPv4Address, IPv6Address
 from pathlib import PurePath
+from unicodedata import normalize
 from uuid import UUID
 
 import numpy as np
@@ -56,5 +57,8 @@ def calendar_parts(value: Scalar) -> dict[str, float] | None:
 
 
 def canonical(value: Scalar) -> tuple[str, Label]:
-    """`True`, `"true"` and `"TRUE"` have one name."""
-    return (value.lower(), value) if type(value) is str and value in BOOLEANS else values.canonical(value)
+    """`True`, `"true"` and `"TRUE"` have one name. So has a letter, whether its accent is a character apart or not."""
+    if type(value) is str and value in BOOLEANS:
+        return value.lower(), value
+    name, spelling = values.canonical(value)
+    return normalize("NFC", name), spelling

@@ -270,6 +270,25 @@ def test_dates_that_pass_for_plain_numbers_are_named(write, spell, told):
     assert (told in evaluate(path).err, "Warning" in evaluate(path, "--numeric", "placed").err) == (True, False)
 
 
+def in_cities(third):
+    cities = ["Köln", "Paris", third, *["Köln", "Paris"] * 100]
+    return [order | {"city": city, "late": city == "Paris"} for order, city in zip(ORDERS, cities, strict=False)]
+
+
+def test_an_accent_is_the_same_whether_it_is_a_character_apart_or_not(write):
+    apart, joined = (evaluate(write(in_cities(own))) for own in ("Ko\u0308ln", "Köln"))
+    assert (outcome(apart), "Warning" in apart.err) == (outcome(joined), False)
+
+
+@pytest.mark.parametrize("other", ["PARIS", "Paris.", "\uff30aris"])
+def test_a_category_or_class_that_is_spelt_in_two_ways_is_named(write, other):
+    path, told = write(in_cities(other)), "'city' holds values that differ only"
+    assert told in evaluate(path).err
+    assert told in evaluate(path, target="city").err
+    assert told not in evaluate(path, "--categorical", "city").err
+    assert told not in evaluate(path, "--classes", f"Köln,Paris,{other}", target="city").err
+
+
 def test_a_header_in_capitals_is_read_under_the_names_that_the_settings_and_the_model_have(write, tmp_path):
     rows = [f"{order['id']},{order['amount']},{order['late']}" for order in ORDERS]
     run = evaluate(write(["ID,amount,Late", *rows]), "--model-out", tmp_path / "model")
