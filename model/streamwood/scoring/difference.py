@@ -15,7 +15,7 @@ FEWEST_RECORDS = 1_000
 _TIGHTEST_AT = 5_000  # records
 _SHORT_RUN = 50  # records
 _LONG_RUNS = 10  # in all the records
-_MOST_LUCK = 0.12  # of the loss: about three standard deviations between seeds, on streams that drift
+_LUCK_IN_DRIFT = 0.12  # of the loss: about three standard deviations between seeds, on streams that drift
 _NEGLIGIBLE_LUCKS = 1.5
 
 Verdict = Literal["this", "other", "alike", "too_early"]
@@ -50,7 +50,7 @@ def difference_of(gaps: NDArray[np.float64], one_miss: float, usual_loss: float,
     variance = max(apart, *in_runs)
     # Where the lead comes in runs, the seed decides how a model meets each drift, and that lasts longer than any run.
     share_of_runs = 1 - apart / variance if variance else 0.0
-    luck = usual_loss * (least_luck + (_MOST_LUCK - least_luck) * share_of_runs)
+    luck = usual_loss * math.sqrt(least_luck**2 + _LUCK_IN_DRIFT**2 * share_of_runs)
     doubt = -2 * math.log(1 - LEVEL)
     spread = count * (doubt + math.log(doubt + 1)) / _TIGHTEST_AT
     reach = math.sqrt(variance / count * (spread + 1) / spread * (math.log(spread + 1) + doubt) + luck**2)
