@@ -22,7 +22,7 @@ from streamwood.settings import ModelSettings
 from streamwood_worker.operations.compare import Scored, replayed_losses
 from streamwood_worker.operations.verdict import Score, verdict_object
 
-RECORDS, LOOK_EVERY, FIRST_RUN = 10_000, 100, 600
+RECORDS, LOOK_EVERY, FIRST_RUN = 10_000, 100, 800
 Records = list[dict[str, Any]]
 
 

@@ -18,6 +18,7 @@ _LONG_RUNS = 10  # in all the records
 _LUCK_IN_DRIFT = 0.12  # of the loss: about three standard deviations between seeds, on streams that drift
 _NEGLIGIBLE_LUCKS = 1.5
 
+Gaps = NDArray[np.float64]
 Verdict = Literal["this", "other", "alike", "too_early"]
 
 
@@ -36,20 +37,21 @@ class Difference(NamedTuple):
         return "alike" if is_narrow else "too_early"
 
 
-def difference_of(gaps: NDArray[np.float64], one_miss: float, usual_loss: float, least_luck: float) -> Difference:
+def difference_of(
+    gaps: Gaps, one_miss: float, usual_loss: float, least_luck: float, finer: Gaps | None = None
+) -> Difference:
     """`gaps` are by record, in order. `one_miss` is a large loss, by which models that agree so far may differ.
 
     `least_luck` is the share of `usual_loss` by which another seed alone may move it, on a stream that never drifts.
+    `finer` are the same records' gaps in a loss that shows runs better, as log loss does beside right or wrong.
     """
     count, mean = len(gaps), float(gaps.mean()) if len(gaps) else 0.0
     if count < FEWEST_RECORDS:
         return Difference(mean, -math.inf, math.inf)
-    # A model's mistakes come in runs, which say less than as many apart would.
-    in_runs = (_variance_by_runs(gaps, length) for length in (_SHORT_RUN, count // _LONG_RUNS))
-    apart = float(gaps.var()) + 2 * one_miss**2 / count
-    variance = max(apart, *in_runs)
+    variance, share_of_runs = _variance(gaps, one_miss)
+    if finer is not None:
+        share_of_runs = max(share_of_runs, _variance(finer, one_miss)[1])
     # Where the lead comes in runs, the seed decides how a model meets each drift, and that lasts longer than any run.
-    share_of_runs = 1 - apart / variance if variance else 0.0
     luck = usual_loss * math.sqrt(least_luck**2 + _LUCK_IN_DRIFT**2 * share_of_runs)
     doubt = -2 * math.log(1 - LEVEL)
     spread = count * (doubt + math.log(doubt + 1)) / _TIGHTEST_AT
@@ -57,7 +59,14 @@ def difference_of(gaps: NDArray[np.float64], one_miss: float, usual_loss: float,
     return Difference(mean, mean - reach, mean + reach, luck)
 
 
-def _variance_by_runs(gaps: NDArray[np.float64], length: int) -> float:
+def _variance(gaps: Gaps, one_miss: float) -> tuple[float, float]:
+    """Of one record, and the share of it that is due to runs: mistakes in a run say less than as many apart would."""
+    apart = float(gaps.var()) + 2 * one_miss**2 / len(gaps)
+    variance = max(apart, *(_variance_by_runs(gaps, length) for length in (_SHORT_RUN, len(gaps) // _LONG_RUNS)))
+    return variance, 1 - apart / variance if variance else 0.0
+
+
+def _variance_by_runs(gaps: Gaps, length: int) -> float:
     """Of one record, as the means of runs imply it."""
     means = gaps[: len(gaps) // length * length].reshape(-1, length).mean(axis=1)
     return length * float(means.var(ddof=1))

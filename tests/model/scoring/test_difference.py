@@ -53,6 +53,14 @@ def test_it_holds_for_numbers_when_a_seed_leaves_a_lasting_lead():
     assert wrong <= 10
 
 
+def test_runs_that_only_a_finer_loss_shows_widen_the_interval():
+    random = np.random.default_rng(0)
+    ours, its = mostly_alike(0.13, 0.13)(random)
+    steady, drifting = random.normal(size=10_000), np.repeat(random.normal(size=100), 100)
+    lucks = [difference_of(its.astype(float) - ours, 1.0, 0.13, 0.05, finer).luck for finer in (steady, drifting)]
+    assert lucks[0] < 0.1 * 0.13 < 0.12 * 0.13 < lucks[1]
+
+
 def test_a_steady_lead_of_one_part_in_twenty_is_found_for_numbers():
     random = np.random.default_rng(0)
     ours, its = [[1.05], [1.0]] * random.exponential(size=10_000) * random.lognormal(0, 0.2, (2, 10_000))

@@ -26,7 +26,8 @@ def verdict_object(scored: Scored, this: str, other: str, score: Score | None) -
     ours, its = (losses[:, LOG_LOSS if score == "log_loss" else MISS] for losses in (scored.this, scored.other))
     means = [float(own.mean()) if len(own) else None for own in (ours, its)]
     usual = min(own or 0.0 for own in means)
-    found = difference_of(its - ours, usual if score == "mae" else 1.0, usual, _LEAST_LUCK[score])
+    finer = scored.other[:, LOG_LOSS] - scored.this[:, LOG_LOSS] if score == "accuracy" else None
+    found = difference_of(its - ours, usual if score == "mae" else 1.0, usual, _LEAST_LUCK[score], finer)
     verdict = found.verdict(_NEGLIGIBLE_ACCURACY if score == "accuracy" else 0.0)
     mean, low, high = found.mean, found.low, found.high
     if score == "accuracy":
