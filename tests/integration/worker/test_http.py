@@ -4,6 +4,7 @@ import json
 import socket
 import urllib.request
 from contextlib import ExitStack
+from itertools import count
 
 from ops.loopback import HOST, free_port
 from ops.rig.callers import post
@@ -77,14 +78,23 @@ def test_with_a_join_events_over_http_are_learned_and_two_models_are_compared_on
     topics = {"requests": model.names.requests, "labels": model.names.labels}
     other = deploy(**SETTINGS, trees=5, ignore=["amount"], topics=topics, snapshot_seconds=0.3)
     model.send("labels", labels)
-    with model.embedded("train", "predict") as worker, other.embedded("train", "predict"):
+    with model.embedded("train", "predict") as worker, other.embedded("train", "predict") as challenger:
         for start in range(0, len(events), 1000):
             status, answers = post(worker.http.port, asked := events[start : start + 1000], "/predict?explain=true")
             assert (status, [own["id"] for own in answers]) == (200, [own["id"] for own in asked])
             if start == 4000:
-                wait_for(lambda: total(worker, "shards_served") and other.status()[0].records_learned, "both to learn")
-        assert any("customer." in name for own in answers for name in own["explanation"]["contributions"])
+                wait_for(lambda: total(worker, "shards_served") and total(challenger, "shards_served"), "both to serve")
         check_same_join(model, replayed(model, events, labels), events[-20:])
+
+        ids = count()
+
+        def explained_fields():
+            asked = [event | {"id": f"again-{next(ids)}"} for event in events[-20:]]
+            answers = post(worker.http.port, asked, "/predict?explain=true")[1]
+            return " ".join(name for own in answers for name in own["explanation"]["contributions"])
+
+        # The first models know no entity yet, and a fast caller may have had all its answers from those.
+        wait_for(lambda: "customer." in explained_fields(), "an explanation by a customer's history")
 
         found = wait_for(
             lambda: (own := cli(model, "compare", other.settings.name, "--json").json)["records"] and own, "scores"

@@ -9,6 +9,7 @@ from ops.rig.callers import SteadyCallers, post
 from ops.rig.process import wait_for
 from ops.rig.traffic import PROBES, check_same_answers
 from streamwood_worker.roles import restore_points
+from streamwood_worker.snapshots.history import History
 from streamwood_worker.snapshots.points import HOUR
 from streamwood_worker.terminal import moment
 from tests.integration.worker.support import RECORDS, REQUEST, learned_in_one_go, tripwire
@@ -27,6 +28,11 @@ def cli(model, *arguments, code=0):
 
 def stored(model):
     return cli(model, "inspect", "--json").json
+
+
+def await_restore_point(*models):
+    """It is written aside, a moment after the first snapshot."""
+    wait_for(lambda: all(History(own.cluster).refresh().points() for own in models), "a first restore point")
 
 
 def is_answering_from(model, port, forest):
@@ -120,6 +126,7 @@ def test_a_rewind_starts_from_the_last_clean_restore_point_and_can_be_taken_back
         return [point["records_learned"] for point in cli(model, "rewind", "--json").json["restore_points"]]
 
     with model.embedded("train"):
+        await_restore_point(model)
         for records in (GOOD[:1000], FLIPPED[1000:2000], GOOD[2000:3000]):
             times.append(int(time.time() * 1000))
             model.send("train", records)
@@ -138,6 +145,7 @@ def test_compare_is_not_fooled_by_a_field_that_leaks_the_label(deploy):
     leaking = deploy(trees=5)
     honest = deploy(trees=5, ignore=["refunded"], topics={"train": leaking.names.train})
     with leaking.embedded("train", "predict"), honest.embedded("train"):
+        await_restore_point(leaking, honest)
         assert cli(leaking, "compare", honest.settings.name).out.endswith("Verdict: too early to say.\n")
         leaking.send("train", [record | {"refunded": record["review"]} for record in GOOD[:3000]])
         assert "would go unnoticed" in cli(leaking, "compare", honest.settings.name).out
@@ -150,6 +158,7 @@ def test_compare_is_not_fooled_by_a_field_that_leaks_the_label(deploy):
 def test_dead_letters_are_listed_by_cause_and_sent_again_once(deploy):
     model = deploy(classes=["true"], positive_class="true")
     with model.embedded("train"):
+        await_restore_point(model)
         model.send("train", [*GOOD[:200], b"{"])
         (learned,) = model.caught_up()
         cli(model, "rewind", "--to", "earliest")  # which repeats every letter

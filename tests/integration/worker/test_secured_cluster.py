@@ -146,6 +146,8 @@ def test_each_role_and_command_works_with_its_least_acls_and_no_secret_leaks(dep
         command("reader", "tail", "--from-beginning", "--count", 1),
     ]
 
+    assert model.export().settings.trees == 20  # the settings file still says otherwise
+
     # A predictor that may not read its topic's configs works all the same.
     withdrawn = AclBindingFilter(
         ResourceType.TOPIC,

@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, closing
 from typing import NamedTuple
 
@@ -68,7 +68,7 @@ def import_model(
     _refuse_future(train_from or ("earliest" if origin else cluster.settings.train_from))
     layout = {"shards": len(origin.positions), "sharding": origin.sharding} if origin else {}
     stored = msgspec.structs.asdict(forest.settings) | {name: layout[name] for name in layout if name not in explicit}
-    settings = adopt(cluster.settings, explicit, stored, "the file")
+    settings = adopt(cluster.settings, set(explicit) - _outdated(cluster, explicit, stored), stored, "the file")
     join = Join.of(forest) if settings.label_wait else None
     forest.contents.extra.pop(JOIN_KEY, None)  # the joiner keeps it, not each of the shards
     shards = forest.split(settings.shards)
@@ -125,16 +125,26 @@ def _start_in_words(cluster: Cluster, start: str, position: Position) -> str:
 def _next_setup(cluster: Cluster, settings: WorkerSettings, model: ModelSettings) -> Setup:
     """It overtakes any order that the trainers have yet to carry out."""
     _fence(cluster, cluster.names.training, COMMAND)
+    setup = Setup(shards=settings.shards, sharding=settings.sharding, settings=model)
+    if (last := _last_edition(cluster)) is None:
+        return setup
+    return msgspec.structs.replace(setup, revision=last.setup.revision + 1, overruled=last.setup.overruled)
+
+
+def _outdated(cluster: Cluster, explicit: Collection[str], stored: Mapping[str, object]) -> set[str]:
+    """Given settings that differ from the file's, and that a command has overruled: workers pass over those too."""
+    differing = {name for name in stored if name in explicit and stored[name] != getattr(cluster.settings, name)}
+    last = _last_edition(cluster) if differing and cluster.describe(cluster.names.snapshots) else None
+    return differing.intersection(last.setup.overruled) if last else set()
+
+
+def _last_edition(cluster: Cluster) -> Edition | None:
     try:
         with closing(StateReader(cluster)) as reader:
             manifest = reader.any_manifest(cluster.names.snapshots)
-        last = newer(manifest.edition if manifest else None, History(cluster).refresh().order)
+        return newer(manifest.edition if manifest else None, History(cluster).refresh().order)
     except LaterFormatError:
-        last = None
-    setup = Setup(shards=settings.shards, sharding=settings.sharding, settings=model)
-    if last is None:
-        return setup
-    return msgspec.structs.replace(setup, revision=last.setup.revision + 1, overruled=last.setup.overruled)
+        return None
 
 
 def _origin_of(forest: Ensemble) -> Origin | None:
