@@ -22,9 +22,9 @@ from streamwood_worker.kafka.plan import STATE_TOPICS
 from streamwood_worker.kafka.topics import check_for_join, create_missing, prepare_for_shards
 from streamwood_worker.kafka.transactions import TRANSACTION_SECONDS, FencedProducer, Record
 from streamwood_worker.snapshots.adoption import adopt
-from streamwood_worker.snapshots.current import Stored, current_model, furthest
+from streamwood_worker.snapshots.current import Stored, current_edition, current_model, furthest
 from streamwood_worker.snapshots.generations import Frozen, next_manifest, records_of
-from streamwood_worker.snapshots.history import History, newer
+from streamwood_worker.snapshots.history import History
 from streamwood_worker.snapshots.join import JOIN_INPUTS
 from streamwood_worker.snapshots.join_transfer import JoinOrigin, NewJoin, export_join, join_can_stay, new_join
 from streamwood_worker.snapshots.manifest import TRAIN, Count, Edition, LaterFormatError, Manifest, Setup
@@ -140,9 +140,7 @@ def _outdated(cluster: Cluster, explicit: Collection[str], stored: Mapping[str, 
 
 def _last_edition(cluster: Cluster) -> Edition | None:
     try:
-        with closing(StateReader(cluster)) as reader:
-            manifest = reader.any_manifest(cluster.names.snapshots)
-        return newer(manifest.edition if manifest else None, History(cluster).refresh().order)
+        return current_edition(cluster, History(cluster))
     except LaterFormatError:
         return None
 
