@@ -82,9 +82,8 @@ def test_two_workers_count_each_record_once(stack, times):
 @pytest.mark.parametrize(("model", "other"), [("review", "risk"), ("risk", "review")])
 def test_every_dashboard_query_has_data_for_its_task_and_no_panel_is_empty(stack, times, model, other):
     def has_data(query):
-        query = re.sub(r"\$model|\$challenger", model, query).replace(
-            "$__rate_interval", "8s"
-        )  # four scrapes, as in Grafana
+        query = re.sub(r"\$model|\$challenger", model, query)
+        query = query.replace("$__rate_interval", "8s")  # four scrapes, as in Grafana
         return any(map(math.isfinite, values(stack, query, times.start, times.end)))
 
     answered = set(filter(has_data, QUERIES))

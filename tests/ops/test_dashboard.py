@@ -17,9 +17,8 @@ def test_every_panel_has_a_description_and_a_unit():
 
 def test_every_query_follows_the_model_selector():
     for query in QUERIES:
-        assert query.replace("$challenger", "$model").count('{model="$model"') == query.count(
-            "streamwood_"
-        ) + query.count("ALERTS"), query
+        selected = query.replace("$challenger", "$model").count('{model="$model"')
+        assert selected == query.count("streamwood_") + query.count("ALERTS"), query
 
 
 def test_panels_fill_the_grid_without_overlap():
