@@ -48,6 +48,8 @@ def registry(tmp_path_factory):
 
 
 def in_context(serializer, topic):
+    # By default a serializer first asks for the topic's associations. Apicurio has left that call hanging.
+    serializer.configure_subject_name_strategy(subject_name_strategy_type="TOPIC")
     return lambda value: serializer(value, SerializationContext(topic, MessageField.VALUE))
 
 
