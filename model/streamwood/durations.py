@@ -1,5 +1,6 @@
 """Lengths of time as users write them, such as `7d`."""
 
+import math
 import re
 
 from streamwood.errors import SettingsError
@@ -20,8 +21,8 @@ def milliseconds(text: str, setting: str) -> int:
     return length
 
 
-def rounded(length: float) -> tuple[int, str]:
+def rounded(length: float, up: bool = False) -> tuple[int, str]:
     """The nearest whole number of the largest unit that fits: in milliseconds, and as it is written."""
     unit = next((unit for unit, size in _UNITS.items() if length >= size), "s")
-    count = max(round(length / _UNITS[unit]), 1)
+    count = max(math.ceil(length / _UNITS[unit]) if up else round(length / _UNITS[unit]), 1)
     return count * _UNITS[unit], f"{count}{unit}"

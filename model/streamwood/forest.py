@@ -17,7 +17,9 @@ from streamwood.ensemble.warnings import Doubt
 from streamwood.envelopes.opening import Use
 from streamwood.errors import RecordError, SettingsError, StreamwoodError
 from streamwood.events.join import Join
+from streamwood.events.losses import losses
 from streamwood.events.replay import Replay, Replayed
+from streamwood.events.waiting import WaitingRecords
 from streamwood.exact.choosing import fit_settings, fit_table
 from streamwood.exact.fitting import FitReport
 from streamwood.exact.options import FitOptions
@@ -26,7 +28,7 @@ from streamwood.records.columnar import ColumnarRecords
 from streamwood.records.decoder import Records
 from streamwood.records.inputs import Data, Targets
 from streamwood.records.threshold import answered_classes
-from streamwood.replaying import ReplayResult, fates_since, in_batches, result_of, with_features
+from streamwood.replaying import ReplayResult, fates_of, in_batches, result_of, save, with_features
 from streamwood.results import RESTARTED, Label, Predictions, joined_predictions
 from streamwood.river_hooks import RiverHooks
 from streamwood.settings import ModelSettings, Task
@@ -57,6 +59,7 @@ class Forest(RiverHooks):
             raise SettingsError(f"threads is {threads!r}. Give 1 or more.")
         self._ensemble, self._threads = ensemble, threads
         self._join: Join | None = None  # read from the model when it is first asked
+        self._waiting = WaitingRecords.taken_from(ensemble.contents.extra)
         self._told: set[str] = set()  # of its fields
         ensemble.threads = threads or 1
 
@@ -116,13 +119,13 @@ class Forest(RiverHooks):
             warn_of_rejected([error])
 
     def replay(self, events: Data, labels: Data) -> ReplayResult:
-        """Answer each event in turn, and learn it with its label once `label_wait` is over. Both go by time."""
+        """Predict each event in the order of their times, and learn it once its outcome is known."""
         if self._settings.label_wait is None or self._settings.time_field is None:
             raise SettingsError(
                 'replay needs the settings label_wait and time_field, as in Forest(..., label_wait="7d", '
                 'time_field="time"). For rows that hold their own label, call learn.'
             )
-        replay, self._join = Replay(self._ensemble), None
+        replay, self._join = Replay(self._ensemble, self._waiting), None
         before, parts = replay.join.counts(), []
         rejected: list[RecordError] = []
         for step in replay.run(self._opened_batches(events, "requests"), self._opened_batches(labels, "labels")):
@@ -136,7 +139,10 @@ class Forest(RiverHooks):
         warn_of_rejected(rejected)
         for _, error, count in replay.label_rejections.values():
             warnings.warn(f"{count:,} unusable labels were skipped. The first: {error}", stacklevel=2)
-        return result_of(parts, self._ensemble, self._sorted_class_names(), fates_since(before, replay.join.counts()))
+        counts = replay.join.counts().since(before)
+        for loss in losses(counts, self._settings):
+            warnings.warn(loss.message, stacklevel=2)
+        return result_of(parts, self._ensemble, self._sorted_class_names(), fates_of(counts))
 
     # Predicting
 
@@ -224,14 +230,19 @@ class Forest(RiverHooks):
                 return float(squared_errors(predictions.values, outcomes.truth, bool(predictions.classes)).sum())
 
             alpha = choose_alpha(trees, loss)
+        waiting = self._waiting
         self._adopt(self._ensemble.with_trees([prune(tree, alpha) for tree in trees]), self._threads)
+        self._waiting = waiting
         return alpha
 
     # Storing
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the file that `streamwood import`, `predict` and `inspect` read."""
-        self._ensemble.save(path)
+    def save(self, path: str | os.PathLike[str], *, keep_records: bool = False) -> None:
+        """Write the file that `streamwood import`, `predict` and `inspect` read.
+
+        With `keep_records` it holds the events that still wait for their labels, so that a warm start learns them.
+        """
+        save(self._ensemble, path, self._waiting if keep_records else None)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, threads: int | None = None) -> Self:

@@ -1,17 +1,20 @@
 """A forest with a join, as its callers meet it: the data that goes in, and the result of a replay."""
 
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamwood.ensemble import Ensemble
 from streamwood.events.counts import Counts
-from streamwood.events.join import Join
+from streamwood.events.join import JOIN_KEY, Join
+from streamwood.events.pages import Page
 from streamwood.events.replay import Replayed
+from streamwood.events.waiting import RECORDS_KEY, stored_records
 from streamwood.records import inputs
 from streamwood.records.decoder import Records, to_columns
 from streamwood.records.threshold import answered_classes
@@ -26,47 +29,44 @@ class Fates(TypedDict):
     events: dict[str, int]
     odd_times: dict[str, int]
     settled: dict[str, int]
+    unknown: dict[str, int]
     labels: dict[str, int]
     labels_without_time: int
     labels_unclaimed: int
     waiting: int
     overdue: int
+    lost: int
     entities: int
     entities_forgotten: int
 
 
 @dataclass(frozen=True, repr=False)
 class ReplayResult:
-    """Each array has a row for every event, in order. Where there is no value, a class is None and a number NaN."""
+    """Each array has a row for every event, in the order given. A missing class is None, and a number NaN."""
 
     predictions: NDArray[Any]
     probabilities: NDArray[np.float64] | None  # classification: [events, classes]
     intervals: NDArray[np.float64] | None  # regression: [events, 2]
-    labels: NDArray[Any]  # of the events that were settled
+    labels: NDArray[Any]  # of the events that were learned
     counts: Fates
 
     def __repr__(self) -> str:
         return f"<ReplayResult for {len(self.predictions):,} events>"
 
 
-def fates_since(before: Counts, now: Counts) -> Fates:
-    """A join that comes from a model file has counted since it began."""
+def fates_of(counts: Counts) -> Fates:
+    return cast(Fates, {name: getattr(counts, name) for name in Fates.__annotations__})
 
-    def gained(then: dict[str, int], cases: dict[str, int]) -> dict[str, int]:
-        return {case: count - then[case] for case, count in cases.items()}
 
-    return Fates(
-        events=gained(before.events, now.events),
-        odd_times=gained(before.odd_times, now.odd_times),
-        settled=gained(before.settled, now.settled),
-        labels=gained(before.labels, now.labels),
-        labels_without_time=now.labels_without_time - before.labels_without_time,
-        labels_unclaimed=now.labels_unclaimed,
-        waiting=now.waiting,
-        overdue=now.overdue,
-        entities=now.entities,
-        entities_forgotten=now.entities_forgotten - before.entities_forgotten,
-    )
+def save(forest: Ensemble, path: str | os.PathLike[str], waiting: Iterable[Page] | None, **more: Any) -> None:
+    """With the records of the `waiting` events, if those are given. Then only its owner can read the file."""
+    if waiting is None or JOIN_KEY not in (extra := forest.contents.extra):
+        return forest.save(path, **more)
+    extra[RECORDS_KEY] = stored_records(waiting, Join.of(forest).open_numbers(), forest.settings.task)
+    try:
+        return forest.save(path, private=True, **more)
+    finally:
+        del extra[RECORDS_KEY]
 
 
 def in_batches(data: inputs.Data) -> Iterator[Sequence[object]]:
@@ -88,15 +88,15 @@ def with_features(join: Join | None, requests: Sequence[object]) -> Iterator[Rec
 
 def result_of(parts: Sequence[Replayed], forest: Ensemble, classes: Sequence[str], counts: Fates) -> ReplayResult:
     """`classes` orders the columns of the probabilities."""
-    size = sum(part.size for part in parts)
+    size = sum(len(part.source_rows) for part in parts)
     if forest.settings.task == "regression":
         values, widths, labels = np.full((3, size), np.nan)
         for part in parts:
             ready = part.predictions.ready
-            rows = part.first_row + part.rows[ready]
+            rows = part.source_rows[part.rows[ready]]
             assert part.predictions.half_widths is not None
             values[rows], widths[rows] = part.predictions.values[ready, 0], part.predictions.half_widths[ready]
-            labels[part.first_row + part.outcomes.rows] = part.outcomes.truth
+            labels[part.source_rows[part.outcomes.rows]] = part.outcomes.truth
         return ReplayResult(values, None, np.column_stack([values - widths, values + widths]), labels, counts)
 
     def spelt(names: Sequence[str]) -> NDArray[Any]:
@@ -106,12 +106,12 @@ def result_of(parts: Sequence[Replayed], forest: Ensemble, classes: Sequence[str
     shares = np.full((size, len(classes)), np.nan)
     for part in parts:
         if (ready := part.predictions.ready).any():
-            rows = part.first_row + part.rows[ready]
+            rows = part.source_rows[part.rows[ready]]
             answers[rows] = spelt(part.predictions.classes)[answered_classes(part.predictions, forest.settings)[ready]]
             in_order = joined_predictions([part.predictions], tuple(classes), "classification")
             shares[rows] = in_order.values[ready, : len(classes)]
         settled = part.outcomes
-        truths[part.first_row + settled.rows] = spelt(settled.predictions.classes)[settled.truth.astype(np.intp)]
+        truths[part.source_rows[settled.rows]] = spelt(settled.predictions.classes)[settled.truth.astype(np.intp)]
     return ReplayResult(answers, shares, None, truths, counts)
 
 

@@ -17,7 +17,8 @@ Globs = tuple[str, ...]
 
 _SHORTEST_DELAY = 16  # records; under this, labels are judged as if they came at once
 _JOINED_DELAY = 4_000  # records; what `label_wait` implies, since the stream's rate is not known when a model begins
-_NEED_LABEL_WAIT = ("default_label", "time_field", "entities")
+_NEED_LABEL_WAIT = ("default_label", "unknown_label", "let_through", "time_field", "labels", "entities")
+JOIN_LIMITS = ("entity_memory_mb", "max_waiting_events")  # a running join can be given others
 _MOST_ENTITY_FIELDS = 16
 
 
@@ -66,15 +67,26 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     default_label: Annotated[
         str | None, Meta(description="The label of an event that gets none. If unset, it is not learned.")
     ] = None
+    unknown_label: Annotated[
+        str | None, Meta(description="A label with this value says that the outcome will never be known.")
+    ] = None
+    let_through: Annotated[
+        Annotated[float, Meta(ge=0, le=1)] | None,
+        Meta(description="The caller blocks predicted positives, but for this share, which say let_through."),
+    ] = None
     time_field: Annotated[
         str | None, Meta(description="The time of events and labels, ISO or epoch. If unset, Kafka's timestamp.")
     ] = None
+    labels: Annotated[
+        dict[Literal["id_field", "time_field"], str],
+        Meta(description="The labels' own id_field and time_field, where they differ from the events'."),
+    ] = {}
     entities: Annotated[tuple[str, ...], Meta(description="Fields that name something with a history.")] = ()
     entity_memory_mb: Annotated[
         float, Meta(ge=0.01, le=1_024, description="Hard limit on the table of entities, in MiB.")
     ] = 256.0
     max_waiting_events: Annotated[
-        int, Meta(ge=1, le=50_000_000, description="Hard limit on the events that wait for their labels.")
+        int, Meta(ge=1, le=50_000_000, description="Hard limit on waiting events. Past it, they are thinned evenly.")
     ] = 12_000_000
 
     trees: Annotated[int, Meta(ge=1, le=10_000, description="Trees in the whole forest.")] = 30
@@ -126,7 +138,7 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
 
     def _check_join(self) -> None:
         if self.label_wait is None:
-            if given := [name for name in _NEED_LABEL_WAIT if getattr(self, name) not in (None, ())]:
+            if given := [name for name in _NEED_LABEL_WAIT if getattr(self, name) not in (None, (), {})]:
                 raise SettingsError(f"{given[0]} is for joining events to labels. Set label_wait too, such as 7d.")
             return
         milliseconds(self.label_wait, "label_wait")
@@ -135,6 +147,12 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
             raise SettingsError(
                 f"{repeated[0]!r} is named twice among target, id_field, time_field and entities. Name it once."
             )
+        if self.unknown_label is not None and self.unknown_label == self.default_label:
+            raise SettingsError(f"unknown_label and default_label are both {self.unknown_label!r}. Change either.")
+        if self.let_through is not None and self.task == "regression":
+            raise SettingsError("let_through is for classification. Remove it, and send unknown_label instead.")
+        if "time_field" in self.labels and self.time_field is None:
+            raise SettingsError("[labels] names a time_field, and the events have none. Set time_field too.")
         if len(self.entities) > _MOST_ENTITY_FIELDS:
             raise SettingsError(f"entities names {len(self.entities)} fields. Name up to {_MOST_ENTITY_FIELDS}.")
 
@@ -146,8 +164,11 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
             remedy = f"Did you mean {nearest[0]!r}?" if nearest else "The settings are listed in docs/settings.md."
             raise SettingsError(f"There is no setting {name!r}. {remedy}")
         given = dict(given)
-        if given.get("default_label") is not None:
-            given["default_label"] = _label_text(given["default_label"])
+        for name in ("default_label", "unknown_label"):
+            if given.get(name) is not None:
+                given[name] = _label_text(given[name])
+        if isinstance(given.get("labels"), Mapping) and (odd := given["labels"].keys() - {"id_field", "time_field"}):
+            raise SettingsError(f"There is no setting {min(odd)!r} under [labels]. Give id_field or time_field.")
         if isinstance(given.get("classes"), list | tuple):
             given["classes"] = [_label_text(label) for label in given["classes"]]
         try:
@@ -186,6 +207,14 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     def wait_ms(self) -> int:
         """`label_wait` in milliseconds; 0 without the join."""
         return 0 if self.label_wait is None else milliseconds(self.label_wait, "label_wait")
+
+    @property
+    def label_id_field(self) -> str:
+        return self.labels.get("id_field", self.id_field)
+
+    @property
+    def label_time_field(self) -> str | None:
+        return self.labels.get("time_field", self.time_field)
 
     @property
     def members(self) -> int:

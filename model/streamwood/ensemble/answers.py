@@ -15,7 +15,7 @@ from streamwood.members.chain import chain_of, trees_of
 from streamwood.members.explaining import Explainable, contributions
 from streamwood.online.contents import Contents
 from streamwood.records.batch import Batch
-from streamwood.records.threshold import answered_classes, check_named_classes
+from streamwood.records.threshold import answered_classes, check_named_classes, let_through
 from streamwood.results import Predictions
 
 Answer = dict[str, Any]
@@ -57,6 +57,9 @@ def answer_batch(contents: Contents, batch: Batch) -> list[Answer]:
             }
             for request_id, value, width in zip(ids, values.tolist(), widths.tolist(), strict=True)
         ]
+    if contents.settings.let_through:
+        for row in let_through(predictions, batch.ids, contents.settings).nonzero()[0].tolist():
+            answers[row]["let_through"] = True
     for doubt in doubts_about(contents, batch) if predictions.ready.any() else ():
         for row in doubt.rows.nonzero()[0].tolist():
             answers[row].setdefault("warnings", []).append({"code": doubt.code, "message": doubt.message})

@@ -263,8 +263,8 @@ class Ensemble:
         ensemble.origin = origin
         return ensemble
 
-    def save(self, path: str | os.PathLike[str], origin: dict[str, Any] | None = None) -> None:
-        write_atomically(Path(path), self.to_bytes(origin=origin))
+    def save(self, path: str | os.PathLike[str], origin: dict[str, Any] | None = None, private: bool = False) -> None:
+        write_atomically(Path(path), self.to_bytes(origin=origin), private)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:

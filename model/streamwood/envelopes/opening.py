@@ -14,6 +14,9 @@ from streamwood.settings import ModelSettings
 
 Use = Literal["train", "requests", "labels"]
 
+# What a label gains from its change: when that was made, and whether it takes the label away.
+CHANGED_AT, RETRACTED = "__changed_at", "__retracted"
+
 _WITH_ROW = ("c", "r", "u")  # created, read in a snapshot, updated
 _NOT_SENT = "__debezium_unavailable_value"  # a large value that the update did not touch
 _ABSENT = object()
@@ -39,7 +42,8 @@ class Opener:
 
     def __init__(self, settings: ModelSettings, use: Use, extra: dict[str, Any] | None) -> None:
         self._envelope, self._target, self._use = settings.envelope, settings.target, use
-        self._id_field, self._missing = settings.id_field, settings.missing
+        self._id_field = settings.label_id_field if use == "labels" else settings.id_field
+        self._missing = settings.missing
         self._learned = LearnedRows(extra) if extra is not None and self._envelope == "debezium" else None
 
     def open(self, record: Any, key: bytes | None = None) -> object:
@@ -62,11 +66,12 @@ class Opener:
         if "op" not in change or change.keys().isdisjoint(("before", "after", "source")):
             if change.keys() == {"ts_ms"}:
                 return Passed.NO_ROW
-            return Passed.DELETED if change.get("__deleted") in (True, "true") else change  # flattened by Debezium
+            deleted = change.get("__deleted") in (True, "true")  # flattened by Debezium
+            return self._retraction(change, change) if deleted else change
         operation, before, after = change["op"], _row(change.get("before")), _row(change.get("after"))
         if operation == "d":
             self._was_learned_with(None, before or {}, change, key)
-            return Passed.DELETED
+            return self._retraction(before or {}, change)
         if operation not in _WITH_ROW or after is None:
             return Passed.NO_ROW
         if self._use == "requests":
@@ -74,14 +79,22 @@ class Opener:
         label = self._name(_at(after, self._target))
         repeated = self._was_learned_with(label, after, change, key)
         if label is None and self._use == "labels":
-            return Passed.UNLABELLED
+            had_one = self._name(_at(before, self._target)) is not None
+            return self._retraction(after, change) if operation == "u" and had_one else Passed.UNLABELLED
         if label is None or operation == "c":
             return after
         if (earlier := _at(before, self._target)) is not _ABSENT:
             repeated = self._name(earlier) == label
         elif not repeated and (touched := _touched_fields(change)) is not None:
             repeated = not any(f"{self._target}.".startswith(f"{name}.") for name in touched)
-        return Passed.UNCHANGED if repeated else after
+        if repeated:
+            return Passed.UNCHANGED
+        return after | _when(change) if self._use == "labels" and operation == "u" else after
+
+    def _retraction(self, row: dict[str, Any], change: dict[str, Any]) -> object:
+        if self._use != "labels" or self._name(_at(row, self._id_field)) is None:
+            return Passed.DELETED
+        return row | _when(change) | {RETRACTED: True}
 
     def _was_learned_with(
         self, label: str | None, row: dict[str, Any], change: dict[str, Any], key: bytes | None
@@ -114,6 +127,13 @@ def envelope_hint(names: Iterable[str]) -> str | None:
             '(--envelope), and name the fields without "payload.". Otherwise decimals and dates are misread.'
         )
     return None
+
+
+def _when(change: dict[str, Any]) -> dict[str, Any]:
+    """A row's own time is often that of its creation, whatever is changed later."""
+    source = change.get("source")
+    times = (isinstance(source, dict) and source.get("ts_ms"), *map(change.get, ("ts_ms", "__source_ts_ms", "__ts_ms")))
+    return {CHANGED_AT: next(filter(None, times), None)}
 
 
 def _row(value: Any) -> dict[str, Any] | None:

@@ -1,1 +1,1 @@
-"""Events now, labels later: the join, and the features of entities. Files and Kafka both go through it."""
+"""Events now, labels later. `join` wires four parts: `decoder`, `event_time`, `labels/` and `features/`."""

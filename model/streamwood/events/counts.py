@@ -1,20 +1,25 @@
 """What became of each event and each label. docs/events.md has the table of these cases."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streamwood.durations import SECOND, rounded
+
 # Each event is counted once as it comes,
-EVENTS = ("joined", "repeated", "no_id", "unusable")
-# and also here, if it is joined and its time cannot be taken as it stands.
+EVENTS = ("joined", "repeated", "no_id", "unusable", "backfill")
+# and also here, if its time cannot be taken as it stands.
 ODD_TIMES = ("missing", "out_of_order", "future")
 # Each joined event is counted once more when it stops waiting. It is "dropped" if too many wait.
-SETTLED = ("labelled", "default", "unlabelled", "dropped")
+SETTLED = ("labelled", "default", "unlabelled", "dropped", "unknown")
+UNKNOWN_BECAUSE = ("declared", "blocked", "outage", "misdated")
 # Each label is counted once. The first four are those that found their event in time.
-LABELS = ("matched", "early", "repeated", "corrected", "late", "no_event", "unusable")
+LABELS = ("matched", "early", "repeated", "corrected", "late", "no_event", "unusable", "dropped")
 LABELS_IN_TIME = LABELS[:4]
 LATENESS_BOUNDS = (0.001, 0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 1.0, 1.1, 1.25, 1.5, 2.0)  # as shares of label_wait
+DELAYS_PER_DOUBLING, DELAY_BUCKETS = 8, 240  # from a second up
+WORRYING_SHARE = 0.01  # of the labels, or of the events
 
 
 class Counts(NamedTuple):
@@ -23,15 +28,47 @@ class Counts(NamedTuple):
     events: dict[str, int]
     odd_times: dict[str, int]
     settled: dict[str, int]
+    unknown: dict[str, int]  # the settled events whose outcome is unknown, by the reason
     labels: dict[str, int]
-    labels_without_time: int
+    without_entity: dict[str, int]  # events, by the entity field that they lack
     lateness: NDArray[np.int64]  # of first and late labels: up to each of LATENESS_BOUNDS, then over the last
-    lateness_seconds: float  # their sum
-    waiting: int
-    overdue: int  # of those, how many are past their wait, and held since labels are behind or have stopped
-    labels_stopped: bool  # silent for far longer than ever before, so `default_label` is not given
-    clock: float | None  # the events' time, in seconds since 1970
-    entities: int
-    entities_forgotten: int
-    entity_bytes: int
+    delays: NDArray[np.int64]  # of the same labels, on a scale that does not depend on the wait
+    lateness_seconds: float = 0.0  # their sum
+    labels_without_time: int = 0
     labels_unclaimed: int = 0  # they wait for their event, and will be counted as "early" or "no_event"
+    waiting: int = 0
+    overdue: int = 0  # of those, how many are past their wait, and held since the labels have stopped
+    lost: int = 0  # outcomes that were not learned, since their events' records were gone
+    labels_stopped: bool = False  # silent for far longer than their pace explains
+    blocked_from: float | None = None  # events with this probability or more have stopped getting labels
+    watermark: float | None = None  # in seconds since 1970
+    entities: int = 0
+    entities_forgotten: int = 0
+    entity_bytes: int = 0
+
+    @classmethod
+    def nothing(cls) -> "Counts":
+        cases = (dict.fromkeys(names, 0) for names in (EVENTS, ODD_TIMES, SETTLED, UNKNOWN_BECAUSE, LABELS, ()))
+        events, odd_times, settled, unknown, labels, without_entity = cases
+        histograms = np.zeros(len(LATENESS_BOUNDS) + 1, np.int64), np.zeros(DELAY_BUCKETS, np.int64)
+        return cls(events, odd_times, settled, unknown, labels, without_entity, *histograms)
+
+    def since(self, before: "Counts") -> "Counts":
+        """The counters less what they were then. The gauges stay."""
+        gained: dict[str, Any] = {}
+        for name in _COUNTERS:
+            now, then = getattr(self, name), getattr(before, name)
+            by_case = isinstance(now, dict)
+            gained[name] = {case: now[case] - then.get(case, 0) for case in now} if by_case else now - then
+        return self._replace(**gained)
+
+    def ample_wait(self) -> str:
+        """A wait that would have held all but WORRYING_SHARE of the labels that found their event."""
+        bucket = self.delays.cumsum().searchsorted((1 - WORRYING_SHARE) * self.delays.sum())
+        return rounded(SECOND * 2 ** ((int(bucket) + 1) / DELAYS_PER_DOUBLING), up=True)[1]
+
+
+_COUNTERS = (
+    *("events", "odd_times", "settled", "unknown", "labels", "without_entity", "lateness", "delays"),
+    *("lateness_seconds", "labels_without_time", "lost", "entities_forgotten"),
+)

@@ -1,10 +1,11 @@
-"""The join of labels to events, with the features of entities. Its results do not depend on the sizes of batches."""
+"""The join: the decoder, event time, the label join and the feature store, wired in that order.
 
-from bisect import bisect_left
-from collections.abc import Callable
-from enum import Enum
-from functools import cache
-from math import isfinite
+Its state is a function of the ordered input and of the predictions that were given, however those were batched.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache, partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -12,202 +13,301 @@ from numpy.typing import NDArray
 
 from streamwood.ensemble import Ensemble
 from streamwood.errors import RecordError, SettingsError
-from streamwood.events import joining
-from streamwood.events.counts import EVENTS, LABELS, ODD_TIMES, SETTLED, Counts
-from streamwood.events.entities import BYTES_PER_ENTITY
-from streamwood.events.layout import Events, Records
-from streamwood.events.matching import REMEMBERED
-from streamwood.events.queues import with_room
-from streamwood.events.reading import Known, Reader, Stamps
-from streamwood.events.silence import labels_have_stopped
+from streamwood.events import event_time
+from streamwood.events.arrays import UPDATE, Events, Records, Updates
+from streamwood.events.counts import EVENTS, LABELS, SETTLED, UNKNOWN_BECAUSE, Counts
+from streamwood.events.decoder import SourceDecoder, Stamps
+from streamwood.events.event_time import NO_FOLLOWERS, EventTime, Times
+from streamwood.events.features import loop as roles
+from streamwood.events.features.layout import Sums
+from streamwood.events.features.plan import LAST_LABEL, feature_names, shorter_half_lives
+from streamwood.events.features.store import FeatureStore
+from streamwood.events.labels.label_join import LabelJoin
+from streamwood.events.labels.layout import ALLOWED, BLOCKED, LET_THROUGH, RISK_STEPS, JoinConfig
 from streamwood.events.storing import Stored, read_join, write_join
-from streamwood.events.tables import new_tables, terms_for, with_room_for_entities
+from streamwood.events.times import NO_TIME
 from streamwood.records.columns import Columns, Values
+from streamwood.records.keys import NO_KEY
 from streamwood.records.rules import newest_rules
-from streamwood.results import Label
+from streamwood.records.threshold import let_through, predicted_positive
+from streamwood.results import Label, Predictions
 from streamwood.settings import ModelSettings
 
 JOIN_KEY = "join"  # in a model's `extra`
-_NEGATIVE = ("false", "0", "no", "n")
+_SLACK = 50  # this share of the wait is too short to matter
 _FEW_CLASSES = 4_096
+_ROLE_OF = {"joined": roles.NEW, "repeated": roles.AGAIN, "unusable": roles.SKIPPED}
+_ROLES = np.array([_ROLE_OF.get(kind, roles.ASKED) for kind in EVENTS], np.uint8)
 
-
-class Supply(Enum):
-    """What there is beyond the labels that have been added."""
-
-    MORE = joining.MORE
-    ENDED = joining.ENDED  # nothing, for now
-    UNAVAILABLE = joining.UNAVAILABLE  # nobody knows, so nothing is settled
+MoreLabels = Callable[[], bool]  # it adds some to the join, or says that there are none for now
 
 
 class Taken(NamedTuple):
-    columns: Columns  # the events, without the target and with `added`
+    """Consecutive rows of a batch, to be predicted."""
+
+    rows: slice
+    columns: Columns  # without the target, and with `added`
     added: dict[str, Values]  # numbers with NaN where missing, or text with None
     numbers: NDArray[np.int64]  # each row's, among the joined events; -1 for one that will never be learned
-    settled_before: NDArray[np.int64]  # for each row: the events numbered below this were settled when it came
-
-
-class Released(NamedTuple):
-    first: int  # its number
-    labels: list[Label | None]  # None for an event that is not to be learned
+    times: NDArray[np.int64]
 
 
 class Join:
-    """It holds no records, only their numbers. Whoever drives it keeps each record until its number is released."""
+    """It holds no records, only their numbers. Whoever drives it keeps each record from `first_open` on."""
 
     def __init__(self, settings: ModelSettings, rules: int | None = None, stored: Stored | None = None) -> None:
         if settings.label_wait is None:
             raise SettingsError("Labels are joined to events only if label_wait is set. Set it, such as 7d.")
-        self.settings = settings
-        self._reader = Reader(settings, stored.known if stored else Known(rules or newest_rules()))
-        self._terms = terms_for(settings, self._reader.default_label())
-        self._tables = stored.tables if stored else new_tables(len(settings.entities), self._terms.default)
-        self.first_unreleased = stored.released if stored else 0
-        self._most_classes = _FEW_CLASSES
+        stored = stored or Stored.new(settings, rules or newest_rules())
+        self.settings, self.decoder = settings, SourceDecoder(settings, stored.known)
+        wait, default, self._classifies = settings.wait_ms, self.decoder.default_label(), settings.task != "regression"
+        share, slack = np.nan if settings.let_through is None else settings.let_through, wait // _SLACK
+        watches = bool(self._classifies and np.isfinite(default) and share != 1)
+        config = JoinConfig(wait, slack, settings.max_waiting_events, default, float(share), watches)
+        self._time = EventTime(slack, stored.time, stored.labels_ahead)
+        self._labels = LabelJoin(config, stored.labels)
+        self._features = FeatureStore(stored.features, self._classifies, 2 * slack, _entity_bytes(settings))
+        self._without_entity, self._most_classes = stored.without_entity, _FEW_CLASSES
+        self._named_plan: object = None
+        self._names: dict[str, tuple[int, int]] = {}
+        if np.isfinite(default):
+            self._features.rate_class(default, inverted=True)
 
-    def add_labels(self, labels: Columns, stamps: Stamps = None) -> dict[int, RecordError]:
-        """Each takes effect when the events reach its time. Returns the unusable ones, by row."""
-        usable, rejected = self._reader.labels(labels, stamps)
-        state = self._tables.state[0]
-        usable["order"] = state["labels_read"] + np.arange(len(usable))
-        state["labels_read"] += len(usable)
-        state["labels"][LABELS.index("unusable")] += len(rejected)
-        state["labels_without_time"] += usable["timeless"].sum()
-        if self._terms.classifies and np.isnan(state["reference"]) and len(usable):
-            state["reference"] = usable["label"][0]
-            state["inverted"] = self._reader.known.classes[state["reference"]][0].lower() in _NEGATIVE
-        inbox, state["inbox_taken"] = self._tables.inbox[state["inbox_taken"] :], 0
-        self._tables = self._tables._replace(inbox=np.concatenate([inbox, usable]))
+    def follow(self, settings: ModelSettings) -> None:
+        """Take other limits, and another threshold."""
+        self.settings = settings
+        self._labels.config = self._labels.config._replace(most_waiting=settings.max_waiting_events)
+        self._features.limit(_entity_bytes(settings))
+
+    # The input
+
+    def add_labels(self, columns: Columns, stamps: Stamps = None, stand_ins: Stamps = None) -> dict[int, RecordError]:
+        """Each takes effect when the events have passed its time. Returns the unusable ones, by row."""
+        labels, rejected = self.decoder.labels(columns, stamps, stand_ins)
+        self._labels.note_refused(len(rejected), int((labels["timeless"] & ~labels["unusable"]).sum()))
+        self._time.add_labels(labels)
         return rejected
 
-    def take(self, events: Columns, supply: Callable[[], Supply], stamps: Stamps = None) -> Taken:
-        """`supply` is called whenever more labels are wanted. It adds some, or says why it cannot."""
+    def note_missed_labels(self) -> None:
+        self._labels.note_missed_labels()
+
+    def take(
+        self, columns: Columns, more_labels: MoreLabels, stamps: Stamps = None, following: Times = NO_FOLLOWERS
+    ) -> Iterator[Taken]:
+        """Give each part's predictions to `note_predictions` before the next part is asked for."""
         self._forget_unused_classes()
-        arrays, added = self._reader.events(events, stamps, learning=True)
-        tables = with_room_for_entities(self._tables, arrays.entity_keys.size, self._terms.most_entities)
-        self._tables = tables._replace(waiting=with_room(tables.waiting, events.size, self._first_kept))
-        self._run(arrays, supply)
-        added |= self._reader.features(arrays)
-        return Taken(self._reader.with_features(events, added), added, arrays.numbers, arrays.settled_before)
+        events, calendar = self.decoder.events(columns, stamps, learning=True)
+        self._without_entity += (events.entity_keys[events.usable] == NO_KEY).sum(axis=0)
+        ordered = self._time.order(events.times, events.usable, more_labels, following)
+        for rows, kinds, numbers, updates in self._labels.take(events, ordered):
+            updates.changes["row"] -= rows.start
+            asked = roles.Rows(_ROLES[kinds], ordered.moments[rows], events.entity_keys[rows], events.amounts[rows])
+            added = {name: values[rows] for name, values in calendar.items()}
+            if self.settings.entities:
+                added |= self._named(self._features.take(asked, self._with_rated_class(updates)))
+                self._follow_delay()
+            part = self.with_features(columns.between(rows.start, rows.stop), added)
+            yield Taken(rows, part, added, numbers, events.times[rows])
 
-    def catch_up(self, supply: Callable[[], Supply]) -> None:
-        """While no event comes: take the labels that are due, and settle what had to wait for them."""
-        self.take(Columns(0, {}), supply)
+    def note_predictions(self, taken: Taken, predictions: Predictions) -> None:
+        """One for each of its rows. What was predicted for an event tells whether its caller blocked it."""
+        config, joined = self._labels.config, taken.numbers >= 0
+        if not self._classifies or not (joined & predictions.ready).any():
+            return
+        risks, actions = np.zeros(len(joined)), np.full(len(joined), ALLOWED, np.uint8)
+        if config.watches_blocking and (name := self.decoder.known.classes[config.default][0]) in predictions.classes:
+            risks = (1 - predictions.values[:, predictions.classes.index(name)]).clip(0, 1) * predictions.ready
+        if self.settings.let_through is not None:
+            ids = taken.columns.values[self.settings.id_field]
+            actions[predicted_positive(predictions, self.settings)] = BLOCKED
+            actions[let_through(predictions, ids, self.settings)] = LET_THROUGH
+        self._labels.note_predictions(taken.numbers[joined], risks[joined], actions[joined])
 
-    def peek(self, events: Columns) -> Columns:
-        """Each event with the features that it would have if it came next. Nothing is changed."""
-        arrays, added = self._reader.events(events, None, learning=False)
-        joining.peek_at_events(self._tables, self._terms, arrays)
-        return self._reader.with_features(events, added | self._reader.features(arrays))
+    def catch_up(self, more_labels: MoreLabels, now: int = NO_TIME, ended: bool = False) -> None:
+        """While no event comes: take the labels that are due, and settle what had to wait for them.
 
-    def release(self, most: int) -> Released:
-        """The oldest settled events, each once."""
-        first, count = self.first_unreleased, min(most, self.releasable)
-        start = first - self._span["base"]
-        held = self._tables.waiting.entries["label"][start : start + count]
-        self.first_unreleased += count
-        if self._terms.classifies:
-            classes = self._reader.known.classes
-            return Released(first, [classes[code][1] if isfinite(code) else None for code in held.tolist()])
-        return Released(first, [number if isfinite(number) else None for number in held.tolist()])
+        `now` is the wall's time, which counts only if the stream is live. After `ended`, no more labels are expected.
+        """
+        moment = max(self._time.moment, now if self.decoder.known.stamps_agree else NO_TIME)
+        labels, ahead = self._time.labels_before(moment, more_labels), self._time.ahead
+        next_label = int(ahead["earliest"].min()) if len(ahead) else NO_TIME
+        for updates in self._labels.catch_up(labels, moment, next_label, ended):
+            if self.settings.entities:
+                self._features.hear(self._with_rated_class(updates))
+                self._follow_delay()
+
+    def peek(self, columns: Columns) -> Columns:
+        """Each event with the features that it would have if it came next, unless it holds its own. Nothing changes."""
+        events, added = self.decoder.events(columns, None, learning=False)
+        features = self._named(self._features.read(self._as_next(events))) if self.settings.entities else {}
+        given = {name: columns.values[name] for name in features if name in columns.values}
+        if given:
+            logged = np.logical_or.reduce([_present(values) for values in given.values()]).tolist()
+            for name, made in features.items():
+                pairs = zip(logged, given.get(name, [None] * columns.size), made, strict=True)
+                features[name] = [own if is_logged else new for is_logged, own, new in pairs]
+        return self.with_features(columns, added | features)
+
+    def revise(self, learned: Columns, told: NDArray[np.int64], counted: bool) -> None:
+        """Take the labels of learned events out of their entities' sums; or, if they are to be `counted`, put them in.
+
+        `told` is when the entities heard of each.
+        """
+        labels, changes = self.decoder.label_values(learned, {}), np.zeros(learned.size, UPDATE)
+        times = self.decoder.event_times(learned)
+        changes["told"] = np.where(told == NO_TIME, times + self.settings.wait_ms, told)
+        changes["event_time"] = np.where(times == NO_TIME, changes["told"], times)
+        changes["old"], changes["new"] = (np.nan, labels) if counted else (labels, np.nan)
+        rows = np.isfinite(labels) & ((told != NO_TIME) | (times != NO_TIME))
+        if self.settings.entities:
+            self._features.hear(Updates(changes[rows], self.decoder.entity_keys(learned)[rows]))
+
+    # The outcomes
 
     @property
-    def releasable(self) -> int:
-        return max(int(self._span["settled"]) - self.first_unreleased, 0)
+    def outcomes(self) -> Records:
+        """Of the events that are to be learned and have not been released, in that order. See `layout.OUTCOME`."""
+        return self._labels.outcomes
+
+    def labels_of(self, outcomes: Records) -> list[Label]:
+        values, classes = outcomes["label"].tolist(), self.decoder.known.classes
+        return [classes[code][1] for code in values] if self._classifies else list(values)
+
+    def release(self, count: int, lost: int = 0) -> None:
+        """So many outcomes have been dealt with. Of those, `lost` had no record to be learned from."""
+        self._labels.release(count, lost)
 
     @property
-    def labels_ahead(self) -> int:
-        """Those that have been added, and whose time has not come."""
-        state = self._tables.state[0]
-        return int(state["coming"] + len(self._tables.inbox) - state["inbox_taken"])
+    def first_open(self) -> int:
+        return self._labels.first_open
+
+    def open_numbers(self) -> NDArray[np.int64]:
+        """Of the events that may yet be learned."""
+        return self._labels.open_numbers()
 
     @property
     def next_number(self) -> int:
-        return int(self._span["end"])
+        return self._labels.next_number
+
+    @property
+    def feature_names(self) -> dict[str, tuple[int, int]]:
+        plan = self._features.half_lives, tuple(self.decoder.known.amounts)
+        if plan != self._named_plan:
+            self._named_plan, self._names = plan, feature_names(self.settings, *plan)
+        return self._names
 
     def counts(self) -> Counts:
-        state, span, early = self._tables.state[0], self._span, self._tables.early
-        times = self._tables.waiting.entries["time"][span["settled"] - span["base"] : span["end"] - span["base"]]
-        early_labels = early.span[0]["end"] - state["labels"][[LABELS.index("early"), LABELS.index("no_event")]].sum()
+        labels, state, store = self._labels, self._labels.state, self._features
+        odd_times = _by_name(event_time.ODD_TIMES, self._time.state[0]["odd_times"])
         return Counts(
-            events=dict(zip(EVENTS, state["events"].tolist(), strict=True)),
-            odd_times=dict(zip(ODD_TIMES, state["odd_times"].tolist(), strict=True)),
-            settled=dict(zip(SETTLED, state["settled"].tolist(), strict=True)),
-            labels=dict(zip(LABELS, state["labels"].tolist(), strict=True)),
-            labels_without_time=int(state["labels_without_time"]),
+            events=_by_name(EVENTS, state["events"]),
+            odd_times=odd_times | {"future": int(state["future"])},
+            settled=_by_name(SETTLED, state["settled"]),
+            unknown=_by_name(UNKNOWN_BECAUSE, state["unknown"]),
+            labels=_by_name(LABELS, state["labels"]),
+            without_entity=_by_name(self.settings.entities, self._without_entity),
             lateness=state["lateness"].copy(),
+            delays=state["delays"].copy(),
             lateness_seconds=float(state["lateness_seconds"]),
-            waiting=len(times),
-            overdue=bisect_left(times, state["due"] - self._terms.wait),
-            labels_stopped=labels_have_stopped(self._tables),
-            clock=int(state["clock"]) / 1000 if state["started"] else None,
-            entities=int(state["entities"]) - 1,
-            entities_forgotten=int(state["forgotten"]),
-            entity_bytes=int(state["entities"]) * BYTES_PER_ENTITY,
-            labels_unclaimed=int(early_labels),
+            labels_without_time=int(state["labels_without_time"]),
+            labels_unclaimed=int(labels.tables.early.span[0]["waiting"]),
+            waiting=int(labels.span["waiting"]),
+            overdue=labels.overdue,
+            lost=int(state["lost"]),
+            labels_stopped=labels.labels_stopped,
+            blocked_from=int(state["blocked_from"]) / RISK_STEPS or None,
+            watermark=None if self._time.watermark == NO_TIME else self._time.watermark / 1000,
+            entities=store.entities,
+            entities_forgotten=int(store.state["forgotten"]),
+            entity_bytes=store.size_bytes,
         )
 
     # Storing
 
     def to_bytes(self) -> bytes:
-        return write_join(Stored(self._tables, self._reader.known, self.first_unreleased), self._first_kept)
+        parts = self._time.state, self._time.ahead, self._labels.stored(), self._features.stored()
+        return write_join(Stored(self.decoder.known, *parts, self._without_entity))
 
     @classmethod
     def from_bytes(cls, data: bytes, settings: ModelSettings) -> Self:
-        most_entities = terms_for(settings, np.nan).most_entities
-        return cls(settings, stored=read_join(data, len(settings.entities), most_entities))
+        return cls(settings, stored=read_join(data, settings))
 
     def store_in(self, forest: Ensemble) -> None:
         forest.contents.extra[JOIN_KEY] = self.to_bytes()
 
     @classmethod
     def of(cls, forest: Ensemble) -> Self:
-        """The join of a model file. Its waiting events still take labels, but their records are gone."""
-        if (data := forest.contents.extra.get(JOIN_KEY)) is None:
-            join = cls(forest.settings, forest.contents.record_rules)
-            join._reader.known.notations.update(forest.contents.field_notations)
-            return join
-        join = cls.from_bytes(data, forest.settings)
-        join.first_unreleased = join.next_number
+        """The join of a model file, or a new one."""
+        if (data := forest.contents.extra.get(JOIN_KEY)) is not None:
+            return cls.from_bytes(data, forest.settings)
+        join = cls(forest.settings, forest.contents.record_rules)
+        join.decoder.known.notations.update(forest.contents.field_notations)
         return join
 
-    def _run(self, events: Events, supply: Callable[[], Supply]) -> None:
-        row, supplied = 0, Supply.MORE
-        while True:
-            row, need = joining.join_events(self._tables, self._terms, events, row, supplied.value)
-            if need == joining.DONE:
-                return
-            if need == joining.NEEDS_LABELS:
-                supplied = supply()
-            else:
-                early = self._tables.early
-                self._tables = self._tables._replace(early=with_room(early, 1, early.span[0]["settled"]))
+    def _as_next(self, events: Events) -> roles.Rows:
+        kinds, moment = self._labels.kinds_of(events), self._time.moment
+        afterwards = moment + (self._features.state["pending"] > 0)
+        moments = np.where(events.times == NO_TIME, afterwards, np.maximum(events.times, moment))
+        return roles.Rows(_ROLES[kinds], moments, events.entity_keys, events.amounts)
 
-    @property
-    def _span(self) -> Records:
-        span: Records = self._tables.waiting.span[0]
-        return span
+    def _with_rated_class(self, updates: Updates) -> Updates:
+        """Without a default label, rates are about the first class that comes, unless that means no."""
+        if self._classifies and len(updates.changes) and np.isnan(self._features.state["reference"]):
+            first = float(updates.changes["new"][0])
+            self._features.rate_class(first, self.decoder.means_no(first))
+        return updates
 
-    @property
-    def _first_kept(self) -> int:
-        return min(self.first_unreleased, int(self._span["settled"]) - REMEMBERED)
+    def _follow_delay(self) -> None:
+        if (delay := self._labels.usual_delay) and (shorter := shorter_half_lives(self._features.half_lives, delay)):
+            self._features.add_half_lives(shorter)
+
+    def _named(self, features: Sums) -> dict[str, Values]:
+        by_feature, found = features.transpose(1, 2, 0).copy(), dict[str, Values]()
+        for name, (entity, place) in self.feature_names.items():
+            found[name] = by_feature[entity, place]
+            if place == LAST_LABEL and self._classifies:
+                classes = map(self.decoder.known.classes.get, by_feature[entity, place].tolist())
+                found[name] = [known and known[0] for known in classes]
+        return found
+
+    def with_features(self, columns: Columns, added: dict[str, Values]) -> Columns:
+        """An event's own value for the target is left out: only a label gives that."""
+        values = {name: column for name, column in columns.values.items() if name != self.settings.target}
+        sparse = {name: mentions for name, mentions in columns.sparse.items() if name in values}
+        sparse |= {name: partial(_present, column) for name, column in added.items()}
+        return replace(columns, values=values | added, sparse=sparse)
 
     def _forget_unused_classes(self) -> None:
         """So that a flood of junk labels leaves nothing behind."""
-        tables, known = self._tables, self._reader.known
+        known = self.decoder.known
         if len(known.classes) > self._most_classes:
-            held = (tables.waiting.entries, tables.early.entries, tables.coming, tables.inbox)
-            used = {self._terms.default, *np.unique(tables.entities["last_label"]).tolist()}
-            used.update(*(np.unique(each["label"]).tolist() for each in held))
+            held = (*self._labels.labels_held(), self._time.ahead["value"], self._features.labels_held())
+            used = {self._labels.config.default}.union(*(np.unique(each).tolist() for each in held))
             known.classes = {code: both for code, both in known.classes.items() if code in used}
             self._most_classes = 2 * len(known.classes) + _FEW_CLASSES
+
+
+def _entity_bytes(settings: ModelSettings) -> int:
+    return int(settings.entity_memory_mb * 2**20)
+
+
+def _by_name(names: tuple[str, ...], counts: NDArray[np.int64]) -> dict[str, int]:
+    return dict(zip(names, counts.tolist(), strict=True))
+
+
+def _present(values: Values) -> NDArray[np.bool_]:
+    if isinstance(values, np.ndarray) and values.dtype.kind == "f":
+        return ~np.isnan(values)
+    return np.array([value is not None and value == value for value in values], np.bool_)
 
 
 @cache
 def warm_up_join() -> None:
     """Compile or load the join's kernels, so that no event has to wait for them."""
-    join = Join(ModelSettings(target="y", task="regression", label_wait="1s", entities=("who",)))
-    events = Columns(1, {"id": [1], "who": [1]})
-    join.take(events, lambda: Supply.ENDED)
+    join = Join(ModelSettings(target="y", task="regression", label_wait="1s", time_field="at", entities=("who",)))
+    events = Columns(3, {"id": [1, 2, 3], "at": [2, 1, 3], "who": [1, 2, 3]})
+    list(join.take(events, lambda: False))
+    join.catch_up(lambda: False)
     join.peek(events)
     join.counts()
+    join._features.limit(0)

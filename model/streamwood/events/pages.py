@@ -1,76 +1,158 @@
-"""The events of a replay, a batch to a page, from when they are answered until all of them are settled."""
+"""A page: consecutive events as they were served. It is one record of the waiting log, and what a replay keeps."""
 
-import pickle
-from collections import deque
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from tempfile import TemporaryFile
-from typing import IO
+from itertools import chain
+from typing import Any, Self
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.records.batch import Batch
+from streamwood.errors import ModelFileError
 from streamwood.records.columns import Values
-from streamwood.results import Label, Predictions
+from streamwood.results import Predictions, joined_predictions
+from streamwood.settings import Task
 
-HELD_BYTES = 128 << 20  # of waiting events' features; those of any more wait on the disk
-_FILE_BYTES = 256 << 20  # a file goes as soon as all its pages have been read
+PAGE_EVENTS = 256  # small batches are gathered up to this, since every page names its fields
+PAGE_BYTES = 990_000  # fits a broker's default limit
+EVENT_BYTES = 900_000  # leaves room for the event's features and answer
 
 
-@dataclass
+class _Stored(msgspec.Struct, frozen=True):
+    first: int
+    payloads: list[bytes | None]
+    shadowed: bool
+    names: tuple[str, ...]
+    numbers: bytes
+    texts: dict[str, list[str | None]]
+    classes: tuple[str, ...]
+    values: bytes
+    ready: bytes
+    half_widths: bytes | None
+
+
+_encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(_Stored).decode
+
+
+@dataclass(frozen=True)
 class Page:
-    first_row: int
-    batch: Batch  # the events as they were asked
-    weights: Values | None
-    joined: NDArray[np.intp]  # the rows that will be settled
-    labels: list[Label | None]  # by row
-    settled: int = 0  # of `joined`
-    predictions: Predictions | None = None  # for the rows that can be used
+    first: int  # the join's number for the first event
+    # As they were sent, or in a replay as flat dicts. None for one that was refused; empty for one that did not fit.
+    payloads: list[Any]
+    shadowed: bool  # some event may have a field where the target or an added one belongs
+    names: tuple[str, ...]  # of the added fields that are numbers
+    numbers: NDArray[np.float64]  # [events, names]; NaN where missing
+    texts: dict[str, list[str | None]]  # the other added fields
+    answers: Predictions  # not ready where none was given
 
+    @classmethod
+    def of_joined(
+        cls, numbers: NDArray[np.int64], payloads: list[Any], added: dict[str, Values], answers: Predictions
+    ) -> Self | None:
+        """Of those of some events that have a number, if any has."""
+        if not len(rows := (numbers >= 0).nonzero()[0]):
+            return None
+        numeric = {name: values for name, values in added.items() if isinstance(values, np.ndarray)}
+        matrix = np.array(list(numeric.values()), np.float64).reshape(len(numeric), len(payloads)).T
+        texts = {name: list(values) for name, values in added.items() if name not in numeric}
+        page = cls(int(numbers[rows[0]]), payloads, True, tuple(numeric), matrix, texts, answers)
+        return page if len(rows) == len(payloads) else page.of_rows(rows.tolist())
 
-class Pages:
-    """First in, first out, in bounded memory."""
-
-    def __init__(self) -> None:
-        self._pages: deque[Page | tuple[IO[bytes], int]] = deque()  # or a file, and a place in it
-        self._held_bytes = 0
-        self._file: IO[bytes] | None = None
-
-    def __bool__(self) -> bool:
-        return bool(self._pages)
-
-    def append(self, page: Page) -> None:
-        """It may be put away at once, so it must not be changed until it is the oldest."""
-        if self._held_bytes < HELD_BYTES:
-            self._held_bytes += page.batch.matrix.nbytes
-            self._pages.append(page)
-            return
-        if self._file is None or self._file.seek(0, 2) > _FILE_BYTES:
-            self._file = TemporaryFile()  # noqa: SIM115  # it has no name, and is closed with its last page
-        self._pages.append((self._file, self._file.seek(0, 2)))
-        pickle.dump(page, self._file, pickle.HIGHEST_PROTOCOL)
+    def of_rows(self, rows: list[int]) -> Self:
+        """They need not be consecutive, and `first` stays as it is."""
+        at = np.array(rows, np.intp)
+        return replace(
+            self,
+            payloads=[self.payloads[row] for row in rows],
+            numbers=self.numbers[at],
+            texts={name: [column[row] for row in rows] for name, column in self.texts.items()},
+            answers=self.answers.of_rows(at),
+        )
 
     @property
-    def oldest(self) -> Page:
-        if isinstance(entry := self._pages[0], Page):
-            return entry
-        file, place = entry
-        file.seek(place)
-        page: Page = pickle.load(file)
-        if not file.read(1):
-            file.close()
-            self._file = None if file is self._file else self._file
-        self._pages[0] = page
-        self._held_bytes += page.batch.matrix.nbytes
-        return page
+    def end(self) -> int:
+        return self.first + len(self.payloads)
 
-    def pop(self) -> Page:
-        page = self.oldest
-        self._pages.popleft()
-        self._held_bytes -= page.batch.matrix.nbytes
-        return page
+    def between(self, first: int, end: int) -> Self:
+        """The events with those numbers."""
+        rows = slice(first - self.first, end - self.first)
+        return replace(
+            self,
+            first=first,
+            payloads=self.payloads[rows],
+            numbers=self.numbers[rows],
+            texts={name: column[rows] for name, column in self.texts.items()},
+            answers=self.answers.of_rows(rows),
+        )
+
+    def goes_on_from(self, other: "Page") -> bool:
+        """Whether the two can be joined."""
+        return (self.first, self.names, list(self.texts)) == (other.end, other.names, list(other.texts))
+
+    @classmethod
+    def joined(cls, pages: Sequence["Page"], task: Task) -> "Page":
+        head = pages[0]
+        return replace(
+            head,
+            payloads=list(chain.from_iterable(page.payloads for page in pages)),
+            shadowed=any(page.shadowed for page in pages),
+            numbers=np.concatenate([page.numbers for page in pages]),
+            texts={name: list(chain.from_iterable(page.texts[name] for page in pages)) for name in head.texts},
+            answers=joined_predictions([page.answers for page in pages], head.answers.classes, task),
+        )
+
+    def records(self, task: Task) -> Iterator[tuple[int, bytes]]:
+        """As records that Kafka takes, each with its first number. An event that fits in none loses what must go."""
+        size = len(self.payloads)
+        least = self.numbers.nbytes + sum(map(len, filter(None, self.payloads)))
+        if (size == 1 or least <= PAGE_BYTES) and len(data := self._to_bytes()) <= PAGE_BYTES:
+            yield self.first, data
+        elif size > 1:
+            yield from self.between(self.first, self.first + size // 2).records(task)
+            yield from self.between(self.first + size // 2, self.end).records(task)
+        elif self.answers.classes:
+            yield from replace(self, answers=Predictions.unready((), 1, task)).records(task)
+        else:
+            yield from replace(self, payloads=[b""], names=(), numbers=np.empty((1, 0)), texts={}).records(task)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        try:
+            stored = _decode(data)
+            size, widths = len(stored.payloads), stored.half_widths
+            answers = Predictions(
+                stored.classes,
+                _floats(stored.values).reshape(size, len(stored.classes) if widths is None else 1),
+                np.frombuffer(stored.ready, np.bool_).reshape(size),
+                None if widths is None else _floats(widths).reshape(size),
+            )
+            numbers = _floats(stored.numbers).reshape(size, len(stored.names))
+        except ValueError as error:
+            raise ModelFileError(f"it is not a page of events ({type(error).__name__})") from None
+        return cls(stored.first, stored.payloads, stored.shadowed, stored.names, numbers, stored.texts, answers)
+
+    def _to_bytes(self) -> bytes:
+        answers = self.answers
+        return _encode(
+            _Stored(
+                first=self.first,
+                payloads=self.payloads,
+                shadowed=self.shadowed,
+                names=self.names,
+                numbers=_bytes(self.numbers),
+                texts=self.texts,
+                classes=answers.classes,
+                values=_bytes(answers.values),
+                ready=answers.ready.tobytes(),
+                half_widths=None if answers.half_widths is None else _bytes(answers.half_widths),
+            )
+        )
 
 
-def self_contained(batch: Batch) -> Batch:
-    """Without its hold on the records that it was read from."""
-    return replace(batch, sparse={name: mentions().copy for name, mentions in batch.sparse.items()})
+def _bytes(numbers: NDArray[np.float64]) -> bytes:
+    return numbers.astype("<f8", copy=False).tobytes()
+
+
+def _floats(data: bytes) -> NDArray[np.float64]:
+    return np.frombuffer(data, "<f8")

@@ -1,9 +1,11 @@
 """A forest and its join, taken through events and labels that are at hand. It ends as a worker's would."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,31 +13,43 @@ from numpy.typing import NDArray
 from streamwood.ensemble import Ensemble
 from streamwood.ensemble.predicting import beside_truth, predict_rows
 from streamwood.errors import RecordError
-from streamwood.events.join import Join, Supply
-from streamwood.events.pages import Page, Pages, self_contained
+from streamwood.events.arrays import Records
+from streamwood.events.join import Join, Taken
+from streamwood.events.pages import PAGE_EVENTS, Page
+from streamwood.events.sorting import BATCH_ROWS, Numbers, Unsorted
+from streamwood.events.spool import VALUE_BYTES, Spool
+from streamwood.events.times import NO_TIME
+from streamwood.events.waiting import WaitingRecords
 from streamwood.records.batch import Batch, usable_rows
 from streamwood.records.columns import Columns, Values
-from streamwood.records.decoder import Sent, to_columns
+from streamwood.records.decoder import to_columns
+from streamwood.records.selection import WEIGHT_FIELD
+from streamwood.records.wire import decode_all
 from streamwood.results import Lesson, Outcomes, Predictions, joined_predictions
+from streamwood.settings import Task
+
+Batches = Iterable[Sequence[object]]
 
 
 @dataclass(frozen=True)
 class Replayed:
-    """Consecutive events, once all are settled or the replay has ended. `rows` and `rejected` count from the first."""
+    """Events that are consecutive in time, once all are settled or the replay has ended."""
 
-    first_row: int
-    size: int
+    first: int  # how many events were earlier
+    source_rows: Numbers  # where each stands in its source. The other rows count from the first of these events
     ids: Values | None
-    rows: NDArray[np.intp]  # those that were answered
+    times: Numbers
+    rows: NDArray[np.intp]  # those that got a prediction
     predictions: Predictions
-    outcomes: Outcomes  # those of them that were settled with a label
+    outcomes: Outcomes  # those of them that were learned
     rejected: dict[int, RecordError]
 
 
 class Taught(NamedTuple):
     lesson: Lesson
-    rows: NDArray[np.int64]  # each taught record's, among all the events
-    known_from: NDArray[np.int64]  # for each of them, the first event that was answered after it was learned
+    batch: Batch
+    source_rows: Numbers  # of each taught record; -1 for one that was waiting in the model
+    known_from: Numbers  # for each of them, how many events were predicted before it was learned
 
 
 class LabelRejections(NamedTuple):
@@ -44,95 +58,182 @@ class LabelRejections(NamedTuple):
     labels: int
 
 
+class _Unsettled(NamedTuple):
+    first: int  # as in `Replayed`, whose key in the spool it is
+    first_number: int
+    joined: NDArray[np.intp]  # the rows that have the numbers from that on
+    source_rows: Numbers
+    labels: NDArray[Any]  # by row
+
+
 class Replay:
-    """Each event is answered by the forest as it is once every event that was settled by then has been learned."""
+    """Each event is predicted by the forest as it is once every outcome that was known by then has been learned."""
 
-    def __init__(self, forest: Ensemble) -> None:
+    def __init__(self, forest: Ensemble, waiting: WaitingRecords | None = None) -> None:
+        """`waiting` holds the records of the events that wait in the forest's join. It is kept up to date."""
         self._forest, self.join = forest, Join.of(forest)
+        self.waiting = WaitingRecords.taken_from(forest.contents.extra) if waiting is None else waiting
         self.label_rejections: dict[str, LabelRejections] = {}  # by code
-        self._pages = Pages()
-        self._events_read = self._labels_read = 0
+        self.events = 0  # in the source, once it has been read
+        self._predicted, self._unsettled, self._spool = 0, deque[_Unsettled](), Spool[Replayed]()
 
-    def run(self, events: Iterable[Sent], labels: Iterable[Sent]) -> Iterator[Replayed | Taught]:
+    def run(self, events: Batches, labels: Batches) -> Iterator[Replayed | Taught]:
         """At its end the forest holds the join, and with it the entities."""
-        supply = partial(self._add_labels, (columns for records in labels for columns in to_columns(records)))
-        for records in events:
-            for columns in to_columns(records):
-                yield from self._take(columns, supply)
-        while self._pages:
-            yield self._replayed(self._pages.pop())
-        # The waiting events' labels still tell the entities, once later events reach their time.
-        while self.join.labels_ahead < self.join.counts().waiting and supply() is Supply.MORE:
+        join, decoder = self.join, self.join.decoder
+        all_events = Unsorted(events, decoder.event_times)
+        all_labels = Unsorted(labels, lambda columns: decoder.label_times(columns)[1])
+        _place_timeless(all_labels, all_events, join)
+        self.events = len(all_events.times)
+        more_labels = partial(self._add_labels, all_labels.in_time_order(), all_labels.times)
+        for columns, source_rows in all_events.in_time_order():
+            for taken in join.take(columns, more_labels):
+                yield from self._take(taken, source_rows[taken.rows])
+                yield from self._settled(join.first_open)
+        while more_labels():  # they take effect once later events reach their time
             pass
-        self.join.store_in(self._forest)
+        join.catch_up(more_labels, ended=True)
+        (nobody,) = self._forest.decoder.batches(Columns(0, {}), labelled=False)
+        yield from self._learn_and_predict(nobody, 0)
+        yield from self._settled(join.next_number)
+        self.waiting.drop_before(join.first_open)
+        join.store_in(self._forest)
 
-    def _add_labels(self, labels: Iterator[Columns]) -> Supply:
-        if (columns := next(labels, None)) is None:
-            return Supply.ENDED
-        for row, error in sorted(self.join.add_labels(columns).items()):
-            known = self.label_rejections.get(error.code, LabelRejections(self._labels_read + row, error, 0))
-            self.label_rejections[error.code] = known._replace(labels=known.labels + 1)
-        self._labels_read += columns.size
-        return Supply.MORE
+    def _add_labels(self, labels: Iterator[tuple[Columns, Numbers]], times: Numbers) -> bool:
+        if (found := next(labels, None)) is None:
+            return False
+        columns, rows = found
+        for row, error in self.join.add_labels(columns, stand_ins=times[rows]).items():
+            new = LabelRejections(int(rows[row]), error, 0)
+            known = self.label_rejections.get(error.code, new)
+            self.label_rejections[error.code] = min(known, new, key=lambda own: own.first_row)._replace(
+                labels=known.labels + 1
+            )
+        return True
 
-    def _take(self, columns: Columns, supply: Callable[[], Supply]) -> Iterator[Replayed | Taught]:
-        forest, settings = self._forest, self._forest.settings
-        taken = self.join.take(columns, supply)
-        (batch,) = forest.decoder.batches(taken.columns, labelled=False, noting=True)
-        weights = None if settings.weight_field is None else columns.values.get(settings.weight_field)
-        joined = (taken.numbers >= 0).nonzero()[0]
-        new = Page(self._events_read, self_contained(batch), weights, joined, [None] * batch.size)
-        self._events_read += batch.size
+    def _take(self, taken: Taken, source_rows: Numbers) -> Iterator[Taught]:
+        task, size, first = self._forest.settings.task, taken.columns.size, self._predicted
+        (batch,) = self._forest.decoder.batches(taken.columns, labelled=False, noting=True)
+        unready, joined = Predictions.unready((), size, task), (taken.numbers >= 0).nonzero()[0]
+        if page := Page.of_joined(taken.numbers, _flat_records(taken), taken.added, unready):
+            for start in range(page.first, page.end, PAGE_EVENTS):
+                self.waiting.add(page.between(start, min(start + PAGE_EVENTS, page.end)))
+        if size:
+            first_number = self.join.next_number - len(joined)
+            self._unsettled.append(_Unsettled(first, first_number, joined, source_rows, np.full(size, None)))
 
-        unanswered, answers = _usable_rows(batch), []
-        while True:
-            while self._pages and self._pages.oldest.settled == len(self._pages.oldest.joined):
-                yield self._replayed(self._pages.pop())
-            if not self.join.releasable:
-                break
-            page = self._pages.oldest if self._pages else new  # a long batch settles its own first events
-            predictions = yield from self._teach(page, new, unanswered, taken.settled_before[unanswered])
-            answers.append(predictions)
-            unanswered = unanswered[len(predictions.ready) :]
-        answers.append(predict_rows(forest.contents, batch, unanswered))
-        new.predictions = joined_predictions(answers, forest.classes, settings.task)
-        self._pages.append(new)
+        predictions = yield from self._learn_and_predict(batch, taken.rows.start)
+        self._predicted += size
+        rows = usable_rows(size, batch.rejected)
+        self.join.note_predictions(taken, _at_rows(predictions, rows, size))
+        self.waiting.drop_before(self.join.first_open)
+        if size:
+            nothing = Outcomes(rows[:0], predictions.of_rows(rows[:0]), np.zeros(0))
+            done = Replayed(first, source_rows, batch.ids, taken.times, rows, predictions, nothing, batch.rejected)
+            self._spool.put(first, done, predictions.values.nbytes + size * VALUE_BYTES)
 
-    def _teach(
-        self, page: Page, asking: Page, asked: NDArray[np.intp], settled_before: NDArray[np.int64]
-    ) -> Generator[Taught, None, Predictions]:
-        """Learn what is settled of a page. Returns the answers to those of the `asked` rows that came meanwhile."""
-        first, labels = self.join.release(len(page.joined) - page.settled)
-        rows = page.joined[page.settled : page.settled + len(labels)]
-        page.settled += len(rows)
-        for row, label in zip(rows.tolist(), labels, strict=True):
-            page.labels[row] = label
-        start, stop = int(rows[0]), int(rows[-1]) + 1
-        meanwhile = int(settled_before.searchsorted(first + len(rows)))
-        places = rows[np.maximum(settled_before[:meanwhile] - first, 0)] - start
-        due = self._labelled(page, start, stop)
-        lesson, predictions = self._forest.learn_while_asked(due, asking.batch, asked[:meanwhile], places)
-        next_asked = np.append(asked, asking.batch.size)[places.searchsorted(np.arange(due.size), side="right")]
-        yield Taught(lesson, page.first_row + np.arange(start, stop), asking.first_row + next_asked)
+    def _learn_and_predict(self, asked: Batch, first_row: int) -> Generator[Taught, None, Predictions]:
+        """All the outcomes there are, each just before the row at which it was known."""
+        forest, join, unanswered, parts = self._forest, self.join, usable_rows(asked.size, asked.rejected), []
+        while len(due := join.outcomes[:BATCH_ROWS]):
+            held, lessons = self._lessons(due)
+            join.release(len(due), lost=len(due) - len(held))
+            for columns in lessons:
+                own, held = held[: columns.size], held[columns.size :]
+                (batch,) = forest.decoder.batches(columns, noting=True)
+                before = np.maximum(own["row"] - first_row, 0)
+                meanwhile, unanswered = np.split(unanswered, [unanswered.searchsorted(before[-1])])
+                lesson, predictions = forest.learn_while_asked(
+                    batch, asked, meanwhile, before.searchsorted(meanwhile, side="right")
+                )
+                parts.append(predictions)
+                yield Taught(lesson, batch, self._note_labels(own, batch), self._predicted + before)
+        parts.append(predict_rows(forest.contents, asked, unanswered))
+        return joined_predictions(parts, forest.classes, forest.settings.task)
+
+    def _lessons(self, outcomes: Records) -> tuple[Records, Iterator[Columns]]:
+        """Those whose records are held, and the records with their features and labels."""
+        gathered, settings = list(self.waiting.gather(outcomes["number"])), self._forest.settings
+        places = np.fromiter(chain.from_iterable(own for own, _ in gathered), np.intp)
+        if not len(places):
+            return outcomes[:0], iter(())
+        order = places.argsort().tolist()
+        page, held = _end_to_end([page for _, page in gathered], settings.task).of_rows(order), outcomes[places[order]]
+        added: dict[str, Values] = {**dict(zip(page.names, page.numbers.T.copy(), strict=True)), **page.texts}
+        given: dict[str, Values] = {settings.target: self.join.labels_of(held)}
+        if settings.let_through:
+            given[WEIGHT_FIELD] = held["weight"]
+        records = [decode_all([each])[0][0] if type(each) is bytes else each for each in page.payloads]
+
+        def parts() -> Iterator[Columns]:
+            start = 0
+            for columns in to_columns(records):
+                rows = slice(start, start := start + columns.size)
+                served = self.join.with_features(columns, {name: values[rows] for name, values in added.items()})
+                yield replace(served, values=served.values | {name: values[rows] for name, values in given.items()})
+
+        return held, parts()
+
+    def _note_labels(self, outcomes: Records, batch: Batch) -> Numbers:
+        """Keep the labels of those that can be learned beside their predictions. Returns their rows in the source."""
+        numbers, source_rows = outcomes["number"], np.full(len(outcomes), -1)
+        labels, learned = np.full(len(outcomes), None), batch.labelled_rows()
+        labels[learned] = np.array(self.join.labels_of(outcomes[learned]), object)
+        firsts = np.array([each.first_number for each in self._unsettled], np.int64)
+        owners = firsts.searchsorted(numbers, side="right") - 1
+        for index in np.unique(owners[owners >= 0]).tolist():
+            owner, own = self._unsettled[index], owners == index
+            rows = owner.joined[numbers[own] - owner.first_number]
+            owner.labels[rows], source_rows[own] = labels[own], owner.source_rows[rows]
+        return source_rows
+
+    def _settled(self, before_number: int) -> Iterator[Replayed]:
+        settings, unsettled = self._forest.settings, self._unsettled
+        while unsettled and unsettled[0].first_number + len(unsettled[0].joined) <= before_number:
+            labels, done = unsettled[0].labels, self._spool.pop(unsettled.popleft().first)
+            (read,) = self._forest.decoder.batches(Columns(len(labels), {settings.target: labels.tolist()}))
+            scored = done.predictions.of_rows(done.rows.searchsorted(read.labelled_rows()))
+            yield replace(done, outcomes=beside_truth(scored, read, 0, settings.task))
+
+
+def _place_timeless(labels: Unsorted, events: Unsorted, join: Join) -> None:
+    """A label that does not say when it was known is known at the end of its event's wait. Any sooner could leak."""
+    if not len(timeless := (labels.times == NO_TIME).nonzero()[0]) or not len(events.times):
+        return
+    settings, decoder = join.settings, join.decoder
+    wanted = np.concatenate([decoder.ids(columns, settings.label_id_field) for columns in labels.as_given()])[timeless]
+    keys = np.concatenate([decoder.ids(columns, settings.id_field) for columns in events.as_given()])
+    order = keys.argsort(kind="stable")
+    found = order[keys[order].searchsorted(wanted).clip(max=len(keys) - 1)]
+    times = events.times[found]
+    labels.times[timeless] = np.where((keys[found] == wanted) & (times != NO_TIME), times + settings.wait_ms, NO_TIME)
+
+
+def _flat_records(taken: Taken) -> list[dict[str, Any]]:
+    """Each event's own fields."""
+    own = {name: column for name, column in taken.columns.values.items() if name not in taken.added}
+    listed = (c.tolist() if isinstance(c, np.ndarray) and c.dtype.kind not in "mM" else c for c in own.values())
+    records = [dict(zip(own, row, strict=False)) for row in zip(*listed, strict=True)]
+    for name in own.keys() & taken.columns.sparse.keys():
+        for row in (~taken.columns.sparse[name]()).nonzero()[0].tolist():
+            del records[row][name]
+    return records
+
+
+def _end_to_end(pages: list[Page], task: Task) -> Page:
+    """Under all the added fields that any of them has."""
+    names = tuple(dict.fromkeys(chain.from_iterable(dict.fromkeys(page.names for page in pages))))
+    for place, page in enumerate(pages):
+        if page.names != names:
+            numbers = np.full((len(page.payloads), len(names)), np.nan)
+            numbers[:, list(map(names.index, page.names))] = page.numbers
+            pages[place] = replace(page, names=names, numbers=numbers)
+    return Page.joined(pages, task)
+
+
+def _at_rows(predictions: Predictions, rows: NDArray[np.intp], size: int) -> Predictions:
+    """The other rows are not ready."""
+    if len(rows) == size or predictions.half_widths is not None:
         return predictions
-
-    def _labelled(self, page: Page, start: int, stop: int) -> Batch:
-        """Only what is wrong with a label or a weight is among its rejections."""
-        settings = self._forest.settings
-        given: dict[str, Values] = {settings.target: page.labels[start:stop]}
-        if page.weights is not None and settings.weight_field is not None:
-            given[settings.weight_field] = page.weights[start:stop]
-        (read,) = self._forest.decoder.batches(Columns(stop - start, given), noting=True)
-        rejected = {row: error for row, error in read.rejected.items() if page.labels[start + row] is not None}
-        return replace(page.batch.between(start, stop), labels=read.labels, rejected=rejected)
-
-    def _replayed(self, page: Page) -> Replayed:
-        assert page.predictions is not None
-        batch, rows, labelled = page.batch, _usable_rows(page.batch), self._labelled(page, 0, page.batch.size)
-        scored = page.predictions.of_rows(rows.searchsorted(labelled.labelled_rows()))
-        outcomes = beside_truth(scored, labelled, 0, self._forest.settings.task)
-        return Replayed(page.first_row, batch.size, batch.ids, rows, page.predictions, outcomes, batch.rejected)
-
-
-def _usable_rows(batch: Batch) -> NDArray[np.intp]:
-    return usable_rows(batch.size, batch.rejected)
+    whole = Predictions.unready(predictions.classes, size, "classification")
+    whole.values[rows], whole.ready[rows] = predictions.values, predictions.ready
+    return whole

@@ -1,102 +1,98 @@
 """The join as bytes. The hash indexes are left out, and made again when it is read."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import NDArray
 
-from streamwood.events.coming import LOOK_AHEAD
-from streamwood.events.entities import entity_index
-from streamwood.events.layout import ENTITY, ENTRY, LABEL, LEAP_RUN, NONE, SPAN, STATE, Queue, Records, Tables
-from streamwood.events.queues import queue_of
-from streamwood.events.reading import Known
+from streamwood.events import event_time
+from streamwood.events.arrays import LABEL, Records
+from streamwood.events.decoder import AMOUNTS, Known
+from streamwood.events.features import layout as features
+from streamwood.events.features import store
+from streamwood.events.features.plan import first_half_lives
+from streamwood.events.format_2 import from_format_2
+from streamwood.events.labels import label_join
+from streamwood.events.labels import layout as labels
+from streamwood.events.labels.queue import kept_part, queue_of
+from streamwood.events.stored_arrays import array_of, pieces_of, require
 from streamwood.records.rules import VERSIONS
+from streamwood.settings import ModelSettings
 from streamwood.storage.envelope import damaged, seal, unseal
+from streamwood.storage.formats import Body
 
 _KIND = "join"
-_PIECE = 1 << 22  # bytes; a large array is stored in pieces, so that it is never held three times
-
-Pieces = list[Any]
 
 
 class Stored(NamedTuple):
-    tables: Tables
     known: Known
-    released: int
+    time: Records
+    labels_ahead: Records
+    labels: label_join.Stored
+    features: store.Stored
+    without_entity: NDArray[np.int64]
+
+    @classmethod
+    def new(cls, settings: ModelSettings, rules: int) -> "Stored":
+        fields, time = len(settings.entities), event_time.EventTime(0)
+        parts = label_join.Stored.new(fields), store.Stored.new(first_half_lives(settings.wait_ms), fields)
+        return cls(Known(rules), time.state, time.ahead, *parts, np.zeros(fields, np.int64))
 
 
-def write_join(stored: Stored, first_kept: int) -> bytes:
-    """The waiting events are kept from this number on."""
-    tables, known = stored.tables, stored.known
-    state, entities = tables.state.copy(), tables.entities[: tables.state[0]["entities"]]
-    inbox, state["inbox_taken"] = tables.inbox[state[0]["inbox_taken"] :], 0
-    arrays = {"state": state, "coming": tables.coming[: state[0]["coming"]], "inbox": inbox, "entities": entities}
-    arrays |= _queue_arrays("waiting", tables.waiting, first_kept)
-    arrays |= _queue_arrays("early", tables.early, tables.early.span[0]["settled"])
-    body = {name: _pieces(array) for name, array in arrays.items()}
-    about = msgspec.to_builtins(known) | {"notations": dict(sorted(msgspec.to_builtins(known.notations).items()))}
+def write_join(stored: Stored) -> bytes:
+    known, joined, table = stored.known, stored.labels, stored.features
+    arrays = {"time": stored.time, "labels_ahead": stored.labels_ahead, "without_entity": stored.without_entity}
+    arrays |= {"state": joined.state, "feed": joined.feed, "silences": joined.silences, "outcomes": joined.outcomes}
+    for name, queue in (("waiting", joined.waiting), ("early", joined.early)):
+        arrays |= dict(zip((f"{name}_span", f"{name}_entries", f"{name}_keys"), kept_part(queue), strict=True))
+    arrays |= {"store": table.state, "pending_keys": table.pending_keys, "pending_amounts": table.pending_amounts}
+    body: Body = {name: pieces_of(array) for name, array in (arrays | table.rows._asdict()).items()}
+    about = msgspec.to_builtins(known, order="deterministic")
     about |= {"classes": [(code, *both) for code, both in known.classes.items()]}
-    return seal(_KIND, body | {"known": about, "released": stored.released})
+    return seal(_KIND, body | {"known": about, "half_lives": table.half_lives})
 
 
-def read_join(data: bytes, fields: int, most_entities: int) -> Stored:
-    _, body = unseal(_KIND, data)
+def read_join(data: bytes, settings: ModelSettings) -> Stored:
+    """Every size and position is checked, since the kernels check no bounds."""
+    (version, body), fields = unseal(_KIND, data), len(settings.entities)
     try:
+        if version == 2:
+            body = from_format_2(body, settings)
         classes = {code: (name, spelling) for code, name, spelling in body["known"]["classes"]}
         known = msgspec.convert(body["known"] | {"classes": classes}, Known)
-        state, entities, heap = (
-            _array(body[n], t) for n, t in (("state", STATE), ("entities", ENTITY), ("coming", LABEL))
-        )
-        waiting, early = _queue(body, "waiting", fields, len(entities)), _queue(body, "early", 0, 0)
-        released, (own,) = int(body["released"]), state
-        _require(known.rules in VERSIONS and released >= waiting.span[0]["base"])
-        _require(own["entities"] == len(entities) and 0 < len(entities) <= most_entities)
-        _require(own["coming"] == len(heap) and own["inbox_taken"] == 0 and 0 <= own["ahead"] < LEAP_RUN)
-        coming = np.zeros(LOOK_AHEAD, LABEL)
-        coming[: len(heap)] = heap
-        inbox = _array(body["inbox"], LABEL)
-    except (KeyError, TypeError, ValueError, msgspec.ValidationError):
+        require(known.rules in VERSIONS and len(known.amounts) <= AMOUNTS)
+        time, ahead = array_of(body["time"], event_time.STATE, 1), array_of(body["labels_ahead"], LABEL)
+        require(time["events"] >= 0)
+        without_entity = array_of(body["without_entity"], "<i8", fields)
+        return Stored(known, time, ahead, _label_join(body, fields), _store(body, fields), without_entity)
+    except (LookupError, TypeError, ValueError, msgspec.ValidationError):
         raise damaged(_KIND, "its parts do not fit each other, or the settings") from None
-    tables = Tables(state, waiting, early, coming, inbox, entities, entity_index(entities, len(entities)))
-    return Stored(tables, known, released)
 
 
-def _queue_arrays(name: str, queue: Queue, first: int) -> dict[str, Records]:
-    span, base = queue.span.copy(), queue.span[0]["base"]
-    span["base"] = max(first, base)
-    kept = slice(span[0]["base"] - base, span[0]["end"] - base)
-    return {f"{name}_span": span, f"{name}_entries": queue.entries[kept], f"{name}_slots": queue.slots[kept]}
+def _label_join(body: Body, fields: int) -> label_join.Stored:
+    state, feed = array_of(body["state"], labels.STATE, 1), array_of(body["feed"], labels.FEED, 1)
+    require(state["labels_taken"] == state["updates"] == state["outcomes"] == 0 <= feed["silences"])
+    queues = _queue(body, "waiting", fields), _queue(body, "early", 0)
+    silences = array_of(body["silences"], labels.SILENCE, labels.SILENCES)
+    return label_join.Stored(state, *queues, feed, silences, array_of(body["outcomes"], labels.OUTCOME))
 
 
-def _queue(body: dict[str, Any], name: str, fields: int, entities: int) -> Queue:
-    span, entries = _array(body[f"{name}_span"], SPAN), _array(body[f"{name}_entries"], ENTRY)
-    slots, (own,) = _array(body[f"{name}_slots"], "<i4"), span
-    _require(0 <= own["base"] <= own["settled"] <= own["end"] == own["base"] + len(entries))
-    _require(len(slots) == len(entries) * fields)
-    _require(not len(slots) or NONE <= slots.min() <= slots.max() < entities)
-    slots.resize((len(entries), fields), refcheck=False)
-    return queue_of(span, entries, slots)
+def _queue(body: Body, name: str, fields: int) -> labels.Queue:
+    span = array_of(body[f"{name}_span"], labels.SPAN, 1)
+    size = int(span[0]["end"])
+    require(all(0 <= span[0][cursor] <= size for cursor in labels.CURSORS))
+    entries, keys = array_of(body[f"{name}_entries"], labels.ENTRY, size), body[f"{name}_keys"]
+    return queue_of(span, entries, array_of(keys, "<u8", size, fields))
 
 
-def _pieces(array: Records) -> Pieces:
-    data = array.reshape(-1).view(np.uint8).data
-    return [data[start : start + _PIECE] for start in range(0, len(data), _PIECE)]
-
-
-def _array(pieces: Pieces, dtype: DTypeLike) -> Records:
-    """It owns its memory, so it can grow in place. The pieces are let go one by one."""
-    count, rest = divmod(sum(map(len, pieces)), np.dtype(dtype).itemsize)
-    _require(not rest)
-    array = np.empty(count, dtype)
-    data, end = array.view(np.uint8), array.nbytes
-    while pieces:
-        piece = np.frombuffer(pieces.pop(), np.uint8)
-        data[end - len(piece) : end] = piece
-        end -= len(piece)
-    return array
-
-
-def _require(condition: object) -> None:
-    if not condition:
-        raise ValueError
+def _store(body: Body, fields: int) -> store.Stored:
+    state, lives = array_of(body["store"], features.STATE, 1), msgspec.convert(body["half_lives"], tuple[int, ...])
+    size, pending = int(state[0]["rows"]), int(state[0]["pending"])
+    require(size >= features.FIRST_ENTITY and state["hand"] >= 0 and len(lives) > features.HABITS and min(lives) > 0)
+    blank = features.Aggregates.blank(0, len(lives))._asdict()
+    rows = features.Aggregates(*(array_of(body[name], like.dtype, size, *like.shape[1:]) for name, like in blank.items()))
+    keys, amounts = body["pending_keys"], body["pending_amounts"]
+    return store.Stored(
+        lives, state, rows, array_of(keys, "<u8", pending, fields), array_of(amounts, "<f8", pending, AMOUNTS)
+    )

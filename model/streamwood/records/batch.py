@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from streamwood.errors import RecordError
 from streamwood.records.columns import Columns, Mentions, Values
 from streamwood.records.features import Feature, Features, Reading
-from streamwood.records.labels import Labels, read_labels
+from streamwood.records.labels import Labels, read_labels, read_weights
 from streamwood.records.notations import Notations
-from streamwood.records.selection import Kind, Selection, treatments
+from streamwood.records.selection import WEIGHT_FIELD, Kind, Selection, treatments
 from streamwood.settings import ModelSettings
 
 
@@ -80,6 +80,8 @@ def encode(
         given = notations.rewritten(values, own, reading, usable_rows(size, rejected) if noting else None)
         weights = None if settings.weight_field is None else given.get(settings.weight_field)
         labels = read_labels(given.get(settings.target, [None] * size), weights, settings, reading, rejected)
+        if settings.let_through and WEIGHT_FIELD in values:
+            labels.weights[:] *= read_weights(values[WEIGHT_FIELD], WEIGHT_FIELD, reading, rejected)
     kinds = treatments(tuple(values), Selection.of(settings))
     plain = notations.rewritten(values, kinds, reading, usable_rows(size, rejected, labels) if noting else None)
     found = Features.of(plain, kinds, reading)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,3 +22,18 @@ class Columns:
     values: dict[str, Values]  # by dotted name; None where a record lacks the field
     sparse: dict[str, Mentions] = field(default_factory=dict)  # the fields that some records may lack
     rejected: dict[int, RecordError] = field(default_factory=dict)  # by row; such a row has no values
+
+    def between(self, start: int, stop: int) -> "Columns":
+        if stop - start == self.size:
+            return self
+        rows = slice(start, stop)
+        return Columns(
+            stop - start,
+            {name: column[rows] for name, column in self.values.items()},
+            {name: partial(_mentions_in, mentions, rows) for name, mentions in self.sparse.items()},
+            {row - start: error for row, error in self.rejected.items() if start <= row < stop},
+        )
+
+
+def _mentions_in(mentions: Mentions, rows: slice) -> NDArray[np.bool_]:
+    return mentions()[rows]

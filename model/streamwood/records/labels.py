@@ -33,11 +33,17 @@ def read_labels(
         _reject(bad | (np.abs(numbers) > MAX_TARGET), RecordError("bad_target", message), rejected)
         labels = Labels(numbers, np.ones(len(numbers)), [])
     if weights is not None:
-        numbers, bad = _read_numbers(weights, reading)
-        message = f"The weight {settings.weight_field!r} must be a number from 0 to {MAX_WEIGHT:g}. Correct it."
-        _reject(bad | (numbers < 0) | (numbers > MAX_WEIGHT), RecordError("bad_weight", message), rejected)
-        labels.weights[:] *= np.clip(np.nan_to_num(numbers, nan=1.0), 0, MAX_WEIGHT)
+        labels.weights[:] *= read_weights(weights, settings.weight_field, reading, rejected)
     return labels
+
+
+def read_weights(
+    values: Values, name: str | None, reading: Reading, rejected: dict[int, RecordError]
+) -> NDArray[np.float64]:
+    numbers, bad = _read_numbers(values, reading)
+    message = f"The weight {name!r} must be a number from 0 to {MAX_WEIGHT:g}. Correct it."
+    _reject(bad | (numbers < 0) | (numbers > MAX_WEIGHT), RecordError("bad_weight", message), rejected)
+    return np.clip(np.nan_to_num(numbers, nan=1.0), 0, MAX_WEIGHT)
 
 
 def _read_classes(

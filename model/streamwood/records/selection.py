@@ -10,6 +10,8 @@ from streamwood.settings import Globs, ModelSettings
 Kind = Literal["numeric", "categorical", "any"]
 OVERALL_FIELD = "overall"  # the entity that every event has
 
+WEIGHT_FIELD = "__weight"  # with let_through, the join adds it: how many blocked events one stands for
+
 
 class Selection(NamedTuple):
     reserved: tuple[str | None, ...]  # never features
@@ -22,7 +24,8 @@ class Selection(NamedTuple):
 
     @classmethod
     def of(cls, settings: ModelSettings) -> "Selection":
-        reserved = (settings.target, settings.id_field, settings.weight_field, settings.time_field)
+        weights = (settings.weight_field, WEIGHT_FIELD if settings.let_through else None)
+        reserved = (settings.target, settings.id_field, *weights, settings.time_field)
         sources = (*settings.entities, settings.time_field, OVERALL_FIELD if settings.entities else None)
         derived = tuple(f"{name}." for name in sources if name is not None)
         globs = (settings.features, settings.ignore, settings.numeric, settings.categorical)

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from streamwood.errors import SettingsError
 from streamwood.records import values, values_2
+from streamwood.records.columns import Values
+from streamwood.records.keys import NO_KEY, read_keys
 from streamwood.results import Predictions
 from streamwood.settings import ModelSettings
 
@@ -27,6 +29,23 @@ def answered_classes(predictions: Predictions, settings: ModelSettings) -> NDArr
         shares[:, column] = np.where(shares[:, column] >= settings.threshold, np.inf, -np.inf)
     answered: NDArray[np.intp] = shares.argmax(axis=1)
     return answered
+
+
+def predicted_positive(predictions: Predictions, settings: ModelSettings) -> NDArray[np.bool_]:
+    classes = predictions.classes
+    if (positive := evident_positive(settings, classes)) not in classes:
+        return np.zeros(len(predictions.ready), np.bool_)
+    flagged: NDArray[np.bool_] = answered_classes(predictions, settings) == classes.index(positive)
+    return flagged & predictions.ready
+
+
+def let_through(predictions: Predictions, ids: Values | None, settings: ModelSettings) -> NDArray[np.bool_]:
+    """The predicted positives that the caller is not to block. An id decides, so asking again changes nothing."""
+    if not settings.let_through or ids is None:
+        return np.zeros(len(predictions.ready), np.bool_)
+    keys = read_keys(ids, settings.missing)
+    drawn: NDArray[np.bool_] = (keys != NO_KEY) & (keys % 2**32 < settings.let_through * 2**32)
+    return drawn & predicted_positive(predictions, settings)
 
 
 def evident_positive(settings: ModelSettings, classes: Sequence[str] = ()) -> str | None:

@@ -12,14 +12,15 @@ from streamwood.storage.envelope import MARK
 Model = TypeVar("Model")
 
 
-def write_atomically(path: Path, data: bytes) -> None:
-    """A crash leaves the old file or the new one, never part of either."""
+def write_atomically(path: Path, data: bytes, private: bool = False) -> None:
+    """A crash leaves the old file or the new one, never part of either. Only its owner can read a `private` one."""
     path = path.resolve()
     if path.exists() and not path.is_file():  # such as /dev/null, which must not be replaced
         path.write_bytes(data)
         return
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
+        draft.touch(0o600 if private else 0o666)
         with draft.open("wb") as file:
             file.write(data)
             file.flush()

@@ -130,4 +130,11 @@ _FORMAT_2 = replace(
     convert=_to_format_2,
 )
 
-FORMATS = {1: _FORMAT_1, 2: _FORMAT_2}
+# The join is stored anew. `events/format_2.py` reads the one of format 2.
+_FORMAT_3 = replace(
+    _FORMAT_2,
+    settings={**_FORMAT_2.settings, "unknown_label": None, "let_through": None, "labels": {}},
+    convert=lambda body: None,
+)
+
+FORMATS = {1: _FORMAT_1, 2: _FORMAT_2, 3: _FORMAT_3}

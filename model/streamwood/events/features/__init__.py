@@ -1,0 +1,1 @@
+"""The feature store: state by key. It knows nothing of waits or of Kafka."""

@@ -1,0 +1,143 @@
+"""The feature store as Python drives it."""
+
+from copy import deepcopy
+from typing import NamedTuple
+
+import numpy as np
+
+from streamwood.events.arrays import UPDATE, Index, Keys, Records, Updates
+from streamwood.events.decoder import AMOUNTS
+from streamwood.events.features.layout import FIRST_ENTITY, STATE, Aggregates, StoreConfig, Sums, Table
+from streamwood.events.features.loop import ASKED, Rows, read_events, take_events
+from streamwood.events.features.plan import HalfLives, features_per_entity
+from streamwood.events.features.table import link_all, weigh_all
+from streamwood.events.times import NO_TIME
+
+_INDEX_BYTES = 12  # an entity's share of the hash index, at most
+_BY_HALF_LIFE = ("counts", "unlabelled", "label_sums", "label_counts")
+
+
+class Stored(NamedTuple):
+    half_lives: HalfLives
+    state: Records
+    rows: Aggregates
+    pending_keys: Keys
+    pending_amounts: Sums
+
+    @classmethod
+    def new(cls, half_lives: HalfLives, fields: int) -> "Stored":
+        state = np.zeros(1, STATE)
+        state["rows"], state["moment"], state["reference"] = FIRST_ENTITY, NO_TIME, np.nan
+        state["lowest"], state["highest"] = np.inf, -np.inf
+        pending = np.zeros((0, fields), np.uint64), np.zeros((0, AMOUNTS))
+        return cls(half_lives, state, Aggregates.blank(FIRST_ENTITY, len(half_lives)), *pending)
+
+
+class FeatureStore:
+    def __init__(self, stored: Stored, classifies: bool, slack: int, most_bytes: int) -> None:
+        self.half_lives, self._classifies, self._slack = stored.half_lives, classifies, slack
+        self._table = Table(stored.state, stored.rows, Index.empty(0, 0), stored.pending_keys, stored.pending_amounts)
+        self._afterwards: FeatureStore | None = None  # a copy, in which the present moment has passed
+        self._index()
+        self.limit(most_bytes)
+
+    def stored(self) -> Stored:
+        table, rows, pending = self._table, self.state["rows"], self.state["pending"]
+        used = Aggregates(*(array[:rows] for array in table.rows))
+        return Stored(self.half_lives, table.state, used, table.pending_keys[:pending], table.pending_amounts[:pending])
+
+    def take(self, events: Rows, updates: Updates) -> Sums:
+        """Each event's features: [events, entity fields + 1, features]. Updates count their rows from the first."""
+        self._make_room(len(events.roles), len(updates.changes))
+        features, self._afterwards = self._no_features(events), None
+        take_events(self._table, self._config, events, updates, features)
+        return features
+
+    def hear(self, updates: Updates) -> None:
+        """While no event comes."""
+        if len(updates.changes):
+            self.take(self._nobody(0), updates)
+
+    def read(self, events: Rows) -> Sums:
+        """As if each came next. Nothing is changed."""
+        features, later = self._no_features(events), events.moments > self.state["moment"]
+        read_events(self._table, self._config, events, features)
+        if self.state["pending"] and later.any():
+            if self._afterwards is None:
+                stored = deepcopy(self.stored())
+                self._afterwards = FeatureStore(stored, self._classifies, self._slack, self._most_bytes)
+                nothing = Updates(np.zeros(0, UPDATE), self._table.pending_keys[:0])
+                self._afterwards.take(self._nobody(1), nothing)
+            features[later] = self._afterwards.read(events)[later]
+        return features
+
+    def rate_class(self, code: float, inverted: bool) -> None:
+        """Rates are about this class; or, if `inverted`, about all the others."""
+        self.state["reference"], self.state["inverted"] = code, inverted
+
+    def add_half_lives(self, shorter: HalfLives) -> None:
+        """Their sums start from nothing, and are soon as if they had always been there."""
+        rows, before = self._table.rows, ((0, 0), (len(shorter), 0))
+        wider = {name: np.pad(getattr(rows, name), before) for name in _BY_HALF_LIFE}
+        self.half_lives, self._table = (*shorter, *self.half_lives), self._table._replace(rows=rows._replace(**wider))
+        self.limit(self._most_bytes)
+
+    def limit(self, most_bytes: int) -> None:
+        """If more entities are held than fit, those that tell least are forgotten."""
+        state, most = self.state, FIRST_ENTITY + max(most_bytes // self._bytes_per_entity, 1)
+        self._most_bytes = most_bytes
+        self._config = StoreConfig(1 / np.array(self.half_lives), self._slack, most, self._classifies)
+        if len(self._table.rows.keys) > most:
+            weigh_all(self._table, self._config, worths := np.empty(state["rows"]))
+            kept = np.sort(np.argsort(-worths, kind="stable")[:most])
+            state["forgotten"], state["rows"] = state["forgotten"] + state["rows"] - len(kept), len(kept)
+            self._table = self._table._replace(rows=Aggregates(*(array[kept] for array in self._table.rows)))
+            self._index()
+
+    @property
+    def state(self) -> Records:
+        state: Records = self._table.state[0]
+        return state
+
+    @property
+    def entities(self) -> int:
+        return int(self.state["rows"]) - FIRST_ENTITY
+
+    @property
+    def size_bytes(self) -> int:
+        return self.entities * self._bytes_per_entity
+
+    def labels_held(self) -> Sums:
+        labels: Sums = self._table.rows.last_labels["label"][: self.state["rows"]]
+        return labels
+
+    @property
+    def _bytes_per_entity(self) -> int:
+        return _INDEX_BYTES + sum(array[:1].nbytes for array in self._table.rows)
+
+    def _nobody(self, count: int) -> Rows:
+        """Events of no entity, just after the present moment."""
+        keys = np.zeros((count, self._table.pending_keys.shape[1]), np.uint64)
+        moments = np.full(count, self.state["moment"] + 1)
+        return Rows(np.full(count, ASKED, np.uint8), moments, keys, np.full((count, AMOUNTS), np.nan))
+
+    def _no_features(self, events: Rows) -> Sums:
+        size, fields = events.entity_keys.shape
+        return np.full((size, fields + 1, features_per_entity(self.half_lives)), np.nan)
+
+    def _make_room(self, events: int, updates: int) -> None:
+        """In place, since there may be no memory for a second copy. No view of these arrays outlives a call."""
+        table, used, pending = self._table, int(self.state["rows"]), int(self.state["pending"]) + events
+        if pending > len(table.pending_keys):
+            for array in (table.pending_keys, table.pending_amounts):
+                array.resize((2 * pending, array.shape[1]), refcheck=False)
+        more, most = (pending + updates) * table.pending_keys.shape[1], self._config.most_rows
+        if min(used + more, most) > len(table.rows.keys):
+            for array in table.rows:
+                array.resize((min(used + max(used // 8, 2 * more), most), *array.shape[1:]), refcheck=False)
+            self._index()
+
+    def _index(self) -> None:
+        size = len(self._table.rows.keys)
+        self._table = self._table._replace(by_key=Index.empty(size, size))
+        link_all(self._table)

@@ -1,0 +1,82 @@
+"""The table of entities: finding a row, and making room by forgetting one that tells little."""
+
+import math
+
+from streamwood.compiled import as_int, kernel, step, subroutine
+from streamwood.events.arrays import NONE, link, newest_in_bucket, unlink
+from streamwood.events.features.aggregates import left, usual_label
+from streamwood.events.features.layout import BLANK, FIRST_ENTITY, HABITS, OVERALL, Aggregates, StoreConfig, Sums, Table
+
+_CANDIDATES = 32
+_EVENTS_PER_SURPRISE = 32.0  # a label as far from the usual one as labels go is worth so many events
+
+
+@step
+def find_row(table: Table, key: int) -> int:
+    row = newest_in_bucket(table.by_key, key)
+    while row != NONE and table.rows.keys[row] != key:
+        row = as_int(table.by_key.chain[row])
+    return row
+
+
+@subroutine
+def row_for(table: Table, config: StoreConfig, key: int, now: int) -> int:
+    state, row = table.state[0], find_row(table, key)
+    if row != NONE:
+        return row
+    if state["rows"] < config.most_rows:
+        row = as_int(state["rows"])
+        state["rows"] += 1
+    else:
+        row = _least_worth(table, config, now)
+        unlink(table.by_key, table.rows.keys[row], row)
+        state["forgotten"] += 1
+    _clear(table.rows, row)
+    table.rows.keys[row] = key
+    link(table.by_key, key, row)
+    return row
+
+
+@kernel
+def link_all(table: Table) -> None:
+    for row in range(FIRST_ENTITY, table.state[0]["rows"]):
+        link(table.by_key, table.rows.keys[row], row)
+
+
+@kernel
+def weigh_all(table: Table, config: StoreConfig, worths: Sums) -> None:
+    for row in range(len(worths)):
+        worths[row] = math.inf if row < FIRST_ENTITY else _worth(table, config, row, table.state[0]["moment"])
+
+
+@step
+def _least_worth(table: Table, config: StoreConfig, now: int) -> int:
+    """Of the next few rows. Newcomers mostly replace each other, so a table that is too small does not thrash."""
+    state, best, least = table.state[0], FIRST_ENTITY, math.inf
+    for _ in range(_CANDIDATES):
+        row = state["hand"] = max((state["hand"] + 1) % state["rows"], FIRST_ENTITY)
+        worth = _worth(table, config, row, now)
+        if worth < least:
+            best, least = row, worth
+    return best
+
+
+@subroutine
+def _worth(table: Table, config: StoreConfig, row: int, now: int) -> float:
+    """How busy it has lately been, and how far its labels have lately been from everyone's."""
+    state, rows, life = table.state[0], table.rows, len(config.rates) - HABITS
+    worth = rows.counts[row, life] * left(config.rates[life], now - rows.last_events[row]["time"])
+    usual = usual_label(rows.label_sums[OVERALL], rows.label_counts[OVERALL])
+    surprise = abs(rows.label_sums[row, life] - usual * rows.label_counts[row, life])
+    surprise *= left(config.rates[life], now - rows.last_labels[row]["time"]) / (state["highest"] - state["lowest"])
+    return float(worth + _EVENTS_PER_SURPRISE * surprise if math.isfinite(surprise) else worth)
+
+
+@step
+def _clear(rows: Aggregates, row: int) -> None:
+    rows.last_events[row], rows.last_labels[row] = rows.last_events[BLANK], rows.last_labels[BLANK]
+    rows.counts[row].fill(0.0)
+    rows.unlabelled[row].fill(0.0)
+    rows.habits[row].fill(math.nan)
+    rows.label_sums[row].fill(0.0)
+    rows.label_counts[row].fill(0.0)

@@ -1,0 +1,34 @@
+"""Has the caller started to block what the model flags? A blocked payment is never charged back, so its silence lies.
+
+Each band of predicted risk keeps a bounded log-likelihood ratio, as in Page's CUSUM: that its events have stopped
+getting labels, against that they get them as predicted. The bands from some risk up are blocked if their sum says so.
+"""
+
+import math
+
+from streamwood.compiled import step
+from streamwood.events.arrays import Record
+from streamwood.events.labels.layout import RISK_BANDS, RISK_STEPS
+
+# The two hypotheses, as shares of the predicted labels that come. The second allows for an overconfident model.
+_IF_BLOCKED, _IF_NOT = 0.05, 0.5
+_LEAST_SCORE, _MOST_SCORE = -3.0, 12.0  # bounded, so that a change either way shows soon
+_CONVINCING = 8.0  # about 15 labels in a row that were predicted, and did not come
+
+
+@step
+def is_blocked(state: Record, risk: int, got_label: bool) -> bool:
+    """Takes in one more event whose wait is over, and says whether those of its risk are being blocked."""
+    if risk < RISK_BANDS[0]:
+        return False
+    band, chance, scores = -1, risk / RISK_STEPS, state["silence_scores"]
+    for start in RISK_BANDS:
+        band += risk >= start
+    ratio = _IF_BLOCKED / _IF_NOT if got_label else (1 - _IF_BLOCKED * chance) / (1 - _IF_NOT * chance)
+    scores[band] = min(max(scores[band] + math.log(ratio), _LEAST_SCORE), _MOST_SCORE)
+    total, best, state["blocked_from"] = 0.0, _CONVINCING, 0
+    for band in range(len(RISK_BANDS) - 1, -1, -1):
+        total += scores[band]
+        if total > best:
+            best, state["blocked_from"] = total, RISK_BANDS[band]
+    return bool(0 < state["blocked_from"] <= risk)

@@ -1,0 +1,140 @@
+"""Was the label feed whole throughout an event's wait? Only then is silence a label.
+
+The evidence is the labels that found their events: one that is dated after the wait has come, and no silence between
+them is too long for their pace. It goes by the labels' own times, so a feed that is only behind loses nothing.
+"""
+
+import math
+
+from streamwood.compiled import as_int, step, subroutine
+from streamwood.durations import DAY, SECOND
+from streamwood.events.arrays import Record
+from streamwood.events.event_time import FEW
+from streamwood.events.labels.layout import SILENCES, JoinConfig, Tables
+from streamwood.events.times import NO_TIME
+
+UNDECIDED, WHOLE, OUTAGE = range(3)
+
+_PACE_LABELS = 256  # the latest, whose gaps make the pace
+_LEAST_GAPS = 3  # before there is a pace
+_TOO_LONG = 12  # usual gaps. By chance, one gap in 160,000 is that long
+# A silence is the feed's rhythm, such as a night, if so many others of half its length lie within so many lengths.
+_RHYTHM_OTHERS, _RHYTHM_LENGTHS = 3, 32
+_DELAY_LABELS, _DELAYS_SEEN = 100, 8  # before the usual delay is known: the first labels to come are the quickest
+
+
+@subroutine
+def note_label(tables: Tables, config: JoinConfig, earliest: int, time: int, delay: int) -> None:
+    """An event's first label, which was in time."""
+    feed = tables.feed[0]
+    if not feed["labels"]:
+        feed["first"], feed["reached"], feed["latest"] = earliest, earliest, time
+    else:
+        if earliest - feed["latest"] > config.slack or (feed["broken"] and earliest > feed["latest"]):
+            _remember(tables, feed["latest"], earliest)
+        gap = max(earliest - feed["reached"], 0)
+        feed["usual_gap"] += (gap - feed["usual_gap"]) / min(feed["labels"], _PACE_LABELS)
+        feed["disorder"] *= 0.5 ** (gap / config.wait)
+        feed["first"] = min(feed["first"], earliest)
+        feed["reached"], feed["latest"] = max(feed["reached"], earliest), max(feed["latest"], time)
+    feed["labels"] += 1
+    feed["by_day"] |= time > earliest
+    feed["delays"][0] += delay
+    feed["delays"][1] += float(delay) ** 2
+    feed["delays"][2] += math.log(max(delay, SECOND))
+
+
+@step
+def note_disorder(feed: Record, time: int) -> None:
+    """A label that was in time has come after later ones, so others may too."""
+    if feed["labels"]:
+        feed["disorder"] = max(feed["disorder"], feed["reached"] - time)
+
+
+@step
+def has_found_usual_delay(feed: Record) -> bool:
+    """True once."""
+    if feed["usual_delay"] or feed["labels"] < _DELAY_LABELS:
+        return False
+    usual = math.exp(feed["delays"][2] / feed["labels"])
+    if feed["reached"] - feed["first"] >= _DELAYS_SEEN * usual:
+        feed["usual_delay"] = round(usual)
+    return bool(feed["usual_delay"])
+
+
+@step
+def complete_before(feed: Record, reached: int) -> int:
+    """If the labels have `reached` this, none that is earlier than the result is still to come."""
+    if not feed["labels"]:
+        return NO_TIME
+    return as_int((reached - reached % DAY if feed["by_day"] else reached) - feed["disorder"])
+
+
+@subroutine
+def has_stopped(tables: Tables, config: JoinConfig, now: int) -> bool:
+    """Whether no label from the latest until now would be an outage."""
+    feed = tables.feed[0]
+    if feed["broken"] or feed["labels"] <= _LEAST_GAPS:
+        return bool(feed["broken"])
+    return _is_outage(tables, config, now - feed["latest"], now, feed["usual_gap"], 0)
+
+
+@subroutine
+def verdict_on(tables: Tables, config: JoinConfig, start: int, is_last_word: bool) -> int:
+    """On the wait from `start`, which the labels have passed. Unless it `is_last_word`, it may wait for a pace."""
+    feed, gaps = tables.feed[0], tables.feed[0]["labels"] - 1
+    has_no_pace = gaps < _LEAST_GAPS
+    unsure = WHOLE if is_last_word else UNDECIDED
+    if start < feed["first"]:
+        # The feed may have been connected late. If not, its first label came one delay after the first events.
+        silence = feed["first"] - start - _short_delay(feed)
+        if has_no_pace and silence > config.slack:
+            return unsure
+        late = _is_outage(tables, config, silence, feed["first"], feed["usual_gap"], 0)
+        feed["before_start"] += late
+        if late or feed["before_start"] > FEW:
+            return OUTAGE
+    for place in range(feed["silences"] - 1, max(feed["silences"] - SILENCES, 0) - 1, -1):
+        silence = tables.silences[place % SILENCES]
+        if silence["end"] <= start:
+            break
+        if silence["start"] >= start + config.wait:
+            continue
+        if silence["verdict"] == UNDECIDED:
+            if has_no_pace:
+                return unsure
+            length, usual = silence["end"] - silence["start"], silence["usual_gap"]
+            if math.isnan(usual):
+                usual = (feed["usual_gap"] * gaps - length) / (gaps - 1)
+            silence["verdict"] = OUTAGE if _is_outage(tables, config, length, silence["end"], usual, 1) else WHOLE
+        if silence["verdict"] == OUTAGE:
+            return OUTAGE
+    return WHOLE
+
+
+@step
+def _remember(tables: Tables, start: int, end: int) -> None:
+    feed = tables.feed[0]
+    silence = tables.silences[feed["silences"] % SILENCES]
+    silence["start"], silence["end"], silence["verdict"] = start, end, OUTAGE if feed["broken"] else UNDECIDED
+    silence["usual_gap"] = feed["usual_gap"] if feed["labels"] > _LEAST_GAPS else math.nan
+    feed["silences"], feed["broken"] = feed["silences"] + 1, False
+
+
+@subroutine
+def _is_outage(tables: Tables, config: JoinConfig, length: float, end: int, usual_gap: float, itself: int) -> bool:
+    """`itself` is 1 if this silence is among those that are remembered."""
+    if length <= max(config.slack, _TOO_LONG * usual_gap):
+        return False
+    alike = 0
+    for other in tables.silences[: min(tables.feed[0]["silences"], SILENCES)]:
+        alike += other["end"] - other["start"] >= length / 2 and abs(other["end"] - end) <= _RHYTHM_LENGTHS * length
+    return alike - itself < _RHYTHM_OTHERS
+
+
+@step
+def _short_delay(feed: Record) -> float:
+    """About the lower quartile."""
+    mean = feed["delays"][0] / feed["labels"]
+    spread = math.sqrt(max(feed["delays"][1] / feed["labels"] - mean**2, 0.0))
+    return float(max(mean - spread, mean / 2))

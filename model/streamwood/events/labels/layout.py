@@ -1,0 +1,122 @@
+"""The label join's state, as its kernels work on it. The arrays are stored as they are, so a change is a new format."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamwood.events.arrays import Index, Keys, Records, Updates
+from streamwood.events.counts import DELAY_BUCKETS, EVENTS, LABELS, LATENESS_BOUNDS, SETTLED, UNKNOWN_BECAUSE
+
+# A joined event; or a label that waits for its event.
+ENTRY = np.dtype(
+    [
+        ("key", "<u8"),
+        ("number", "<i8"),
+        ("time", "<i8"),
+        ("label", "<f8"),  # NaN until one comes
+        ("told", "<i8"),  # when its entities first heard of that
+        ("stands_for", "<f4"),  # how many events, if others were thinned out
+        ("risk", "u1"),  # the predicted chance of a label other than the default, in RISK_STEPS; 0 if there was none
+        ("action", "u1"),
+        ("status", "u1"),
+    ]
+)
+RISK_STEPS = 200
+ALLOWED, BLOCKED, LET_THROUGH = range(3)  # what the caller does with an event, by its prediction
+# LEARNED is before the end of its wait. A GONE entry is as good as deleted.
+WAITING, LEARNED, DEFAULTED, CLOSED, GONE = range(5)
+
+# Positions in a queue. All the entries before one have had that done to them.
+CURSORS = ("told", "settled", "decided", "vetted", "claimed", "end")
+SPAN = np.dtype([(name, "<i8") for name in (*CURSORS, "next_number", "oldest_number", "waiting", "learned")])
+
+# An event that is to be learned.
+OUTCOME = np.dtype(
+    [
+        ("number", "<i8"),
+        ("label", "<f8"),
+        ("weight", "<f8"),
+        ("told", "<i8"),
+        ("row", "<i8"),  # it was known just before this row of its batch
+    ]
+)
+
+SILENCES = 256  # that are remembered
+SILENCE = np.dtype([("start", "<i8"), ("end", "<i8"), ("usual_gap", "<f8"), ("verdict", "u1")])
+FEED = np.dtype(
+    [
+        ("labels", "<i8"),  # the first ones of their events, in time
+        ("first", "<i8"),  # the earliest one's time
+        ("reached", "<i8"),  # the latest one's `earliest`,
+        ("latest", "<i8"),  # and its `time`
+        ("usual_gap", "<f8"),
+        ("by_day", "?"),  # some label has had only a date
+        ("broken", "?"),  # labels were lost after the latest
+        ("disorder", "<f8"),  # how far behind `reached` a label has lately come
+        ("delays", "<f8", (3,)),  # their sum, and the sums of their squares and of their logarithms
+        ("usual_delay", "<i8"),  # 0 until it is known
+        ("before_start", "<i8"),  # events that were too early for the feed
+        ("silences", "<i8"),
+    ]
+)
+
+RISK_BANDS = (2, 4, 10, 20, 30, 40, 50, 60, 70, 80, 100, 120, 140, 160, 180)  # where each starts, in RISK_STEPS
+STATE = np.dtype(
+    [
+        ("moment", "<i8"),
+        ("watermark", "<i8"),
+        ("predicted", "<i8"),  # the events numbered below this have their `risk` and `action`
+        ("forgotten_label", "<i8"),  # the latest time of a label that waited, and was let go for room
+        ("need", "<f8"),  # the events that would wait, were there no limit
+        ("least_share", "<f8"),  # that has lately been kept of them,
+        ("least_share_at", "<i8"),  # and when
+        ("silence_scores", "<f8", (len(RISK_BANDS),)),
+        ("blocked_from", "<i8"),  # in RISK_STEPS; 0 if events of every risk get their labels
+        # How far the batch in hand has come
+        ("labels_taken", "<i8"),
+        ("updates", "<i8"),
+        ("outcomes", "<i8"),
+        # What `Counts` reports
+        ("events", "<i8", (len(EVENTS),)),
+        ("future", "<i8"),
+        ("settled", "<i8", (len(SETTLED),)),
+        ("unknown", "<i8", (len(UNKNOWN_BECAUSE),)),
+        ("labels", "<i8", (len(LABELS),)),
+        ("labels_without_time", "<i8"),
+        ("lost", "<i8"),
+        ("lateness", "<i8", (len(LATENESS_BOUNDS) + 1,)),
+        ("lateness_seconds", "<f8"),
+        ("delays", "<i8", (DELAY_BUCKETS,)),
+    ]
+)
+
+
+class Queue(NamedTuple):
+    """Entries in the order in which they came, found by key."""
+
+    span: Records
+    entries: Records
+    entity_keys: Keys  # [entries, entity fields]; handed back with each label, and never looked at
+    by_key: Index
+
+
+class JoinConfig(NamedTuple):
+    """What the settings come to."""
+
+    wait: int
+    slack: int  # a length of time that is too short to matter
+    most_waiting: int
+    default: float  # NaN without one
+    let_through: float  # NaN if it is not set
+    watches_blocking: bool
+
+
+class Tables(NamedTuple):
+    state: Records
+    waiting: Queue
+    early: Queue
+    feed: Records
+    silences: Records
+    # Room for what a batch brings about
+    updates: Updates
+    outcomes: Records

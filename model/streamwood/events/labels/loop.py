@@ -1,0 +1,147 @@
+"""The label join's loop. Before each event: take the labels that are due, and settle. Then let the event wait."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamwood.compiled import as_int, kernel, step, subroutine
+from streamwood.events.arrays import NONE, Events, Ordered, Records
+from streamwood.events.counts import EVENTS
+from streamwood.events.event_time import FEW
+from streamwood.events.labels.evidence import complete_before, has_found_usual_delay, has_stopped
+from streamwood.events.labels.layout import GONE, WAITING, JoinConfig, Tables
+from streamwood.events.labels.matching import apply_label, claim_early_labels, expire_early_labels
+from streamwood.events.labels.outcomes import DONE, FOUND_USUAL_DELAY, MISDATED, leave_unknown, settle, tell_defaults
+from streamwood.events.labels.queue import append, find
+from streamwood.events.labels.thinning import admit
+from streamwood.events.times import NO_TIME
+from streamwood.records.keys import NO_KEY
+
+JOINED, REPEATED, NO_ID, UNUSABLE, BACKFILL = range(len(EVENTS))
+_FAR = 8  # an event is misdated if it stays this share of a wait ahead of the watermark. It would hold up the queue
+
+Numbers = NDArray[np.int64]
+
+
+@kernel
+def join_events(
+    tables: Tables, config: JoinConfig, events: Events, ordered: Ordered, start: int, kinds: Numbers, numbers: Numbers
+) -> tuple[int, int]:
+    """Fills in each event's kind, and its number if it is joined. Returns the row to go on from, and why it stopped."""
+    state = tables.state[0]
+    for row in range(start, len(kinds)):
+        kind = UNUSABLE
+        if events.usable[row]:
+            moment, watermark = ordered.moments[row], ordered.watermarks[row]
+            need = _advance(tables, config, ordered.labels, ordered.labels_before[row], moment, watermark, row)
+            if need != DONE:
+                return row, need
+            kind = _kind(tables, config, events.keys[row], ordered.times[row])
+        if kind == JOINED:
+            numbers[row] = tables.waiting.span[0]["next_number"]
+            _let_wait(tables, config, events, row, ordered.times[row])
+        kinds[row] = kind
+        state["events"][kind] += 1
+    return len(kinds), DONE
+
+
+@kernel
+def catch_up(tables: Tables, config: JoinConfig, labels: Records, moment: int, next_label: int, ended: bool) -> int:
+    """While no event comes. The `next_label` is evidence too; and so is the input's end, unless it is too early."""
+    state, feed = tables.state[0], tables.feed[0]
+    row = as_int(0)  # a constant would have all that is called compiled a second time
+    need = _advance(tables, config, labels, len(labels), moment, state["watermark"], row)
+    reached = state["watermark"] if next_label == NO_TIME and ended else next_label
+    if need != DONE or reached == NO_TIME or has_stopped(tables, config, reached):
+        return need
+    return settle(tables, config, min(complete_before(feed, reached), state["watermark"]), ended, row)
+
+
+@kernel
+def kinds_of(tables: Tables, config: JoinConfig, events: Events, kinds: Numbers) -> None:
+    """Were each the next to come."""
+    for row in range(len(kinds)):
+        kinds[row] = _kind(tables, config, events.keys[row], events.times[row]) if events.usable[row] else UNUSABLE
+
+
+@kernel
+def labels_have_stopped(tables: Tables, config: JoinConfig) -> bool:
+    return has_stopped(tables, config, tables.state[0]["watermark"])
+
+
+@subroutine
+def _advance(
+    tables: Tables, config: JoinConfig, labels: Records, due: int, moment: int, watermark: int, row: int
+) -> int:
+    state, feed, span = tables.state[0], tables.feed[0], tables.waiting.span[0]
+    need = claim_early_labels(tables, config, row) if moment != state["moment"] else DONE
+    if need != DONE:
+        return need
+    while state["labels_taken"] < due:
+        need = apply_label(tables, config, labels[state["labels_taken"]], row)
+        if need != DONE:
+            return need
+        state["labels_taken"] += 1
+    if watermark < state["watermark"]:
+        _vet_again(tables, config, watermark)
+    state["moment"], state["watermark"] = moment, watermark
+    expire_early_labels(tables, config)
+    before = min(complete_before(feed, feed["reached"]), watermark)
+    need = settle(tables, config, before, False, row)
+    need = tell_defaults(tables, config, before, row) if need == DONE else need
+    while span["decided"] < span["end"] and tables.waiting.entries[span["decided"]]["status"] != WAITING:
+        span["decided"] += 1
+    return FOUND_USUAL_DELAY if need == DONE and has_found_usual_delay(feed) else need
+
+
+@step
+def _kind(tables: Tables, config: JoinConfig, key: int, time: int) -> int:
+    state = tables.state[0]
+    if key == NO_KEY:
+        return NO_ID
+    position = find(tables.waiting, key)
+    if position != NONE and time <= tables.waiting.entries[position]["time"] + config.wait:
+        return REPEATED
+    # Its wait was over before it came: its features know its future, and its label may be long gone.
+    return BACKFILL if time + config.wait < state["watermark"] or time < state["forgotten_label"] else JOINED
+
+
+@step
+def _let_wait(tables: Tables, config: JoinConfig, events: Events, row: int, time: int) -> None:
+    waiting, span = tables.waiting, tables.waiting.span[0]
+    stands_for = admit(tables, config, events.keys[row])
+    if stands_for:
+        position = append(waiting, events.keys[row], time)
+        waiting.entries[position]["stands_for"] = stands_for
+        tables.state[0]["need"] += waiting.entries[position]["stands_for"]
+        for field in range(events.entity_keys.shape[1]):
+            waiting.entity_keys[position, field] = events.entity_keys[row, field]
+    else:
+        span["next_number"] += 1
+    # By now the watermark would have followed a true leap in time.
+    while span["vetted"] < span["end"] and waiting.entries[span["vetted"]]["number"] < span["next_number"] - FEW - 1:
+        _vet(tables, config, span["vetted"], tables.state[0]["watermark"])
+        span["vetted"] += 1
+
+
+@subroutine
+def _vet_again(tables: Tables, config: JoinConfig, watermark: int) -> None:
+    """The watermark has gone back, so the events that took it forward were misdated."""
+    span, sound = tables.waiting.span[0], 0
+    for position in range(span["vetted"] - 1, span["settled"] - 1, -1):
+        if tables.waiting.entries[position]["status"] != GONE:
+            sound = 0 if _vet(tables, config, position, watermark) else sound + 1
+            if sound > 2 * FEW:
+                return
+
+
+@step
+def _vet(tables: Tables, config: JoinConfig, position: int, watermark: int) -> bool:
+    """Whether it is misdated. Its label may be too, so its silence says nothing."""
+    entry = tables.waiting.entries[position]
+    if entry["status"] == GONE or entry["time"] <= watermark + config.wait // _FAR:
+        return False
+    tables.state[0]["future"] += 1
+    entry["time"] = watermark
+    if entry["status"] == WAITING:
+        leave_unknown(tables, entry, MISDATED)
+    return True

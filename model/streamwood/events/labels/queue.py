@@ -1,0 +1,90 @@
+"""Entries in the order in which they came, with a hash index: the joined events, or the labels that came early."""
+
+import numpy as np
+
+from streamwood.compiled import as_int, kernel, step
+from streamwood.events.arrays import NONE, Index, Keys, Records, link, newest_in_bucket
+from streamwood.events.labels.layout import ALLOWED, CURSORS, ENTRY, GONE, SPAN, WAITING, Queue
+
+_LEAST_ROOM = 1_024
+
+
+def new_queue(fields: int) -> Queue:
+    return queue_of(np.zeros(1, SPAN), np.zeros(0, ENTRY), np.zeros((0, fields), np.uint64))
+
+
+def queue_of(span: Records, entries: Records, entity_keys: Keys) -> Queue:
+    queue = Queue(span, entries, entity_keys, Index.empty(len(entries), len(entries) // 2))
+    _link_all(queue)
+    return queue
+
+
+def kept_part(queue: Queue) -> tuple[Records, Records, Keys]:
+    """What `queue_of` needs, without the entries that can no longer be found. It is a view if none is GONE."""
+    span, kept = _kept(queue)
+    first = len(kept) - np.count_nonzero(kept)
+    rows = slice(first, len(kept)) if kept[first:].all() else kept.nonzero()[0]
+    return span, queue.entries[rows], queue.entity_keys[rows]
+
+
+def with_room(queue: Queue, room: int) -> Queue:
+    """The queue given is used up."""
+    if queue.span[0]["end"] + room <= len(queue.entries):
+        return queue
+    span, kept = _kept(queue)
+    _close_up(queue, kept)
+    size = int(span[0]["end"])
+    size += max(size // 8, 2 * room, _LEAST_ROOM)
+    # In place, since there may be no memory for a second copy. No view of these arrays outlives a call.
+    queue.entries.resize(size, refcheck=False)
+    queue.entity_keys.resize((size, queue.entity_keys.shape[1]), refcheck=False)
+    return queue_of(span, queue.entries, queue.entity_keys)
+
+
+def _kept(queue: Queue) -> tuple[Records, Records]:
+    """Which entries stay, and the span once the others have gone."""
+    span, entries = queue.span.copy(), queue.entries[: queue.span[0]["end"]]
+    kept = (entries["status"] != GONE) & (entries["number"] >= span[0]["oldest_number"])
+    for cursor in CURSORS:
+        span[cursor] = np.count_nonzero(kept[: span[0][cursor]])
+    return span, kept
+
+
+@step
+def find(queue: Queue, key: int) -> int:
+    """The position of the newest entry with this key."""
+    position = newest_in_bucket(queue.by_key, key)
+    while position != NONE and queue.entries[position]["number"] >= queue.span[0]["oldest_number"]:
+        if queue.entries[position]["key"] == key and queue.entries[position]["status"] != GONE:
+            return position
+        position = as_int(queue.by_key.chain[position])
+    return NONE
+
+
+@step
+def append(queue: Queue, key: int, time: int) -> int:
+    span = queue.span[0]
+    position = as_int(span["end"])
+    entry = queue.entries[position]
+    entry["key"], entry["number"], entry["time"], entry["label"] = key, span["next_number"], time, np.nan
+    entry["told"], entry["stands_for"], entry["risk"], entry["action"], entry["status"] = 0, 1.0, 0, ALLOWED, WAITING
+    span["end"], span["next_number"], span["waiting"] = position + 1, span["next_number"] + 1, span["waiting"] + 1
+    link(queue.by_key, key, position)
+    return position
+
+
+@kernel
+def _link_all(queue: Queue) -> None:
+    for position in range(queue.span[0]["end"]):
+        link(queue.by_key, queue.entries[position]["key"], position)
+
+
+@kernel
+def _close_up(queue: Queue, kept: Records) -> None:
+    end = 0
+    for position in range(len(kept)):
+        if kept[position]:
+            queue.entries[end] = queue.entries[position]
+            for field in range(queue.entity_keys.shape[1]):
+                queue.entity_keys[end, field] = queue.entity_keys[position, field]
+            end += 1

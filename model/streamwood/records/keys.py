@@ -1,0 +1,54 @@
+"""Ids and the names of entities become 64-bit keys. `17`, `17.0` and `"17"` have one key; `"017"` has another."""
+
+import re
+from collections.abc import Collection
+from hashlib import blake2b
+from uuid import UUID
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamwood.records.columns import Values
+from streamwood.records.features import distinct
+from streamwood.records.values import Unusable, scalar
+
+NO_KEY = 0
+_WHOLE = re.compile(r"-?\d+\.0+", re.ASCII)  # how a data frame saves whole numbers once one of them is missing
+_UUID = re.compile(r"(?:urn:uuid:|\{)?([\da-f]{8})-?([\da-f]{4})-?([\da-f]{4})-?([\da-f]{4})-?([\da-f]{12})\}?", re.I)
+_HEXADECIMAL = re.compile(r"(?:0x)?[\da-f]+", re.I)
+_SHORTEST_HASH = 16  # characters. Shorter text may be a code in which case matters, and hexadecimal by chance
+_EXACT_INTEGERS = 2**53
+
+
+def read_keys(values: Values, missing: Collection[str], kind: int = 0, as_spelt: bool = False) -> NDArray[np.uint64]:
+    """Kind 0 is an event's id. Equal names of other kinds, such as an origin and a destination, get different keys.
+
+    Unless `as_spelt`, all the spellings of a UUID or a hash have one key.
+    """
+    uniques, index = distinct(values)
+    salt, nothing = bytes([kind]), bytes(8)
+    names = (_name(value, missing, kind == 0, as_spelt) for value in uniques)
+    digests = [blake2b(salt + name, digest_size=8).digest() if name else nothing for name in names]
+    return np.frombuffer(b"".join(digests), "<u8")[index]
+
+
+def _name(value: object, missing: Collection[str], is_id: bool, as_spelt: bool) -> bytes:
+    if type(value) is int and value.bit_length() < 1024:
+        return b"%d" % value
+    if isinstance(value, bytes):
+        return value
+    found = str(value) if isinstance(value, UUID) else scalar(value, missing)
+    if isinstance(found, str):
+        if "." in found and _WHOLE.fullmatch(found):
+            found = found.partition(".")[0]
+        return (found if as_spelt or len(found) < _SHORTEST_HASH else _one_spelling(found)).encode()
+    if isinstance(found, float) and found.is_integer():
+        # Past this, a float has lost digits, and would find some other event. It still tells entities apart.
+        return b"" if is_id and abs(found) >= _EXACT_INTEGERS else b"%d" % found
+    return b"" if isinstance(found, Unusable) else str(found).lower().encode()
+
+
+def _one_spelling(text: str) -> str:
+    if not text.isdecimal() and (parts := _UUID.fullmatch(text)):
+        return "".join(parts.groups()).lower()
+    return text.lower() if _HEXADECIMAL.fullmatch(text) else text
