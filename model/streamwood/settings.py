@@ -18,7 +18,7 @@ Globs = tuple[str, ...]
 _SHORTEST_DELAY = 16  # records; under this, labels are judged as if they came at once
 _JOINED_DELAY = 4_000  # records; what `label_wait` implies, since the stream's rate is not known when a model begins
 _NEED_LABEL_WAIT = ("default_label", "unknown_label", "let_through", "time_field", "labels", "entities")
-JOIN_LIMITS = ("entity_memory_mb", "max_waiting_events")  # a running join can be given others
+JOIN_CHANGEABLE = ("entity_memory_mb", "max_waiting_events", "unknown_label", "let_through")  # while a join runs
 _MOST_ENTITY_FIELDS = 16
 
 

@@ -143,7 +143,7 @@ def _stored_lines(report: Report) -> Iterator[str]:
 
 def _join_object(forest: Ensemble) -> Report:
     settings, counts = forest.settings, Join.of(forest).counts()
-    clock = None if counts.clock is None else np.datetime64(int(counts.clock), "s")
+    clock = None if counts.watermark is None else np.datetime64(int(counts.watermark), "s")
     return {
         **{name: getattr(settings, name) for name in ("label_wait", "default_label", "time_field", "entities")},
         "entities_remembered": counts.entities,

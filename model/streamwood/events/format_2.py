@@ -5,7 +5,7 @@ import numpy as np
 from streamwood.events import event_time
 from streamwood.events.arrays import LABEL, NONE, Records
 from streamwood.events.features import store
-from streamwood.events.features.layout import BLANK, Aggregates
+from streamwood.events.features.layout import BLANK
 from streamwood.events.features.plan import first_half_lives
 from streamwood.events.labels import label_join
 from streamwood.events.labels.layout import CLOSED, CURSORS, ENTRY, GONE, OUTCOME, SPAN, WAITING
@@ -75,7 +75,7 @@ def _event_time(body: Body, old: Records, clock: int) -> dict[str, Records]:
     state["watermark"] = state["moment"] = state["recent"] = clock
     state["events"] = 0 if clock == NO_TIME else state["recent"].size
     state["label_watermark"], state["odd_times"] = old["latest_label"], old["odd_times"][:2]
-    unread = np.concatenate([array_of(body["coming"], _LABEL, old["coming"]), array_of(body["inbox"], _LABEL)])
+    unread = np.concatenate([array_of(body["coming"], _LABEL, int(old["coming"])), array_of(body["inbox"], _LABEL)])
     unread, ahead = np.sort(unread, order=["time", "order"]), np.zeros(len(unread), LABEL)
     ahead[["key", "time", "value", "timeless"]] = unread[["key", "time", "label", "timeless"]]
     ahead["earliest"] = ahead["time"]
@@ -100,7 +100,7 @@ def _queue(body: Body, name: str, entities: Records, fields: int) -> dict[str, R
     held, slots = array_of(body[f"{name}_entries"], _ENTRY, size), array_of(body[f"{name}_slots"], "<i4", size, fields)
     entries, span = np.zeros(size, ENTRY), np.zeros(1, SPAN)
     entries[["key", "time", "label"]] = held[["key", "time", "label"]]
-    entries["number"], entries["stands_for"] = np.arange(old["base"], old["end"]), 1.0
+    entries["number"], entries["stands_for"], entries["weight"] = np.arange(old["base"], old["end"]), 1.0, 1.0
     entries["told"] = held["time"] + held["after"].astype(np.int64)
     entries["status"][:settled], entries["status"][settled:] = CLOSED, WAITING
     if name == "early":
@@ -114,7 +114,7 @@ def _queue(body: Body, name: str, entities: Records, fields: int) -> dict[str, R
 
 
 def _store(old: Records, entities: Records, new: store.Stored, clock: int) -> dict[str, Records]:
-    rows = Aggregates(*(np.zeros((len(entities), *like.shape[1:]), like.dtype) for like in new.rows))
+    rows = new.rows.each(lambda like: np.zeros((len(entities), *like.shape[1:]), like.dtype))
     rows.keys[:], rows.unlabelled[:] = entities["key"], entities["backlogs"]
     rows.last_events[:] = entities[["seen", "gap"]]
     rows.last_labels[:] = entities[["labelled", "changed", "last_label", "recent"]]
@@ -123,8 +123,6 @@ def _store(old: Records, entities: Records, new: store.Stored, clock: int) -> di
     for name in ("hand", "forgotten", "reference", "inverted", "lowest", "highest"):
         new.state[name] = old[name]
     new.state["rows"], new.state["moment"], new.state["labels"] = len(entities) + 1, clock, old["labels"][0]
-    with_blank = {
-        name: np.insert(array, BLANK, blank[BLANK], axis=0)
-        for (name, array), blank in zip(rows._asdict().items(), new.rows, strict=True)
-    }
+    blank = new.rows._asdict()
+    with_blank = {name: np.insert(array, BLANK, blank[name][BLANK], axis=0) for name, array in rows._asdict().items()}
     return with_blank | {"store": new.state, "pending_keys": new.pending_keys, "pending_amounts": new.pending_amounts}

@@ -23,7 +23,7 @@ from streamwood.events.features.layout import Sums
 from streamwood.events.features.plan import LAST_LABEL, feature_names, shorter_half_lives
 from streamwood.events.features.store import FeatureStore
 from streamwood.events.labels.label_join import LabelJoin
-from streamwood.events.labels.layout import ALLOWED, BLOCKED, LET_THROUGH, RISK_STEPS, JoinConfig
+from streamwood.events.labels.layout import RISK_STEPS, JoinConfig
 from streamwood.events.storing import Stored, read_join, write_join
 from streamwood.events.times import NO_TIME
 from streamwood.records.columns import Columns, Values
@@ -60,10 +60,8 @@ class Join:
             raise SettingsError("Labels are joined to events only if label_wait is set. Set it, such as 7d.")
         stored = stored or Stored.new(settings, rules or newest_rules())
         self.settings, self.decoder = settings, SourceDecoder(settings, stored.known)
-        wait, default, self._classifies = settings.wait_ms, self.decoder.default_label(), settings.task != "regression"
-        share, slack = np.nan if settings.let_through is None else settings.let_through, wait // _SLACK
-        watches = bool(self._classifies and np.isfinite(default) and share != 1)
-        config = JoinConfig(wait, slack, settings.max_waiting_events, default, float(share), watches)
+        default, self._classifies = self.decoder.default_label(), settings.task == "classification"
+        config, slack = _config(settings, default), settings.wait_ms // _SLACK
         self._time = EventTime(slack, stored.time, stored.labels_ahead)
         self._labels = LabelJoin(config, stored.labels)
         self._features = FeatureStore(stored.features, self._classifies, 2 * slack, _entity_bytes(settings))
@@ -74,9 +72,9 @@ class Join:
             self._features.rate_class(default, inverted=True)
 
     def follow(self, settings: ModelSettings) -> None:
-        """Take other limits, and another threshold."""
-        self.settings = settings
-        self._labels.config = self._labels.config._replace(most_waiting=settings.max_waiting_events)
+        """Take the settings that a command can change."""
+        self.settings, self.decoder = settings, SourceDecoder(settings, self.decoder.known)
+        self._labels.config = _config(settings, self._labels.config.default)
         self._features.limit(_entity_bytes(settings))
 
     # The input
@@ -114,14 +112,14 @@ class Join:
         config, joined = self._labels.config, taken.numbers >= 0
         if not self._classifies or not (joined & predictions.ready).any():
             return
-        risks, actions = np.zeros(len(joined)), np.full(len(joined), ALLOWED, np.uint8)
+        risks, weights = np.zeros(len(joined)), np.ones(len(joined))
         if config.watches_blocking and (name := self.decoder.known.classes[config.default][0]) in predictions.classes:
             risks = (1 - predictions.values[:, predictions.classes.index(name)]).clip(0, 1) * predictions.ready
-        if self.settings.let_through is not None:
-            ids = taken.columns.values[self.settings.id_field]
-            actions[predicted_positive(predictions, self.settings)] = BLOCKED
-            actions[let_through(predictions, ids, self.settings)] = LET_THROUGH
-        self._labels.note_predictions(taken.numbers[joined], risks[joined], actions[joined])
+        if config.caller_blocks:
+            weights[predicted_positive(predictions, self.settings)] = 0.0
+        if share := self.settings.let_through:
+            weights[let_through(predictions, taken.columns.values[self.settings.id_field], self.settings)] = 1 / share
+        self._labels.note_predictions(taken.numbers[joined], risks[joined], weights[joined])
 
     def catch_up(self, more_labels: MoreLabels, now: int = NO_TIME, ended: bool = False) -> None:
         """While no event comes: take the labels that are due, and settle what had to wait for them.
@@ -285,6 +283,12 @@ class Join:
             used = {self._labels.config.default}.union(*(np.unique(each).tolist() for each in held))
             known.classes = {code: both for code, both in known.classes.items() if code in used}
             self._most_classes = 2 * len(known.classes) + _FEW_CLASSES
+
+
+def _config(settings: ModelSettings, default: float) -> JoinConfig:
+    wait, share = settings.wait_ms, settings.let_through
+    watches = bool(settings.task == "classification" and np.isfinite(default) and share != 1)
+    return JoinConfig(wait, wait // _SLACK, settings.max_waiting_events, default, share not in (None, 1), watches)
 
 
 def _entity_bytes(settings: ModelSettings) -> int:

@@ -1,4 +1,4 @@
-"""Every loss in words, with its cause and its remedy. `evaluate`, `replay`, the worker's log and `status` share them."""
+"""Every loss in words, with its cause and its remedy. For `evaluate`, `replay`, the log and `status`."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -46,7 +46,7 @@ def _of_events(counts: Counts, settings: ModelSettings) -> Iterator[tuple[str, i
         "blocked",
         unknown["blocked"] if settings.let_through is None else 0,
         "events that the model flagged are not learned, since such events have stopped getting labels, as if they "
-        "were blocked. If they are, set let_through, such as 0.02, so that some are still learned. If not, set it to 1.",
+        "were blocked. If they are, set let_through, such as 0.02, so that some are learned. If not, set it to 1.",
     )
     yield _named(
         "dropped",

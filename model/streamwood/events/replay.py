@@ -14,7 +14,7 @@ from streamwood.ensemble import Ensemble
 from streamwood.ensemble.predicting import beside_truth, predict_rows
 from streamwood.errors import RecordError
 from streamwood.events.arrays import Records
-from streamwood.events.join import Join, Taken
+from streamwood.events.join import Join, MoreLabels, Taken
 from streamwood.events.pages import PAGE_EVENTS, Page
 from streamwood.events.sorting import BATCH_ROWS, Numbers, Unsorted
 from streamwood.events.spool import VALUE_BYTES, Spool
@@ -74,17 +74,21 @@ class Replay:
         self._forest, self.join = forest, Join.of(forest)
         self.waiting = WaitingRecords.taken_from(forest.contents.extra) if waiting is None else waiting
         self.label_rejections: dict[str, LabelRejections] = {}  # by code
-        self.events = 0  # in the source, once it has been read
-        self._predicted, self._unsettled, self._spool = 0, deque[_Unsettled](), Spool[Replayed]()
+        self.source_rows = np.zeros(0, np.int64)  # of all the events, in the order of their times
+        self.predicted = 0
+        self._unsettled, self._spool = deque[_Unsettled](), Spool[Replayed]()
 
     def run(self, events: Batches, labels: Batches) -> Iterator[Replayed | Taught]:
-        """At its end the forest holds the join, and with it the entities."""
-        join, decoder = self.join, self.join.decoder
+        """Both are read at once, and put in order. At the end the forest holds the join, and with it the entities."""
+        decoder = self.join.decoder
         all_events = Unsorted(events, decoder.event_times)
         all_labels = Unsorted(labels, lambda columns: decoder.label_times(columns)[1])
-        _place_timeless(all_labels, all_events, join)
-        self.events = len(all_events.times)
-        more_labels = partial(self._add_labels, all_labels.in_time_order(), all_labels.times)
+        _place_timeless(all_labels, all_events, self.join)
+        self.source_rows = all_events.order
+        return self._steps(all_events, partial(self._add_labels, all_labels.in_time_order(), all_labels.times))
+
+    def _steps(self, all_events: Unsorted, more_labels: MoreLabels) -> Iterator[Replayed | Taught]:
+        join = self.join
         for columns, source_rows in all_events.in_time_order():
             for taken in join.take(columns, more_labels):
                 yield from self._take(taken, source_rows[taken.rows])
@@ -111,7 +115,7 @@ class Replay:
         return True
 
     def _take(self, taken: Taken, source_rows: Numbers) -> Iterator[Taught]:
-        task, size, first = self._forest.settings.task, taken.columns.size, self._predicted
+        task, size, first = self._forest.settings.task, taken.columns.size, self.predicted
         (batch,) = self._forest.decoder.batches(taken.columns, labelled=False, noting=True)
         unready, joined = Predictions.unready((), size, task), (taken.numbers >= 0).nonzero()[0]
         if page := Page.of_joined(taken.numbers, _flat_records(taken), taken.added, unready):
@@ -122,7 +126,7 @@ class Replay:
             self._unsettled.append(_Unsettled(first, first_number, joined, source_rows, np.full(size, None)))
 
         predictions = yield from self._learn_and_predict(batch, taken.rows.start)
-        self._predicted += size
+        self.predicted += size
         rows = usable_rows(size, batch.rejected)
         self.join.note_predictions(taken, _at_rows(predictions, rows, size))
         self.waiting.drop_before(self.join.first_open)
@@ -146,7 +150,7 @@ class Replay:
                     batch, asked, meanwhile, before.searchsorted(meanwhile, side="right")
                 )
                 parts.append(predictions)
-                yield Taught(lesson, batch, self._note_labels(own, batch), self._predicted + before)
+                yield Taught(lesson, batch, self._note_labels(own, batch), self.predicted + before)
         parts.append(predict_rows(forest.contents, asked, unanswered))
         return joined_predictions(parts, forest.classes, forest.settings.task)
 
@@ -160,7 +164,7 @@ class Replay:
         page, held = _end_to_end([page for _, page in gathered], settings.task).of_rows(order), outcomes[places[order]]
         added: dict[str, Values] = {**dict(zip(page.names, page.numbers.T.copy(), strict=True)), **page.texts}
         given: dict[str, Values] = {settings.target: self.join.labels_of(held)}
-        if settings.let_through:
+        if (held["weight"] != 1).any():
             given[WEIGHT_FIELD] = held["weight"]
         records = [decode_all([each])[0][0] if type(each) is bytes else each for each in page.payloads]
 

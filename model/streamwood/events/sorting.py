@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -33,9 +34,14 @@ class Unsorted:
     def as_given(self) -> Iterator[Columns]:
         return (columns for batch in range(self._batches) for columns in to_columns(self._spool.get(batch)))
 
+    @cached_property
+    def order(self) -> Numbers:
+        """The rows, earliest first. One without a time stays after the row before it."""
+        return carried_on(self.times).argsort(kind="stable")
+
     def in_time_order(self) -> Iterator[tuple[Columns, Numbers]]:
         """Each batch, with the places that its rows had in the source. It can be asked for once."""
-        rows, start = carried_on(self.times).argsort(kind="stable"), 0
+        rows, start = self.order, 0
         ranks = np.empty_like(rows)
         ranks[rows] = np.arange(len(rows))
         for records in reordered(map(self._spool.pop, range(self._batches)), ranks):

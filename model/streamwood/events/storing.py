@@ -91,7 +91,9 @@ def _store(body: Body, fields: int) -> store.Stored:
     size, pending = int(state[0]["rows"]), int(state[0]["pending"])
     require(size >= features.FIRST_ENTITY and state["hand"] >= 0 and len(lives) > features.HABITS and min(lives) > 0)
     blank = features.Aggregates.blank(0, len(lives))._asdict()
-    rows = features.Aggregates(*(array_of(body[name], like.dtype, size, *like.shape[1:]) for name, like in blank.items()))
+    rows = features.Aggregates(
+        *(array_of(body[name], like.dtype, size, *like.shape[1:]) for name, like in blank.items())
+    )
     keys, amounts = body["pending_keys"], body["pending_amounts"]
     return store.Stored(
         lives, state, rows, array_of(keys, "<u8", pending, fields), array_of(amounts, "<f8", pending, AMOUNTS)

@@ -25,6 +25,7 @@ class WaitingRecords:
         self._spool = Spool[Page]()
         self._firsts: list[int] = []
         self._ends: list[int] = []
+        self.end = 0  # no event with this number or a later one has been added
         for page in pages:
             self.add(page)
 
@@ -33,17 +34,8 @@ class WaitingRecords:
         """They leave the model, so that they are saved again only if that is asked for."""
         return cls(map(Page.from_bytes, extra.pop(RECORDS_KEY, ())))
 
-    def __len__(self) -> int:
-        """In pages."""
-        return len(self._firsts)
-
     def __iter__(self) -> Iterator[Page]:
         return map(self._spool.get, self._firsts)
-
-    @property
-    def end(self) -> int:
-        """No event with this number or a later one is held."""
-        return self._ends[-1] if self._ends else 0
 
     def add(self, page: Page) -> None:
         """It begins at `end` or later."""
@@ -51,6 +43,7 @@ class WaitingRecords:
         self._spool.put(page.first, page, size + page.numbers.nbytes)
         self._firsts.append(page.first)
         self._ends.append(page.end)
+        self.end = page.end
 
     def drop_before(self, number: int) -> int:
         """Returns how many pages have gone."""

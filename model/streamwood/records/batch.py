@@ -80,7 +80,7 @@ def encode(
         given = notations.rewritten(values, own, reading, usable_rows(size, rejected) if noting else None)
         weights = None if settings.weight_field is None else given.get(settings.weight_field)
         labels = read_labels(given.get(settings.target, [None] * size), weights, settings, reading, rejected)
-        if settings.let_through and WEIGHT_FIELD in values:
+        if settings.label_wait and WEIGHT_FIELD in values:
             labels.weights[:] *= read_weights(values[WEIGHT_FIELD], WEIGHT_FIELD, reading, rejected)
     kinds = treatments(tuple(values), Selection.of(settings))
     plain = notations.rewritten(values, kinds, reading, usable_rows(size, rejected, labels) if noting else None)

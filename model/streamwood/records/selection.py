@@ -24,7 +24,7 @@ class Selection(NamedTuple):
 
     @classmethod
     def of(cls, settings: ModelSettings) -> "Selection":
-        weights = (settings.weight_field, WEIGHT_FIELD if settings.let_through else None)
+        weights = (settings.weight_field, WEIGHT_FIELD if settings.label_wait else None)
         reserved = (settings.target, settings.id_field, *weights, settings.time_field)
         sources = (*settings.entities, settings.time_field, OVERALL_FIELD if settings.entities else None)
         derived = tuple(f"{name}." for name in sources if name is not None)

@@ -23,7 +23,7 @@ def change(
     wait: WaitSeconds = 60,
     as_json: JsonFlag = False,
 ) -> None:
-    """Change the running model's trees, memory, ignore, class_weight, threshold or shards. It keeps what it learned."""
+    """Change the running model's trees, limits, ignore, weights, threshold or shards. It keeps what it learned."""
     from streamwood_worker.kafka.cluster import Cluster
     from streamwood_worker.operations.change import differences, order_under, wanted_setup
     from streamwood_worker.operations.orders import await_order, command

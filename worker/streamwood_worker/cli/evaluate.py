@@ -8,10 +8,11 @@ from typing import Annotated
 import typer
 
 from streamwood.errors import SettingsError
-from streamwood_worker.cli.options import MODEL_SETTINGS, DataFile, JsonFlag, file_flags, setting_flags
+from streamwood_worker.cli.options import MODEL_SETTINGS, DataFile, JsonFlag, KeepRecords, file_flags, setting_flags
 from streamwood_worker.config.load import Given
 from streamwood_worker.files.dialect import Dialect
 from streamwood_worker.files.outputs import check_outputs, check_picture, writing
+from streamwood_worker.terminal import tell
 
 
 @setting_flags(*MODEL_SETTINGS, "threads", "shards")
@@ -34,6 +35,7 @@ def evaluate(
     ] = 0,
     model: Annotated[Path | None, typer.Option("--model", metavar="MODEL", help="Start from this saved model.")] = None,
     model_out: Annotated[Path | None, typer.Option(metavar="MODEL", help="Save the model here.")] = None,
+    keep_records: KeepRecords = False,
     predictions_out: Annotated[Path | None, typer.Option(metavar="CSV", help="Write each prediction here.")] = None,
     plot: Annotated[Path | None, typer.Option(metavar="PNG", help="Draw the score over time here.")] = None,
     as_json: JsonFlag = False,
@@ -42,8 +44,9 @@ def evaluate(
     if labels and delay:
         raise SettingsError("--delay is for rows that hold their own label. With --labels, times decide: leave it out.")
 
+    from streamwood.replaying import save
     from streamwood_worker.evaluation.history import History
-    from streamwood_worker.evaluation.predictions_csv import write_predictions
+    from streamwood_worker.evaluation.predictions_csv import write_event_predictions, write_predictions
     from streamwood_worker.evaluation.prequential import Evaluation
     from streamwood_worker.evaluation.replaying import JoinedEvaluation
     from streamwood_worker.evaluation.start import open_forest_and_pair, open_forest_and_source
@@ -70,7 +73,9 @@ def evaluate(
         evaluation = Evaluation(forest, settings, delay, history)
         steps = evaluation.run(source.batches())
 
-    if predictions_out:
+    if predictions_out and isinstance(evaluation, JoinedEvaluation):
+        write_event_predictions(evaluation, steps, predictions_out)
+    elif predictions_out:
         write_predictions(steps, settings, predictions_out)
     else:
         for _ in steps:
@@ -78,8 +83,11 @@ def evaluate(
     check_rows(evaluation)
 
     if model_out:
+        waiting = evaluation.replay.waiting if isinstance(evaluation, JoinedEvaluation) else None
         with writing(model_out):
-            forest.save(model_out)
+            save(forest, model_out, waiting if keep_records else None)
+        if isinstance(evaluation, JoinedEvaluation) and not keep_records and (count := evaluation.counts.waiting):
+            tell(f"{count:,} events still wait. For a warm start that learns them, give --keep-records.")
     if plot and history:
         from streamwood_worker.evaluation.plot import draw
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from streamwood_worker.cli.options import JsonFlag, setting_flags
+from streamwood_worker.cli.options import JsonFlag, KeepRecords, setting_flags
 from streamwood_worker.config.load import Given
 from streamwood_worker.terminal import tell
 
@@ -15,19 +15,21 @@ from streamwood_worker.terminal import tell
 def export(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="The model file to write.")],
     given: Given,
+    keep_records: KeepRecords = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Write the shards' last snapshots to one model file. The workers can keep running."""
+    from streamwood.replaying import save
     from streamwood_worker.files.outputs import check_outputs, writing
     from streamwood_worker.kafka.cluster import Cluster
-    from streamwood_worker.snapshots.transfer import export_model
+    from streamwood_worker.snapshots.transfer import export_model, exported_records
 
     settings = given.cluster()
     check_outputs([model], [])
     with Cluster(settings) as cluster:
         forest, origin = export_model(cluster)
-    with writing(model):
-        forest.save(model, origin=origin)
+        with writing(model):
+            save(forest, model, exported_records(cluster, origin) if keep_records else None, origin=origin)
     if as_json:
         print(json.dumps({"path": str(model), "records_learned": forest.records_learned}))
     else:

@@ -35,7 +35,13 @@ def import_(
         start_time("--train-from", train_from)
     settings, forest = given.cluster(), Ensemble.load(model)
     with Cluster(settings) as cluster:
-        (identity, setup), start, joins_anew, twice = import_model(cluster, given.values, forest, replace, train_from)
+        imported = import_model(cluster, given.values, forest, replace, train_from)
+    (identity, setup), start, joins_anew, twice, without_records = imported
+    if without_records:
+        warn(
+            f"{without_records:,} events were waiting for their labels, and {model} does not hold their records. Their "
+            "labels reach the entities, but they are not learned. To learn them, save it with --keep-records."
+        )
     if twice:
         warn(
             f"--train-from lies before the export, so about {twice:,} records will be learned "

@@ -18,6 +18,13 @@ Command = Callable[..., None]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
 DataFile = Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV, JSON Lines or Parquet; gzipped or not.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would change, and change nothing.")]
+KeepRecords = Annotated[
+    bool,
+    typer.Option(
+        "--keep-records",
+        help="Save the events that wait for labels too, so that a warm start learns them. Only you can read the file.",
+    ),
+]
 WaitSeconds = Annotated[float, typer.Option(min=0, metavar="SECONDS", help="How long to wait until it is published.")]
 
 CLUSTER_SETTINGS = ("name", "brokers", "create_topics", "connect_timeout_seconds")

@@ -43,7 +43,8 @@ def produce(
     if rate is not None and not rate > 0:
         raise SettingsError(f"--rate is {rate}, so nothing would be sent. Give a number above 0.")
     settings = given.cluster()
-    source = Source(file, dialect, settings.id_field, settings.entities, tombstones=settings.envelope is not None)
+    id_field = settings.label_id_field if to == "labels" else settings.id_field
+    source = Source(file, dialect, id_field, settings.entities, tombstones=settings.envelope is not None)
     topic, encode, sent = settings.topic(to), encode_messagepack if messagepack else encode_json, 0
     with Cluster(settings) as cluster, closing(Outbox(cluster, patience=DELIVERY_SECONDS)) as outbox:
         create_missing(cluster, settings, [to])

@@ -42,9 +42,11 @@ def run(
 
     from streamwood_worker.kafka.cluster import Cluster
     from streamwood_worker.observability.logs import configure_logging
+    from streamwood_worker.roles.challenger import with_own_training_topic
     from streamwood_worker.runtime import Worker
 
     configure_logging(settings.log_format, settings.log_level)
+    settings = with_own_training_topic(settings)
     with Cluster(settings) as cluster:
         worker = Worker(cluster, [each.value for each in role or RoleName], given.values)
         with closing(_status_server(worker, settings, "metrics_port" in given)):

@@ -34,3 +34,5 @@ def status(given: Given, as_json: JsonFlag = False) -> None:
             "\n" + _JOIN_ROW.format("events joined", "waiting", "requests lag", "labels lag", "snapshot age", "joiner")
         )
         print(_JOIN_ROW.format(*(f"{count:,}" for count in counts), f"{join.snapshot_age_seconds:,.0f} s", owner))
+        for loss in join.losses:
+            print(printable(f"Since the join began: {loss['message']}"))

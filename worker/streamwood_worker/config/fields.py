@@ -14,11 +14,8 @@ from streamwood.errors import SettingsError
 from streamwood_worker.config.settings import WorkerSettings
 
 VARIABLE_PREFIX = "STREAMWOOD_"
-TABLES = (
-    "topics",
-    "kafka",
-    "schema_registry",
-)  # no flags for these: any user of a machine can read a command line, passwords included
+# No flags for these: any user of a machine can read a command line, passwords included.
+TABLES = ("topics", "labels", "kafka", "schema_registry")
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from streamwood_worker.terminal import warn
 Settings = TypeVar("Settings", bound=ModelSettings)
 
 CONFIG_VARIABLE = VARIABLE_PREFIX + "CONFIG"
+OWN_KEYS = {"topics": TOPIC_KINDS, "labels": ("id_field", "time_field")}  # of the tables that are not passed on
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ def _check_table(name: str, table: Any, path: Path) -> None:
     if not isinstance(table, dict):
         raise SettingsError(f"{name} in {path} must be a table: a line [{name}], then its keys.")
     for key, value in table.items():
-        if key in SETTINGS and not isinstance(value, dict):
+        if key in SETTINGS and not isinstance(value, dict) and key not in OWN_KEYS.get(name, ()):
             raise SettingsError(f"{key} in {path} stands below [{name}], so TOML puts it there. Move it above.")
 
 
@@ -102,7 +103,7 @@ def _from_variables(environ: Mapping[str, str]) -> Iterator[tuple[str, Any, str]
         if not variable.startswith(VARIABLE_PREFIX) or variable == CONFIG_VARIABLE or not text:
             continue
         name, _, key = variable.removeprefix(VARIABLE_PREFIX).lower().partition("__")
-        if (name in SECRET_TABLES and key) or (name == "topics" and key in TOPIC_KINDS):
+        if (name in SECRET_TABLES and key) or key in OWN_KEYS.get(name, ()):
             yield name, {key: text}, f"from {variable}"
         # For a Service named streamwood-metrics, Kubernetes sets STREAMWOOD_METRICS_PORT=tcp://...
         elif name in SETTINGS and name not in TABLES and not key and not text.startswith("tcp://"):

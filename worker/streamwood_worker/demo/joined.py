@@ -37,7 +37,8 @@ class JoinedPipeline(Pipeline):
 
     def _behind(self) -> int:
         unjoined = self._events - self.total("events_total")
-        return max(unjoined, self.total("events_settled_total") - self.total("input_records_total"))
+        to_learn = sum(self.total("events_settled_total", outcome=kind) for kind in ("labelled", "default"))
+        return max(unjoined, to_learn - self.total("input_records_total"))
 
     def _send(self, record: Any) -> None:
         assert isinstance(record, Happening)

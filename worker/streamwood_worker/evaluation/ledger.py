@@ -20,14 +20,15 @@ from streamwood_worker.evaluation.history import History
 
 @dataclass(frozen=True)
 class Predicted:
-    """Consecutive rows of the file, and what was predicted for them."""
+    """Some rows of the file, and what was predicted for them."""
 
-    first_row: int  # counted from 0
+    file_rows: NDArray[np.int64]  # counted from 0. The other rows are places among these
     ids: Values | None
     rows: NDArray[np.intp]  # those that were answered
     predictions: Predictions
     outcomes: Outcomes  # those of them that have a label
     rejected: dict[int, RecordError]
+    times: NDArray[np.int64] | None = None  # of events
 
 
 @dataclass

@@ -1,41 +1,93 @@
-"""The file of `--predictions-out`: a row for each row of the input that was answered or rejected, in order."""
+"""The file of `--predictions-out`: a row for each row of the input that was answered or rejected, in its order."""
 
 import csv
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from streamwood.records.threshold import answered_classes
+from streamwood.events.sorting import reordered
+from streamwood.events.spool import VALUE_BYTES, Spool
+from streamwood.events.times import NO_TIME
+from streamwood.records.threshold import answered_classes, let_through
 from streamwood.results import Outcomes, Predictions
 from streamwood.settings import ModelSettings
 from streamwood_worker.evaluation.ledger import Predicted
+from streamwood_worker.evaluation.replaying import JoinedEvaluation
 from streamwood_worker.files.outputs import writing
 
 # A spreadsheet would run such text as a formula. Numbers, and a lone sign, are harmless.
 FORMULA = re.compile(r"(?![-+][\d.]*([eE][-+]?\d+)?\Z)[-+=@\t\r]")
 
+Line = tuple[Any, ...]
+
 
 def write_predictions(steps: Iterable[Predicted], settings: ModelSettings, path: Path) -> None:
-    classifies = settings.task == "classification"
-    answer_columns = ("prediction", "probability") if classifies else ("prediction", "low", "high")
-    no_answer = ("",) * len(answer_columns)
-    with writing(path), path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(("row", "id", "label", *answer_columns, "error"))
+    with _csv_writer(path) as writer:
+        writer.writerow(_header(settings))
         for step in steps:
-            rows = {index: ("", *no_answer, error.code) for index, error in step.rejected.items()}
-            labels = dict(zip(step.outcomes.rows.tolist(), _labels(step.outcomes), strict=True))
-            if len(step.rows):
-                cells = _class_cells(step.predictions, settings) if classifies else _number_cells(step.predictions)
-                for index, is_ready, answer in zip(step.rows.tolist(), step.predictions.ready, cells, strict=True):
-                    rows[index] = (labels.get(index, ""), *(answer if is_ready else no_answer), "")
-            writer.writerows(
-                (step.first_row + index + 1, None if step.ids is None else _inert(step.ids[index]), *rows[index])
-                for index in sorted(rows)
-            )
+            writer.writerows(_lines(step, settings).values())
+
+
+def write_event_predictions(evaluation: JoinedEvaluation, steps: Iterable[Predicted], path: Path) -> None:
+    """With each event's time, and each class's probability. The classes are known only at the end."""
+    settings, spool, count, classes = evaluation.settings, Spool[list[Line]](), 0, dict[str, int]()
+    for count, step in enumerate(steps, 1):
+        columns = [classes.setdefault(name, len(classes)) for name in step.predictions.classes]
+        shares = np.zeros((len(step.rows), len(classes)))
+        shares[:, columns] = step.predictions.values[:, : len(columns)]
+        by_row = dict(compress(zip(step.rows.tolist(), shares.tolist(), strict=True), step.predictions.ready))
+        assert step.times is not None
+        times = np.datetime_as_string(step.times.astype("datetime64[ms]"), "ms", "UTC").tolist()
+        timed, passed = (step.times != NO_TIME).tolist(), _let_through(step, settings)
+        lines = [
+            (*line, times[row].replace(".000Z", "Z") if timed[row] else "", *passed[row], *by_row.get(row, ()))
+            for row, line in _lines(step, settings).items()
+        ]
+        spool.put(count, lines, len(lines) * len(lines[0]) * VALUE_BYTES)
+    header = (*_header(settings), "time", *(["let_through"] if settings.let_through else []))
+    with _csv_writer(path) as writer:
+        writer.writerow((*header, *(f"probability_{name}" for name in classes)))
+        for batch in reordered(map(spool.pop, range(1, count + 1)), evaluation.replay.source_rows):
+            for line in batch:  # a class that had not been met had no chance
+                absent = 0.0 if len(line) > len(header) else ""
+                writer.writerow(line + (absent,) * (len(header) + len(classes) - len(line)))
+
+
+@contextmanager
+def _csv_writer(path: Path) -> Iterator[Any]:
+    with writing(path), path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        yield csv.writer(file, lineterminator="\n")
+
+
+def _header(settings: ModelSettings) -> tuple[str, ...]:
+    about = ("probability",) if settings.task == "classification" else ("low", "high")
+    return "row", "id", "label", "prediction", *about, "error"
+
+
+def _lines(step: Predicted, settings: ModelSettings) -> dict[int, Line]:
+    classifies = settings.task == "classification"
+    nothing = ("",) * (2 if classifies else 3)
+    rows = {index: ("", *nothing, error.code) for index, error in step.rejected.items()}
+    labels = dict(zip(step.outcomes.rows.tolist(), _labels(step.outcomes), strict=True))
+    if len(step.rows):
+        cells = _class_cells(step.predictions, settings) if classifies else _number_cells(step.predictions)
+        for index, is_ready, own in zip(step.rows.tolist(), step.predictions.ready, cells, strict=True):
+            rows[index] = (labels.get(index, ""), *(own if is_ready else nothing), "")
+    numbers = (step.file_rows + 1).tolist()
+    return {at: (numbers[at], None if step.ids is None else _inert(step.ids[at]), *rows[at]) for at in sorted(rows)}
+
+
+def _let_through(step: Predicted, settings: ModelSettings) -> list[Line]:
+    if not settings.let_through:
+        return [()] * len(step.file_rows)
+    ids = None if step.ids is None else [step.ids[row] for row in step.rows.tolist()]
+    passed = set(step.rows[let_through(step.predictions, ids, settings)].tolist())
+    return [("true" if row in passed else "",) for row in range(len(step.file_rows))]
 
 
 def _labels(outcomes: Outcomes) -> list[Any]:

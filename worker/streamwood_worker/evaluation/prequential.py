@@ -85,7 +85,8 @@ class Evaluation(Ledger):
     def _scored(
         self, batch: Batch, outcomes: Outcomes, rejected: dict[int, RecordError], guesses: Guesses | None
     ) -> Predicted:
-        step = Predicted(self.rows_read, batch.ids, outcomes.rows, outcomes.predictions, outcomes, rejected)
+        file_rows = self.rows_read + np.arange(batch.size)
+        step = Predicted(file_rows, batch.ids, outcomes.rows, outcomes.predictions, outcomes, rejected)
         self._score(batch.size, outcomes, guesses)
         return step
 

@@ -1,4 +1,4 @@
-"""One pass over a file of events and a file of labels, in which the answers that were really given are scored."""
+"""One pass over a file of events and a file of labels, in which the predictions that were really given are scored."""
 
 import time
 from collections import deque
@@ -8,61 +8,73 @@ from itertools import takewhile
 import numpy as np
 
 from streamwood.ensemble import Ensemble
+from streamwood.events.counts import Counts
 from streamwood.events.replay import Replay, Replayed, Taught
-from streamwood.replaying import Fates, fates_since
 from streamwood.results import joined_outcomes
 from streamwood.settings import ModelSettings
 from streamwood_worker.evaluation.history import History
+from streamwood_worker.evaluation.leaks import LeakWatch
 from streamwood_worker.evaluation.ledger import Ledger, Predicted
 from streamwood_worker.files.dialect import Record
+from streamwood_worker.files.progress import progress_bar
 from streamwood_worker.observability.join import WINDOW_POSITIVES
 
 Batches = Iterable[Sequence[Record]]
 
 
 class JoinedEvaluation(Ledger):
-    """Like the forest, the baselines know only the labels that had been learned when an event was answered."""
+    """Like the forest, the baselines know only the labels that had been learned when an event was predicted."""
 
     def __init__(self, forest: Ensemble, settings: ModelSettings, history: History | None = None) -> None:
         super().__init__(forest, settings, history, WINDOW_POSITIVES)
-        self.replay = Replay(forest)
+        self.replay, self.leaks = Replay(forest), LeakWatch(settings.task == "classification")
         self._counts_before = self.replay.join.counts()  # of a saved model
-        # The baselines' guesses, each beside the row from which it is in force.
+        # The baselines' guesses, each beside the number of events that came before it was in force.
         self._guesses = deque([(np.zeros(1, np.int64), self.scorer.reveal(joined_outcomes([], (), settings.task)))])
 
     @property
-    def fates(self) -> Fates:
+    def counts(self) -> Counts:
         """What became of these two files' rows."""
-        return fates_since(self._counts_before, self.replay.join.counts())
+        return self.replay.join.counts().since(self._counts_before)
 
     def run(self, events: Batches, labels: Batches) -> Iterator[Predicted]:
-        steps = self.replay.run(self._untimed(events), self._untimed(labels))
-        while True:
-            with self._timed():
-                step = next(steps, None)
-            if step is None:
-                return
-            if isinstance(step, Taught):
-                self._note_lesson(step.lesson, step.rows)
-                if len((learned := step.lesson.outcomes).rows):
-                    self._guesses.append((step.known_from[learned.rows], self.scorer.reveal(learned)[1:]))
-            else:
-                yield self._scored(step)
+        """In the order of the events' times."""
+        replay = self.replay
+        with self._timed():
+            steps = replay.run(self._untimed(events), self._untimed(labels))
+        with progress_bar(known=True) as show:
+            while True:
+                with self._timed():
+                    step = next(steps, None)
+                if step is None:
+                    return
+                show(replay.predicted, replay.predicted / max(len(replay.source_rows), 1))
+                if isinstance(step, Taught):
+                    self._note_taught(step)
+                else:
+                    yield self._scored(step)
+
+    def _note_taught(self, step: Taught) -> None:
+        self._note_lesson(step.lesson, np.maximum(step.source_rows, 0))
+        self.leaks.add(step.batch, self.replay.join.feature_names)
+        if len((learned := step.lesson.outcomes).rows):
+            self._guesses.append((step.known_from[learned.rows], self.scorer.reveal(learned)[1:]))
 
     def _scored(self, step: Replayed) -> Predicted:
-        while len(self._guesses) > 1 and self._guesses[1][0][0] <= step.first_row:
+        size = len(step.source_rows)
+        while len(self._guesses) > 1 and self._guesses[1][0][0] <= step.first:
             self._guesses.popleft()
-        starts, guesses = zip(
-            *takewhile(lambda each: each[0][0] <= step.first_row + step.size, self._guesses), strict=True
-        )
-        in_force = np.concatenate(starts).searchsorted(step.first_row + step.outcomes.rows, side="right") - 1
-        self._score(step.size, step.outcomes, np.concatenate(guesses)[in_force])
+        starts, guesses = zip(*takewhile(lambda each: each[0][0] <= step.first + size, self._guesses), strict=True)
+        in_force = np.concatenate(starts).searchsorted(step.first + step.outcomes.rows, side="right") - 1
+        self._score(size, step.outcomes, np.concatenate(guesses)[in_force])
         for index, error in sorted(step.rejected.items()):
-            self._set_aside(step.first_row + index, error)
-        return Predicted(step.first_row, step.ids, step.rows, step.predictions, step.outcomes, step.rejected)
+            self._set_aside(int(step.source_rows[index]), error)
+        return Predicted(
+            step.source_rows, step.ids, step.rows, step.predictions, step.outcomes, step.rejected, step.times
+        )
 
     def _untimed(self, batches: Batches) -> Iterator[Sequence[Record]]:
-        """The replay reads the files as it goes, and that is no part of the model's time."""
+        """The replay reads the files, and that is no part of the model's time."""
         started = time.perf_counter()
         for records in batches:
             self.model_seconds -= time.perf_counter() - started

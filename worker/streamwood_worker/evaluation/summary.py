@@ -6,6 +6,7 @@ from typing import Any
 
 from streamwood.ensemble import Ensemble
 from streamwood.records.threshold import class_name, threshold_warning
+from streamwood.replaying import fates_of
 from streamwood.results import RESTARTED
 from streamwood.settings import ModelSettings
 from streamwood_worker.evaluation.fates import check_fates, fate_lines
@@ -78,7 +79,7 @@ def summary_object(evaluation: Ledger) -> dict[str, Any]:
         "model_bytes": forest.size_bytes,
         "importances": forest.importances(),
         "fields": fields_object(forest),
-        **({"join": evaluation.fates} if isinstance(evaluation, JoinedEvaluation) else {}),
+        **({"join": fates_of(evaluation.counts)} if isinstance(evaluation, JoinedEvaluation) else {}),
     }
 
 
@@ -90,7 +91,7 @@ def summary_lines(evaluation: Ledger) -> Iterator[str]:
         yield ""
         yield from threshold_lines(evaluation.scorer)
     if isinstance(evaluation, JoinedEvaluation):
-        yield from fate_lines(evaluation.fates, evaluation.settings)
+        yield from fate_lines(evaluation.counts, evaluation.settings)
         yield ""
     if important := [f"{name} {share:.0%}" for name, share in forest.importances().items() if share >= 0.01]:
         yield printable(f"Fields that matter most: {listing(important, 6)}")

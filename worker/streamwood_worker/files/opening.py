@@ -24,6 +24,7 @@ def open_source(
     names = {
         known.get("target"),
         *map(known.get, _OF_ONE_FIELD),
+        *known.get("labels").values(),
         *(own for each in _OF_SEVERAL for own in known.get(each)),
     }
     if saved:
@@ -33,5 +34,7 @@ def open_source(
         )
     dialect = replace(dialect, expected_names=frozenset(names - {None}))
     of_envelopes = {name: known.get(name) for name in ("envelope", "target", "id_field", "missing")}
+    if use == "labels":
+        of_envelopes["id_field"] = known.get("labels").get("id_field", known.get("id_field"))
     opener = opener_of(ModelSettings(task="classification", **of_envelopes), use, extra={})
-    return Source(path, dialect, known.get("id_field"), () if use == "labels" else known.get("entities"), opener)
+    return Source(path, dialect, of_envelopes["id_field"], () if use == "labels" else known.get("entities"), opener)

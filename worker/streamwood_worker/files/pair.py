@@ -3,8 +3,9 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from streamwood.events.naming import feature_names
+from streamwood.events.features.plan import feature_names, first_half_lives
 from streamwood.events.times import NO_TIME, read_times
 from streamwood.settings import ModelSettings
 from streamwood_worker.config.load import Given
@@ -18,9 +19,10 @@ from streamwood_worker.files.survey import (
     task_of,
     warn_of_idle_globs,
 )
-from streamwood_worker.terminal import listing, tell
+from streamwood_worker.terminal import listing, tell, warn
 
 USUAL_TIME_FIELD = "time"
+SERIAL_DAYS = (25_569, 73_051)
 
 
 class Pair(NamedTuple):
@@ -43,11 +45,15 @@ def settings_for_pair(pair: Pair, given: Given, **fallbacks: Any) -> ModelSettin
         )
     require_field(labels, in_labels, "target", target)
     if known.get("time_field") is None:
-        fallbacks["time_field"] = _usual_time_field(pair, in_events, in_labels)
+        fallbacks["time_field"] = _usual_time_field(pair, in_events)
         known = Given({**fallbacks, **given.values})
-    for source, names in ((events, in_events), (labels, in_labels)):
-        for setting in ("id_field", "time_field"):
-            require_field(source, names, setting, known.get(setting))
+    for setting in ("id_field", "time_field"):
+        require_field(events, in_events, setting, known.get(setting))
+        if (name := known.get("labels").get(setting, known.get(setting))) not in in_labels:
+            raise FileError(
+                f"The {setting} {name!r} is not a field of {labels.path}, which has {listing(in_labels)}. Rename the "
+                f'column, or name it in the --config file: under [labels], {setting} = "...".'
+            )
     for entity in known.get("entities"):
         require_field(events, in_events, "entity", entity)
     if known.get("weight_field") is not None:
@@ -57,29 +63,28 @@ def settings_for_pair(pair: Pair, given: Given, **fallbacks: Any) -> ModelSettin
     if "task" not in known:
         fallbacks["task"] = task_of(labels, known)
     settings = given.build(ModelSettings, **fallbacks)
-    _check_times(pair, known.get("time_field"))
+    _check_times(pair, settings)
     # A glob may also be meant for the features that the join adds.
-    warn_of_idle_globs([*in_events, *feature_names(settings, in_events)], settings)
+    warn_of_idle_globs([*in_events, *feature_names(settings, first_half_lives(settings.wait_ms), in_events)], settings)
     describe_fields(events, in_events, settings)
     return settings
 
 
-def _usual_time_field(pair: Pair, in_events: list[str], in_labels: list[str]) -> str:
-    if USUAL_TIME_FIELD in in_events and USUAL_TIME_FIELD in in_labels:
+def _usual_time_field(pair: Pair, in_events: list[str]) -> str:
+    if USUAL_TIME_FIELD in in_events:
         return USUAL_TIME_FIELD
     raise FileError(
-        "Give --time-field: the field that says when each event happened, and when each label became known. It needs "
-        f"the same name in both files. {pair.events.path} has {listing(in_events)}; "
-        f"{pair.labels.path} has {listing(in_labels)}."
+        "Give --time-field: the field that says when each event happened, and when each label became known. "
+        f"{pair.events.path} has {listing(in_events)}."
     )
 
 
-def _check_times(pair: Pair, name: str) -> None:
+def _check_times(pair: Pair, settings: ModelSettings) -> None:
     """Says where each file starts, since a number that is no epoch time passes for one."""
     starts = []
-    for source in pair:
-        values = first_values(source, name)
-        times = read_times(values)
+    for source, name in zip(pair, (settings.time_field, settings.label_time_field), strict=True):
+        values = first_values(source, str(name))
+        times = read_times(values).starts
         unread = [value for value, time in zip(values, times, strict=True) if time == NO_TIME and value is not None]
         usable = times[times != NO_TIME]
         if len(unread) >= len(usable):
@@ -88,5 +93,15 @@ def _check_times(pair: Pair, name: str) -> None:
                 f"In {source.path}, the time_field {name!r} {found}. Write times as 2026-01-31T14:05:00Z or as "
                 "seconds since 1970, give --date-format, or name another field with --time-field."
             )
+        if _are_serials(usable):
+            warn(
+                f"in {source.path}, {name!r} holds numbers such as {usable[0] / 1000:g}, which are read as seconds "
+                "since 1970. If they are a spreadsheet's serial dates, format that column as dates and save it again."
+            )
         starts.append(np.datetime_as_string(np.datetime64(int(usable[0]), "ms"), "s", "UTC"))
-    tell(f"Times: by the field {name!r}, the events start at {starts[0]} and the labels at {starts[1]}.")
+    tell(f"Times: the first event is dated {starts[0]}, and the first label {starts[1]}.")
+
+
+def _are_serials(times: NDArray[np.int64]) -> bool:
+    """A spreadsheet counts days from 1900. These would be its years 1970 to 2099."""
+    return bool(SERIAL_DAYS[0] <= times.min() / 1000 and times.max() / 1000 < SERIAL_DAYS[1])

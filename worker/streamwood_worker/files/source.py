@@ -11,9 +11,6 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
-
 from streamwood.envelopes.opening import Opener, Passed
 from streamwood.errors import RecordError
 from streamwood.records.flatten import not_an_object
@@ -25,6 +22,7 @@ from streamwood_worker.files.dialect import MAX_LINE_LENGTH, Dialect, FileError,
 from streamwood_worker.files.jsonlines import read_json_lines
 from streamwood_worker.files.nested import Texts
 from streamwood_worker.files.others import refuse_other_bytes
+from streamwood_worker.files.progress import progress_bar
 from streamwood_worker.terminal import tell
 
 if TYPE_CHECKING:
@@ -62,15 +60,11 @@ class Source:
 
     def batches(self, *, progress: bool = True) -> Iterator[Sequence[Record]]:
         """Every record, in order, the head included. A source is read once, as a pipe has to be."""
-        console = Console(stderr=True)
-        columns = (TextColumn("{task.fields[rows]:,} rows"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
-        shown = progress and console.is_terminal
-        with Progress(*columns, console=console, transient=True, redirect_stdout=False, disable=not shown) as bar:
-            task, rows = bar.add_task("", total=None if self._share_read is None else 1, rows=0), 0
+        with progress_bar(self._share_read is not None, progress) as show:
+            rows = 0
             for records in chain([self.head], self._rest):
                 yield records
-                rows += len(records)
-                bar.update(task, completed=self._share_read, rows=rows)
+                show(rows := rows + len(records), self._share_read)
         if self.passed:
             tell(self._passed_over().strip())
 

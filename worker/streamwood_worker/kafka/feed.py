@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
-from itertools import groupby
+from itertools import groupby, islice
 from typing import NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, Message
@@ -64,6 +64,7 @@ class Feed:
         self._lanes = self._merge.lanes
         self._paused: set[int] = set()
         self._stopped: set[int] = set()  # by an offset out of range
+        self.held_from: Position = {}  # where the reader still needs records that it has read: `position` stays there
         self._flowing = False
         self._drained = True  # the last read left the client with nothing
         partitions = same_topic(cluster, source, patience).partitions
@@ -102,9 +103,16 @@ class Feed:
         lane.messages.appendleft(message)
         lane.value_bytes += len(message)
 
+    def peek(self, most: int) -> list[Message]:
+        """Some of the next records of each partition, if they have been fetched. They are not taken."""
+        if not any(lane.messages for lane in self._lanes.values()):
+            self._sort(waiting(self._consumer, BATCH_RECORDS)[0])
+        holding = [lane.messages for lane in self._lanes.values() if lane.messages]
+        return [message for messages in holding for message in islice(messages, most // len(holding) + 1)]
+
     @property
     def position(self) -> Position:
-        return {partition: lane.position for partition, lane in self._lanes.items()}
+        return {partition: lane.position for partition, lane in self._lanes.items()} | self.held_from
 
     @property
     def lag(self) -> int | None:

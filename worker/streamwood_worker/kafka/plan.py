@@ -18,7 +18,7 @@ MIB = 1 << 20
 # What a managed service may refuse to set. The first two only tune, and the last is usually the default.
 OPTIONAL_CONFIGS = ("segment.bytes", "min.compaction.lag.ms", "max.message.bytes")
 BATCH_HEADER_BYTES = 200  # a broker's limit is on a batch of records, with its header
-RETAINED_TOPICS = ("requests", "labels", "waiting")  # with a join, these must keep a record for label_wait
+RETAINED_TOPICS = ("requests", "labels", "waiting")  # made with an ample retention. Only the last must have one
 SPARE_RETENTION_MS = 7 * DAY  # for an outage, as Kafka's default allows the other topics
 LEAST_ANSWER_BYTES = 1000  # the least limit that librdkafka takes
 
@@ -39,11 +39,10 @@ JOIN_TOPIC_ACCESS: dict[str, dict[str, tuple[str, ...]]] = {
     "train": TOPIC_ACCESS["train"] | {"join": ("Read",)},
     "predict": TOPIC_ACCESS["predict"]
     | {
-        "requests": ("Read", "DescribeConfigs"),
-        "labels": ("Read", "DescribeConfigs"),
+        "labels": ("Read",),
         "waiting": ("Read", "Write", "DescribeConfigs"),
         "join": ("Read", "Write", "DescribeConfigs"),
-        "train": ("Write", "DescribeConfigs"),
+        "train": ("Read", "Write", "DescribeConfigs"),
         "errors": ("Write",),
     },
     "monitor": {"train": ("Read",), "waiting": ("Read",), "models": ("Read",), "join": ("Read",)},

@@ -15,7 +15,6 @@ from streamwood_worker.kafka.cluster import Cluster, reply
 from streamwood_worker.kafka.failures import ClusterError, explain
 from streamwood_worker.kafka.plan import (
     HISTORY_PARTITIONS,
-    RETAINED_TOPICS,
     STATE_TOPICS,
     TopicPlan,
     check_record_size,
@@ -93,13 +92,11 @@ def check_for_join(cluster: Cluster, settings: WorkerSettings) -> None:
     if not cluster.has_admin_api:
         return
     check_state_topic(cluster.names.join, cluster.configs(ResourceType.TOPIC, cluster.names.join))
-    for kind in (*RETAINED_TOPICS, "train"):
-        topic = settings.topic(kind)
+    for topic in (cluster.names.waiting, cluster.names.train):
         configs = cluster.optional_configs(ResourceType.TOPIC, topic)
-        if kind in RETAINED_TOPICS:
+        if topic == cluster.names.waiting:
             check_retention(topic, configs, settings)
-        if kind in ("waiting", "train"):
-            check_record_size(topic, configs, "a large event")
+        check_record_size(topic, configs, "a large event")
 
 
 def _create(cluster: Cluster, plan: TopicPlan) -> None:

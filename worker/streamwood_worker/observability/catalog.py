@@ -79,7 +79,7 @@ THRESHOLD = _define("gauge", "threshold", _POSITIVE, "The setting threshold, whi
 CONFUSION = _define("counter", "confusion_total", "view actual predicted", "Answers, by true and answered class.")
 
 # The join
-EVENTS = _define("counter", "events_total", "outcome", "Events read: joined, repeated, no_id or unusable.")
+EVENTS = _define("counter", "events_total", "outcome", "Events read: joined, repeated, no_id, unusable or backfill.")
 ODD_TIMES = _define(
     "counter", "event_odd_times_total", "reason", "Events whose time is missing, out_of_order or future."
 )
@@ -87,28 +87,41 @@ SETTLED = _define(
     "counter",
     "events_settled_total",
     "outcome",
-    "Events that stopped waiting: labelled, default, unlabelled or dropped.",
+    "Events that stopped waiting: labelled, default, unlabelled, dropped or unknown.",
+)
+UNKNOWN = _define(
+    "counter", "events_unknown_total", "reason", "Unknown outcomes: declared, blocked, outage or misdated."
+)
+LOST = _define("counter", "events_lost_total", "", "Events not learned, since their records were gone.")
+WITHOUT_ENTITY = _define("counter", "events_without_entity_total", "entity", "Events that lack an entity field.")
+BLOCKED_FROM = _define(
+    "gauge", "blocked_from_probability", "", "Present while events of this risk or more get no labels."
 )
 WAITING = _define("gauge", "events_waiting", "", "Events that wait for their labels.")
 OVERDUE = _define(
-    "gauge", "events_overdue", "", "Events held past their wait, since labels are behind or have stopped."
+    "gauge", "events_overdue", "", "Events held past their wait, since labels have stopped or never began."
 )
 LABELS = _define(
-    "counter", "labels_total", "outcome", "Labels: matched, early, repeated, corrected, late, no_event or unusable."
+    "counter",
+    "labels_total",
+    "outcome",
+    "Labels: matched, early, repeated, corrected, late, no_event, unusable or dropped.",
 )
 LABELS_WITHOUT_TIME = _define("counter", "labels_without_time_total", "", "Labels that had no usable time.")
 LABELS_MATCHED = _define(
     "gauge", "labels_matched_ratio", "", "Share of the latest labels that found their event in time."
 )
 LABELS_STOPPED = _define(
-    "gauge", "labels_stopped", "", "1 while labels have been silent for far longer than ever before."
+    "gauge", "labels_stopped", "", "1 while labels have been silent for far longer than their pace explains."
 )
 LABELS_UNCLAIMED = _define("gauge", "labels_unclaimed", "", "Labels that wait for an event with their id.")
 SILENCE_SECONDS = _define("gauge", "label_silence_seconds", "", "The events' time since the last label.")
 SILENCE_EVENTS = _define("gauge", "label_silence_events", "", "Events read since the last label.")
 LATENESS = _define("histogram", "label_lateness_seconds", "", "From an event's time to that of its label.")
 LABEL_WAIT = _define("gauge", "label_wait_seconds", "", "The setting label_wait.")
-JOIN_CLOCK = _define("gauge", "join_clock_timestamp_seconds", "", "The events' time, as far as the join has read.")
+JOIN_CLOCK = _define(
+    "gauge", "join_clock_timestamp_seconds", "", "The watermark: the time that the events have reached."
+)
 ENTITIES = _define("gauge", "entities", "", "Entities in the table.")
 ENTITY_SIZE = _define("gauge", "entity_table_size_bytes", "", "Size of the table of entities.")
 ENTITIES_FORGOTTEN = _define("counter", "entities_forgotten_total", "", "Entities forgotten to make room for others.")

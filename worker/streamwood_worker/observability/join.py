@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from streamwood.events.counts import LATENESS_BOUNDS, Counts
 from streamwood.results import Outcomes
 from streamwood.scoring.scorer import Scorer
@@ -16,7 +14,6 @@ from streamwood_worker.observability.quality import ConfusionCounters, quality_s
 from streamwood_worker.observability.source import Source
 
 WINDOW_POSITIVES = 500  # precision and recall are then good to about 4 points either way
-_NOTHING = Counts({}, {}, {}, {}, 0, np.zeros(len(LATENESS_BOUNDS) + 1, np.int64), 0.0, 0, 0, False, None, 0, 0, 0)
 
 
 class JoinMetrics(Source):
@@ -27,9 +24,9 @@ class JoinMetrics(Source):
         self.scorer = Scorer(settings, positives=WINDOW_POSITIVES)
         self._wait_seconds = settings.wait_ms / 1000
         self._confusion = ConfusionCounters()
-        self._restored = _NOTHING
+        self._restored = Counts.nothing()
         self._latest: Counts | None = None
-        self._flow = LabelFlow(_NOTHING)
+        self._flow = LabelFlow(Counts.nothing())
 
     def restored(self, counts: Counts) -> None:
         """Count on from zero, leaving out what the join's snapshot holds.
@@ -57,23 +54,25 @@ class JoinMetrics(Source):
         yield sample(catalog.LABEL_WAIT, self._wait_seconds)
         yield from self._flow.samples()
         if self._latest is not None:
-            yield from self._counter_samples(self._restored, self._latest)
+            yield from self._counter_samples(self._latest.since(self._restored))
             yield from _gauge_samples(self._latest)
 
-    def _counter_samples(self, first: Counts, latest: Counts) -> Iterator[Sample]:
-        for metric, label, counts in (
-            (catalog.EVENTS, "outcome", _since(first.events, latest.events)),
-            (catalog.ODD_TIMES, "reason", _since(first.odd_times, latest.odd_times)),
-            (catalog.SETTLED, "outcome", _since(first.settled, latest.settled)),
-            (catalog.LABELS, "outcome", _since(first.labels, latest.labels)),
+    def _counter_samples(self, counts: Counts) -> Iterator[Sample]:
+        for metric, label, cases in (
+            (catalog.EVENTS, "outcome", counts.events),
+            (catalog.ODD_TIMES, "reason", counts.odd_times),
+            (catalog.SETTLED, "outcome", counts.settled),
+            (catalog.UNKNOWN, "reason", counts.unknown),
+            (catalog.WITHOUT_ENTITY, "entity", counts.without_entity),
+            (catalog.LABELS, "outcome", counts.labels),
         ):
-            for case, count in counts.items():
+            for case, count in cases.items():
                 yield sample(metric, count, **{label: case})
-        yield sample(catalog.LABELS_WITHOUT_TIME, latest.labels_without_time - first.labels_without_time)
-        yield sample(catalog.ENTITIES_FORGOTTEN, latest.entities_forgotten - first.entities_forgotten)
+        yield sample(catalog.LOST, counts.lost)
+        yield sample(catalog.LABELS_WITHOUT_TIME, counts.labels_without_time)
+        yield sample(catalog.ENTITIES_FORGOTTEN, counts.entities_forgotten)
         bounds = [round(share * self._wait_seconds, 6) for share in LATENESS_BOUNDS]
-        seconds = latest.lateness_seconds - first.lateness_seconds
-        yield from histogram_samples(catalog.LATENESS, bounds, latest.lateness - first.lateness, seconds)
+        yield from histogram_samples(catalog.LATENESS, bounds, counts.lateness, counts.lateness_seconds)
 
 
 def _gauge_samples(counts: Counts) -> Iterator[Sample]:
@@ -83,9 +82,7 @@ def _gauge_samples(counts: Counts) -> Iterator[Sample]:
     yield sample(catalog.LABELS_STOPPED, counts.labels_stopped)
     yield sample(catalog.ENTITIES, counts.entities)
     yield sample(catalog.ENTITY_SIZE, counts.entity_bytes)
-    if counts.clock is not None:
-        yield sample(catalog.JOIN_CLOCK, counts.clock)
-
-
-def _since(before: dict[str, int], now: dict[str, int]) -> dict[str, int]:
-    return {case: count - before.get(case, 0) for case, count in now.items()}
+    if counts.watermark is not None:
+        yield sample(catalog.JOIN_CLOCK, counts.watermark)
+    if counts.blocked_from is not None:
+        yield sample(catalog.BLOCKED_FROM, counts.blocked_from)

@@ -22,7 +22,7 @@ class LabelFlow:
         weight = RECENT_LABELS * (1 - kept) / labels if labels else 1.0  # the mean of the new labels'
         self._labels = kept * self._labels + weight * labels
         self._matches = min(kept * self._matches + weight * matches, self._labels)  # an early one matches only later
-        if labels or self._at_last_label.clock is None:
+        if labels or self._at_last_label.watermark is None:
             self._at_last_label = counts
         self._latest = counts
 
@@ -30,14 +30,14 @@ class LabelFlow:
         now, then = self._latest, self._at_last_label
         if self._labels >= FEWEST_LABELS:
             yield sample(catalog.LABELS_MATCHED, self._matches / self._labels)
-        if now.clock is not None and then.clock is not None:
-            yield sample(catalog.SILENCE_SECONDS, max(0.0, now.clock - then.clock))
+        if now.watermark is not None and then.watermark is not None:
+            yield sample(catalog.SILENCE_SECONDS, max(0.0, now.watermark - then.watermark))
             yield sample(catalog.SILENCE_EVENTS, sum(now.events.values()) - sum(then.events.values()))
 
 
 def _arrived(counts: Counts) -> int:
     """With the unclaimed ones, or labels whose ids are wrong would show only after a whole wait."""
-    return sum(counts.labels.values()) + counts.labels_unclaimed
+    return sum(counts.labels.values()) - counts.labels.get("dropped", 0) + counts.labels_unclaimed
 
 
 def _in_time(counts: Counts) -> int:

@@ -7,7 +7,7 @@ import msgspec
 
 from streamwood.ensemble import Ensemble
 from streamwood.errors import SettingsError
-from streamwood.events.naming import with_derived
+from streamwood.events.features.plan import with_derived
 from streamwood.online.changing import CHANGEABLE, changed
 from streamwood.settings import ModelSettings
 from streamwood_worker.kafka.cluster import Cluster
@@ -21,9 +21,7 @@ _FREE = (*CHANGEABLE, "shards")
 _WHY_NOT = {
     ("target", "task", "classes", "weight_field"): "the model has learned to answer another question",
     ("features", "numeric", "categorical", "missing", "id_field"): "its trees rest on how the fields were read",
-    ("label_wait", "default_label", "time_field", "entities", "entity_memory_mb", "max_waiting_events"): (
-        "the events that wait were joined under the stored value"
-    ),
+    ("label_wait", "default_label", "time_field", "labels", "entities"): "the waiting events were joined under it",
     ("sharding",): "its members have learned from the partitions that they were dealt",
 }
 

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from streamwood.ensemble import Ensemble
 from streamwood.envelopes.opening import opener_of
-from streamwood.events.keys import NO_KEY, read_keys
 from streamwood.records.decoder import Payloads, Sent, to_columns
+from streamwood.records.keys import NO_KEY, read_keys
 from streamwood.scoring.losses import losses_of
 from streamwood_worker.evaluation.prequential import Evaluation
 from streamwood_worker.kafka.cluster import Cluster, Position
@@ -19,7 +19,7 @@ from streamwood_worker.operations.promote import require_same
 from streamwood_worker.operations.reading import Opening, last_records, messages_between
 from streamwood_worker.operations.rewind import restore_points
 from streamwood_worker.roles.intake import headers_of
-from streamwood_worker.roles.joiner.answered import LOSSES_HEADER, LOSSES_KIND
+from streamwood_worker.roles.joiner.served import LOSSES_HEADER, LOSSES_KIND
 from streamwood_worker.snapshots.current import current_edition, furthest, model_at
 from streamwood_worker.snapshots.history import History, Point
 from streamwood_worker.snapshots.manifest import TRAIN, Edition, Setup
@@ -174,5 +174,5 @@ def replayed_losses(
     losses = np.full((count, 2), np.nan)
     for step in Evaluation(forest, forest.settings, delay, hidden=hidden).run(batches):
         if len(step.outcomes.rows):
-            losses[step.first_row + step.outcomes.rows] = losses_of(step.outcomes, forest.settings)
+            losses[step.file_rows[step.outcomes.rows]] = losses_of(step.outcomes, forest.settings)
     return losses

@@ -6,8 +6,9 @@ import msgspec
 
 from streamwood.ensemble import Ensemble
 from streamwood.errors import SettingsError
-from streamwood.events.naming import with_derived
+from streamwood.events.features.plan import with_derived
 from streamwood.online.changing import changed
+from streamwood.settings import JOIN_CHANGEABLE
 from streamwood_worker.config.settings import Topics, WorkerSettings
 from streamwood_worker.kafka.failures import ClusterError
 from streamwood_worker.operations.change import differences
@@ -38,7 +39,7 @@ def promotion(this: Stored, other: Stored, name: str) -> Order:
     require_same(
         this.edition, other.edition, name, ("target", "task", "id_field"), f"answers would differ in kind. {nothing}"
     )
-    of_join = tuple({*join_settings(setup.settings), *join_settings(its.settings)} - {"ignore"})
+    of_join = tuple({*join_settings(setup.settings), *join_settings(its.settings)} - {"ignore", *JOIN_CHANGEABLE})
     remedy = f"To move to it, point the callers at its predictions topic, or export it and import it here. {nothing}"
     require_same(this.edition, other.edition, name, of_join, f"it needs other features than this join makes. {remedy}")
     if of_join and identity.record_rules != other.edition.identity.record_rules:
@@ -49,7 +50,8 @@ def promotion(this: Stored, other: Stored, name: str) -> Order:
         )
 
     ignore = with_derived(its.settings.ignore, its.settings) if of_join else its.settings.ignore
-    settings = msgspec.structs.replace(its.settings, envelope=setup.settings.envelope, ignore=ignore)
+    kept = {name: getattr(setup.settings, name) for name in ("envelope", *JOIN_CHANGEABLE)}
+    settings = msgspec.structs.replace(its.settings, ignore=ignore, **kept)
     shards = Ensemble.of(changed(other.whole().contents, settings, its.shards)).split(its.shards)
     same_topic = other.edition.identity.topic_ids[TRAIN] == identity.topic_ids[TRAIN]
     new = msgspec.structs.replace(its, settings=settings, skips=its.skips if same_topic else setup.skips)

@@ -25,6 +25,7 @@ _ANSWER = _record(
     status="string",
     prediction=_SCALAR,
     probabilities=["null", _NUMBERS],
+    let_through=["null", "boolean"],
     interval=["null", _record("Interval", low="double", high="double", level="double")],
     explanation=["null", _record("Explanation", baseline="double", contributions=_NUMBERS)],
     error=["null", _record("Error", code="string", message="string")],

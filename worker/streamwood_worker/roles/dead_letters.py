@@ -11,11 +11,16 @@ MESSAGE_CHARACTERS = 1000
 
 def dead_letter(message: Message, error: RecordError, with_payload: bool) -> tuple[bytes, bytes]:
     """Its key and value. A crash can repeat a letter, and repeats have the same key."""
-    place = {"topic": message.topic(), "partition": message.partition(), "offset": message.offset()}
+    place: dict[str, object] = {"topic": message.topic(), "partition": message.partition(), "offset": message.offset()}
+    payload = (message.value() or b"") if with_payload else None
+    return place_of(message), letter_about(place, error, payload)
+
+
+def letter_about(place: dict[str, object], error: RecordError, payload: bytes | None = None) -> bytes:
     letter = {"code": error.code, "message": error.message[:MESSAGE_CHARACTERS], **place}
-    if with_payload:
-        letter["payload"] = (message.value() or b"")[:PAYLOAD_BYTES].decode(errors="backslashreplace")
-    return place_of(message), encode_json(letter)
+    if payload is not None:
+        letter["payload"] = payload[:PAYLOAD_BYTES].decode(errors="backslashreplace")
+    return encode_json(letter)
 
 
 def place_of(message: Message) -> bytes:

@@ -46,9 +46,11 @@ class Received:
         """As columns, each with its own messages."""
         start = 0
         for columns in to_columns(self.records):
-            rows = slice(start, start := start + columns.size)
-            records = Payloads(self.values[rows]) if isinstance(self.records, Payloads) else self.records[rows]
-            yield Received(self.messages[rows], self.values[rows], records), columns
+            yield self.of_rows(slice(start, start := start + columns.size)), columns
+
+    def of_rows(self, rows: slice) -> "Received":
+        records = Payloads(self.values[rows]) if isinstance(self.records, Payloads) else self.records[rows]
+        return Received(self.messages[rows], self.values[rows], records)
 
     @property
     def reasons(self) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from streamwood.errors import SettingsError
-from streamwood.settings import ModelSettings
+from streamwood.settings import JOIN_CHANGEABLE, ModelSettings
 from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.snapshots.manifest import Setup
 
@@ -14,7 +14,7 @@ FREE_TO_CHANGE = {"positive_class", "threshold", "envelope"}  # nothing that is 
 # What the join's state rests on. The forest's other settings are no business of the joiner's.
 JOIN_SETTINGS = (
     *("target", "task", "id_field", "weight_field", "features", "ignore", "numeric", "categorical", "missing"),
-    *("classes", "label_wait", "default_label", "time_field", "entities", "entity_memory_mb", "max_waiting_events"),
+    *("classes", "label_wait", "default_label", "time_field", "labels", "entities", *JOIN_CHANGEABLE),
 )
 
 
@@ -28,13 +28,15 @@ def join_settings(settings: ModelSettings) -> dict[str, Any]:
 
 
 def same_join(one: ModelSettings, other: ModelSettings) -> bool:
-    """But for `ignore`, which can change in a forest while its join runs on."""
-    return join_settings(one) | {"ignore": ()} == join_settings(other) | {"ignore": ()}
+    """But for what can change in a forest while its join runs on."""
+    free = dict.fromkeys(("ignore", *JOIN_CHANGEABLE))
+    return join_settings(one) | free == join_settings(other) | free
 
 
 def binding_join_settings(forest: Setup | None) -> list[str]:
-    """Those in which a worker, its join and its forest must agree."""
-    return [name for name in JOIN_SETTINGS if forest is None or name not in forest.overruled]
+    """Those in which a worker, its join and its forest must agree. In the others, the join follows the forest."""
+    free = (*JOIN_CHANGEABLE, *(forest.overruled if forest else ()))
+    return [name for name in JOIN_SETTINGS if name not in free]
 
 
 def as_overruled(settings: WorkerSettings, setup: Setup) -> WorkerSettings:

@@ -6,11 +6,14 @@ from typing import Self
 import msgspec
 
 from streamwood.events.join import Join
+from streamwood.events.losses import Loss, losses
+from streamwood.events.pages import Page
 from streamwood.settings import ModelSettings
 from streamwood_worker.kafka.cluster import Cluster, Position
 from streamwood_worker.kafka.failures import Denied
+from streamwood_worker.kafka.transactions import Record
 from streamwood_worker.snapshots.adoption import join_settings
-from streamwood_worker.snapshots.manifest import Count, Edition, Manifest, Notes, Positions, Setup
+from streamwood_worker.snapshots.manifest import Count, Edition, Manifest, Notes, Positions, Setup, Skip
 from streamwood_worker.snapshots.reader import StateReader
 
 REQUESTS, LABELS, WAITING = JOIN_INPUTS = ("requests", "labels", "waiting")  # named as their kinds of topic are
@@ -22,11 +25,25 @@ class Void(msgspec.Struct, frozen=True):
     from_number: Count
     before_offset: Count
 
+    def covers(self, offset: int, page: Page) -> bool:
+        return offset < self.before_offset and page.first >= self.from_number
+
+
+class Revision(msgspec.Struct, frozen=True):
+    """The entities are on their way to these skips, and have come this far in the training topic."""
+
+    skips: tuple[Skip, ...]
+    position: dict[Count, Count]
+
 
 class JoinNotes(msgspec.Struct, frozen=True, kw_only=True):
     answer_from: dict[Count, Count] | None = None  # earlier requests are history: joined, but not answered
     voids: tuple[Void, ...] = ()
-    waiting: Count = 0  # events; for `status`
+    skips: tuple[Skip, ...] = ()  # the training records whose labels the entities have forgotten
+    revision: Revision | None = None
+    # For `status`
+    waiting: Count = 0
+    losses: tuple[Loss, ...] = ()
 
     @classmethod
     def of(cls, manifest: Manifest | None) -> Self:
@@ -66,4 +83,10 @@ def join_origin(cluster: Cluster, *starts: str) -> Positions:
 
 
 def notes_of(join: Join, notes: JoinNotes) -> Notes:
-    return msgspec.structs.replace(notes, waiting=join.counts().waiting).stored()
+    counts = join.counts()
+    return msgspec.structs.replace(notes, waiting=counts.waiting, losses=tuple(losses(counts, join.settings))).stored()
+
+
+def page_record(topic: str, lineage: str, first: int, page: bytes) -> Record:
+    """No two pages have one key, so compaction would lose none."""
+    return Record(topic, 0, f"{lineage}/{first}".encode(), page)

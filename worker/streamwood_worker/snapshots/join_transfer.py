@@ -1,15 +1,18 @@
 """The join's part in an export and an import."""
 
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
 from typing import NamedTuple
 
 import msgspec
 
 from streamwood.ensemble import Ensemble
+from streamwood.errors import ModelFileError
 from streamwood.events.join import JOIN_KEY, Join
+from streamwood.events.pages import Page
 from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.kafka.cluster import Cluster, Position
+from streamwood_worker.kafka.transactions import Record
 from streamwood_worker.snapshots.adoption import same_join
 from streamwood_worker.snapshots.generations import Frozen
 from streamwood_worker.snapshots.join import (
@@ -20,6 +23,7 @@ from streamwood_worker.snapshots.join import (
     join_edition,
     join_origin,
     notes_of,
+    page_record,
     stored_join,
 )
 from streamwood_worker.snapshots.manifest import Edition, Identity, LaterFormatError, Manifest, Positions
@@ -39,6 +43,7 @@ class NewJoin(NamedTuple):
     edition: Edition
     freeze: Callable[[], Frozen]  # once no earlier joiner can add to the waiting log
     start: str  # where it goes on, in words
+    pages: list[Record]  # of the events that wait in it, for the waiting log
 
 
 def export_join(cluster: Cluster, forest: Ensemble) -> JoinOrigin | None:
@@ -51,6 +56,18 @@ def export_join(cluster: Cluster, forest: Ensemble) -> JoinOrigin | None:
         return None
     forest.contents.extra[JOIN_KEY] = stored.state
     return JoinOrigin(stored.manifest.identity.topic_ids, stored.manifest.positions)
+
+
+def waiting_pages(cluster: Cluster, origin: JoinOrigin) -> Iterator[Page]:
+    """Those that an exported join had yet to read. Pages that a lost snapshot wrote are not among them."""
+    voids = JoinNotes.of(stored_join(cluster)).voids
+    with closing(StateReader(cluster)) as reader:
+        log = reader.log(cluster.names.waiting, 0)
+        for message in log.read(origin.positions[WAITING].get(0, 0), log.end):
+            with suppress(ModelFileError):  # the joiner reports it
+                page = Page.from_bytes(message.value() or b"")
+                if not any(void.covers(message.offset() or 0, page) for void in voids):
+                    yield page
 
 
 def join_can_stay(cluster: Cluster, settings: WorkerSettings) -> bool:
@@ -71,6 +88,7 @@ def new_join(
     cluster: Cluster,
     settings: WorkerSettings,
     join: Join,
+    records: list[bytes],
     model: Identity,
     exported: JoinOrigin | None,
     train_from: str | None,
@@ -92,7 +110,8 @@ def new_join(
         log_end = cluster.offsets(cluster.names.waiting, "latest", [0], uncommitted=True)
         return Frozen(join.to_bytes(), positions | {WAITING: log_end}, join.next_number, notes_of(join, notes))
 
-    return NewJoin(edition, freeze, start)
+    pages = [page_record(cluster.names.waiting, model.lineage, Page.from_bytes(data).first, data) for data in records]
+    return NewJoin(edition, freeze, start, pages)
 
 
 def _replaced(cluster: Cluster) -> Manifest | None:

@@ -26,6 +26,7 @@ class JoinStatus(NamedTuple):
     requests_lag: int
     labels_lag: int
     snapshot_age_seconds: float
+    losses: list[dict[str, object]]  # since the join began
 
 
 def join_status(cluster: Cluster) -> JoinStatus | None:
@@ -40,8 +41,12 @@ def join_status(cluster: Cluster) -> JoinStatus | None:
 
     members = cluster.members(cluster.names.joiners)
     owner = next((member for member, held in members if 0 in held), None)
-    counts = (len(members) - (owner is not None), manifest.records_learned, JoinNotes.of(manifest).waiting)
-    return JoinStatus(owner, *counts, lag(REQUESTS), lag(LABELS), _age(manifest))
+    notes = JoinNotes.of(manifest)
+    counts = (len(members) - (owner is not None), manifest.records_learned, notes.waiting)
+    losses: list[dict[str, object]] = [
+        {"code": code, "count": count, "message": text} for code, count, text in notes.losses
+    ]
+    return JoinStatus(owner, *counts, lag(REQUESTS), lag(LABELS), _age(manifest), losses)
 
 
 def shard_statuses(cluster: Cluster) -> list[ShardStatus]:

@@ -11,6 +11,8 @@ import msgspec
 from streamwood.ensemble import Ensemble
 from streamwood.errors import ModelFileError, SettingsError
 from streamwood.events.join import JOIN_KEY, Join
+from streamwood.events.pages import Page
+from streamwood.events.waiting import RECORDS_KEY
 from streamwood.settings import ModelSettings
 from streamwood_worker.config.settings import Sharding, WorkerSettings, start_time
 from streamwood_worker.kafka.cluster import Cluster, Position
@@ -26,7 +28,14 @@ from streamwood_worker.snapshots.current import Stored, current_edition, current
 from streamwood_worker.snapshots.generations import Frozen, next_manifest, records_of
 from streamwood_worker.snapshots.history import History
 from streamwood_worker.snapshots.join import JOIN_INPUTS
-from streamwood_worker.snapshots.join_transfer import JoinOrigin, NewJoin, export_join, join_can_stay, new_join
+from streamwood_worker.snapshots.join_transfer import (
+    JoinOrigin,
+    NewJoin,
+    export_join,
+    join_can_stay,
+    new_join,
+    waiting_pages,
+)
 from streamwood_worker.snapshots.manifest import TRAIN, Count, Edition, LaterFormatError, Manifest, Setup
 from streamwood_worker.snapshots.reader import StateReader
 from streamwood_worker.terminal import moment
@@ -46,6 +55,7 @@ class Imported(NamedTuple):
     start: str  # where learning goes on, in words
     joins_anew: bool = False  # `start` is then in the events and the labels
     learned_twice: int = 0  # offsets between `start` and where the model was exported
+    without_records: int = 0  # events that wait in the file's join, and cannot be learned
 
 
 def export_model(cluster: Cluster) -> tuple[Ensemble, dict[str, object]]:
@@ -60,6 +70,12 @@ def exported(cluster: Cluster, stored: Stored) -> tuple[Ensemble, dict[str, obje
     return forest, msgspec.to_builtins(origin, str_keys=True)
 
 
+def exported_records(cluster: Cluster, origin: dict[str, object]) -> Iterator[Page]:
+    """Those of the events that waited in the join of an export."""
+    if join := msgspec.convert(origin, Origin, str_keys=True).join:
+        yield from waiting_pages(cluster, join)
+
+
 def import_model(
     cluster: Cluster, explicit: Collection[str], forest: Ensemble, replace: bool, train_from: str | None
 ) -> Imported:
@@ -71,6 +87,7 @@ def import_model(
     settings = adopt(cluster.settings, set(explicit) - _outdated(cluster, explicit, stored), stored, "the file")
     join = Join.of(forest) if settings.label_wait else None
     forest.contents.extra.pop(JOIN_KEY, None)  # the joiner keeps it, not each of the shards
+    records = forest.contents.extra.pop(RECORDS_KEY, [])
     shards = forest.split(settings.shards)
 
     check_coordinators(cluster, transactions=True)
@@ -83,11 +100,13 @@ def import_model(
     exported_here = origin if origin and origin.train_topic_id == train_topic_id else None
     if join and not (exported_here and join_can_stay(cluster, settings)):
         _refuse_unless_join_is_free(cluster, settings, replace)
-        begun = new_join(cluster, settings, join, edition.identity, origin.join if origin else None, train_from)
+        begun = new_join(
+            cluster, settings, join, records, edition.identity, origin.join if origin else None, train_from
+        )
         # What an earlier join has written there would be learned again as its events are joined again.
         ends = cluster.offsets(cluster.names.train, "latest", uncommitted=True)
         write_lineage(cluster, edition, shards, [ends] * setup.shards, begun)
-        return Imported(edition, begun.start, joins_anew=True)
+        return Imported(edition, begun.start, joins_anew=True, without_records=0 if records else join.counts().waiting)
     again = 0
     if train_from is None and exported_here:
         positions, start = resume_positions(exported_here, setup), "where the model was exported"
@@ -215,6 +234,7 @@ def write_lineage(
                     yield from in_both_slots(topic, edition, shard, frozen)
             if join:
                 yield from in_both_slots(cluster.names.join, join.edition, 0, join.freeze())
+                yield from join.pages  # only now, so that they lie after the join's position in the log
 
         with closing(FencedProducer(cluster, names, 0, cluster.deadline(extra=TRANSACTION_SECONDS))) as producer:
             try:

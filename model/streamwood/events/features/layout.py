@@ -1,5 +1,6 @@
 """The feature store's state: an array for each aggregate, with a row for each entity. A change is a new format."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -62,6 +63,9 @@ class Aggregates(NamedTuple):
             label_sums=np.zeros((rows, half_lives)),
             label_counts=np.zeros((rows, half_lives)),
         )
+
+    def each(self, change: Callable[[Records], Records]) -> "Aggregates":
+        return Aggregates(*map(change, self))
 
 
 class StoreConfig(NamedTuple):

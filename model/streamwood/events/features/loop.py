@@ -169,5 +169,9 @@ def _read_event(table: Table, config: StoreConfig, events: Rows, event: int, fea
         read_habits(rows.habits[row], counts, amounts, counted, own[AGAINST_HABITS:COUNTS])
         age = now - last["time"]
         read_label_means(rows.label_sums[row], rows.label_counts[row], config.rates, age, priors, own[means:shares])
-        own[LAST_LABEL], own[RECENT], own[SINCE_EVENT] = last["label"], last["recent"], read_gap(last_event, now, counted)
+        own[LAST_LABEL], own[RECENT], own[SINCE_EVENT] = (
+            last["label"],
+            last["recent"],
+            read_gap(last_event, now, counted),
+        )
         own[SINCE_LABEL], own[SINCE_CHANGE] = seconds_since(last["time"], now), seconds_since(last["changed"], now)

@@ -43,7 +43,7 @@ class FeatureStore:
 
     def stored(self) -> Stored:
         table, rows, pending = self._table, self.state["rows"], self.state["pending"]
-        used = Aggregates(*(array[:rows] for array in table.rows))
+        used = table.rows.each(lambda array: array[:rows])
         return Stored(self.half_lives, table.state, used, table.pending_keys[:pending], table.pending_amounts[:pending])
 
     def take(self, events: Rows, updates: Updates) -> Sums:
@@ -91,7 +91,7 @@ class FeatureStore:
             weigh_all(self._table, self._config, worths := np.empty(state["rows"]))
             kept = np.sort(np.argsort(-worths, kind="stable")[:most])
             state["forgotten"], state["rows"] = state["forgotten"] + state["rows"] - len(kept), len(kept)
-            self._table = self._table._replace(rows=Aggregates(*(array[kept] for array in self._table.rows)))
+            self._table = self._table._replace(rows=self._table.rows.each(lambda array: array[kept]))
             self._index()
 
     @property
@@ -129,8 +129,8 @@ class FeatureStore:
         """In place, since there may be no memory for a second copy. No view of these arrays outlives a call."""
         table, used, pending = self._table, int(self.state["rows"]), int(self.state["pending"]) + events
         if pending > len(table.pending_keys):
-            for array in (table.pending_keys, table.pending_amounts):
-                array.resize((2 * pending, array.shape[1]), refcheck=False)
+            for held in (table.pending_keys, table.pending_amounts):
+                held.resize((2 * pending, held.shape[1]), refcheck=False)
         more, most = (pending + updates) * table.pending_keys.shape[1], self._config.most_rows
         if min(used + more, most) > len(table.rows.keys):
             for array in table.rows:

@@ -55,15 +55,33 @@ class Stretch(NamedTuple):
     updates: Updates
 
 
+class _Backlog:
+    """First in, first out. After an outage it may hold millions, so it is not copied for each new one."""
+
+    def __init__(self, rows: Records) -> None:
+        self._room, self.start, self._end = rows, 0, len(rows)
+
+    @property
+    def rows(self) -> Records:
+        return self._room[self.start : self._end]
+
+    def extend(self, more: Records) -> None:
+        if self._end + len(more) > len(self._room):
+            held, self._room = self.rows, np.empty(2 * (len(self.rows) + len(more)), more.dtype)
+            self._room[: len(held)], self.start, self._end = held, 0, len(held)
+        self._room[self._end : self._end + len(more)] = more
+        self._end += len(more)
+
+
 class LabelJoin:
     def __init__(self, config: JoinConfig, stored: Stored) -> None:
         fields = stored.waiting.entity_keys.shape[1]
         room = Updates(np.zeros(_ROOM, UPDATE), np.zeros((_ROOM, fields), np.uint64))
         self.config, self.tables = config, Tables(*stored[:-1], room, np.zeros(_ROOM, OUTCOME))
-        self._outcomes = stored.outcomes
+        self._outcomes = _Backlog(stored.outcomes)
 
     def stored(self) -> Stored:
-        tables, outcomes = self.tables, self._outcomes.copy()
+        tables, outcomes = self.tables, self.outcomes.copy()
         outcomes["row"] = 0
         return Stored(tables.state, tables.waiting, tables.early, tables.feed, tables.silences, outcomes)
 
@@ -95,14 +113,14 @@ class LabelJoin:
         self.state["labels_taken"] = 0
 
     def note_predictions(
-        self, numbers: NDArray[np.int64], risks: NDArray[np.float64], actions: NDArray[np.uint8]
+        self, numbers: NDArray[np.int64], risks: NDArray[np.float64], weights: NDArray[np.float64]
     ) -> None:
         """For the joined events of the last stretch. A risk is the chance of a label other than the default."""
         end = int(self.span["end"])
         entries = self.tables.waiting.entries[max(end - len(numbers), 0) : end]
         entries = entries[entries["number"].searchsorted(numbers[0]) :]
         rows = entries["number"] - numbers[0]
-        entries["risk"], entries["action"] = risks[rows] * RISK_STEPS, actions[rows]
+        entries["risk"], entries["weight"] = risks[rows] * RISK_STEPS, weights[rows]
 
     def kinds_of(self, events: Events) -> NDArray[np.int64]:
         """Were each the next to come."""
@@ -123,10 +141,10 @@ class LabelJoin:
     @property
     def outcomes(self) -> Records:
         """Those that have not been released, in the order in which they are to be learned."""
-        return self._outcomes
+        return self._outcomes.rows
 
     def release(self, count: int, lost: int = 0) -> None:
-        self._outcomes = self._outcomes[count:]
+        self._outcomes.start += count
         self.state["lost"] += lost
 
     @property
@@ -134,11 +152,12 @@ class LabelJoin:
         """The records of the events numbered below this will not be needed again."""
         decided, entries = self.span["decided"], self.tables.waiting.entries
         waiting = entries[decided]["number"] if decided < self.span["end"] else self.next_number
-        return int(self._outcomes["number"].min(initial=waiting))
+        in_order = np.isfinite(self.config.default)
+        return int((self.outcomes[:1] if in_order else self.outcomes)["number"].min(initial=waiting))
 
     def open_numbers(self) -> NDArray[np.int64]:
         entries = self.tables.waiting.entries[self.span["settled"] : self.span["end"]]
-        return np.union1d(entries["number"][entries["status"] == WAITING], self._outcomes["number"])
+        return np.union1d(entries["number"][entries["status"] == WAITING], self.outcomes["number"])
 
     # Looking
 
@@ -175,7 +194,7 @@ class LabelJoin:
 
     def labels_held(self) -> list[NDArray[np.float64]]:
         queues = (self.tables.waiting, self.tables.early)
-        return [self._outcomes["label"], *(queue.entries["label"][: queue.span[0]["end"]] for queue in queues)]
+        return [self.outcomes["label"], *(queue.entries["label"][: queue.span[0]["end"]] for queue in queues)]
 
     def _make_room(self, events: int, labels: int) -> None:
         waiting, early = with_room(self.tables.waiting, events), with_room(self.tables.early, labels)
@@ -184,16 +203,14 @@ class LabelJoin:
     def _run(self, kernel: Callable[[], int]) -> tuple[int, Updates]:
         """Until it stops for something other than room."""
         state, room, why = self.state, self.tables.updates, NEEDS_ROOM
-        changes, keys, outcomes = [], [], []
+        changes, keys = [], []
         while why == NEEDS_ROOM:
             why = kernel()
             changes.append(room.changes[: state["updates"]].copy())
             keys.append(room.entity_keys[: state["updates"]].copy())
             if state["outcomes"]:
-                outcomes.append(self.tables.outcomes[: state["outcomes"]].copy())
+                self._outcomes.extend(self.tables.outcomes[: state["outcomes"]])
             state["updates"] = state["outcomes"] = 0
-        if outcomes:
-            self._outcomes = _joined([self._outcomes, *outcomes])
         return why, Updates(_joined(changes), _joined(keys))
 
 

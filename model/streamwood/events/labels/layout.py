@@ -16,13 +16,12 @@ ENTRY = np.dtype(
         ("label", "<f8"),  # NaN until one comes
         ("told", "<i8"),  # when its entities first heard of that
         ("stands_for", "<f4"),  # how many events, if others were thinned out
+        ("weight", "<f4"),  # 0 if the caller blocks it; if it is let through, how many such events it stands for
         ("risk", "u1"),  # the predicted chance of a label other than the default, in RISK_STEPS; 0 if there was none
-        ("action", "u1"),
         ("status", "u1"),
     ]
 )
 RISK_STEPS = 200
-ALLOWED, BLOCKED, LET_THROUGH = range(3)  # what the caller does with an event, by its prediction
 # LEARNED is before the end of its wait. A GONE entry is as good as deleted.
 WAITING, LEARNED, DEFAULTED, CLOSED, GONE = range(5)
 
@@ -65,7 +64,7 @@ STATE = np.dtype(
     [
         ("moment", "<i8"),
         ("watermark", "<i8"),
-        ("predicted", "<i8"),  # the events numbered below this have their `risk` and `action`
+        ("predicted", "<i8"),  # the events numbered below this have their `risk` and `weight`
         ("forgotten_label", "<i8"),  # the latest time of a label that waited, and was let go for room
         ("need", "<f8"),  # the events that would wait, were there no limit
         ("least_share", "<f8"),  # that has lately been kept of them,
@@ -107,7 +106,7 @@ class JoinConfig(NamedTuple):
     slack: int  # a length of time that is too short to matter
     most_waiting: int
     default: float  # NaN without one
-    let_through: float  # NaN if it is not set
+    caller_blocks: bool  # the user has said so, with `let_through`
     watches_blocking: bool
 
 

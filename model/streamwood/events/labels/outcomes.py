@@ -5,16 +5,13 @@ import math
 from streamwood.compiled import step, subroutine
 from streamwood.events.arrays import UNKNOWN, Record
 from streamwood.events.counts import SETTLED, UNKNOWN_BECAUSE
-
 from streamwood.events.labels.blocking import is_blocked
 from streamwood.events.labels.evidence import OUTAGE, UNDECIDED, verdict_on
 from streamwood.events.labels.layout import (
-    BLOCKED,
     CLOSED,
     DEFAULTED,
     GONE,
     LEARNED,
-    LET_THROUGH,
     WAITING,
     JoinConfig,
     Tables,
@@ -33,7 +30,7 @@ _DECLARED, _BLOCKED, _OUTAGE, MISDATED = map(UNKNOWN_BECAUSE.index, ("declared",
 @step
 def obstacle_to_label(tables: Tables, config: JoinConfig, entry: Record) -> int:
     """What is lacking before this event can be given a label."""
-    return _obstacle(tables, entry, math.isnan(config.default) and not math.isnan(config.let_through))
+    return _obstacle(tables, entry, math.isnan(config.default) and config.caller_blocks)
 
 
 @step
@@ -52,10 +49,10 @@ def give_label(tables: Tables, config: JoinConfig, position: int, label: float, 
         _tell_entities(tables, position, entry["label"], label, time, row)
     entry["label"] = label
     if math.isnan(config.default) and entry["status"] == WAITING and math.isfinite(label):
-        if entry["action"] == BLOCKED:
+        if entry["weight"] == 0:
             leave_unknown(tables, entry, _BLOCKED)
         else:
-            _learn(tables, config, entry, _LABELLED, LEARNED, row)
+            _learn(tables, entry, _LABELLED, LEARNED, row)
             tables.waiting.span[0]["learned"] += 1
 
 
@@ -72,7 +69,7 @@ def settle(tables: Tables, config: JoinConfig, before: int, is_last_word: bool, 
                 entry["status"] = CLOSED
                 span["learned"] -= 1
             else:
-                need = _obstacle(tables, entry, config.watches_blocking or not math.isnan(config.let_through))
+                need = _obstacle(tables, entry, config.watches_blocking or config.caller_blocks)
                 if need != DONE or not _decide(tables, config, entry, before, is_last_word, row):
                     return need
         span["settled"] += 1
@@ -109,15 +106,15 @@ def leave_unknown(tables: Tables, entry: Record, reason: int) -> None:
 def _decide(tables: Tables, config: JoinConfig, entry: Record, now: int, is_last_word: bool, row: int) -> bool:
     """False if that has to wait for more labels."""
     state, label = tables.state[0], entry["label"]
-    if label == UNKNOWN or entry["action"] == BLOCKED or entry["time"] == NO_TIME:
-        reason = _DECLARED if label == UNKNOWN else _BLOCKED if entry["action"] == BLOCKED else MISDATED
+    if label == UNKNOWN or entry["weight"] == 0 or entry["time"] == NO_TIME:
+        reason = _DECLARED if label == UNKNOWN else _BLOCKED if entry["weight"] == 0 else MISDATED
         leave_unknown(tables, entry, reason)
     elif math.isnan(config.default):
         if math.isnan(label):
             state["settled"][_UNLABELLED] += 1
             stop_waiting(tables, entry, CLOSED)
         else:
-            _learn(tables, config, entry, _LABELLED, CLOSED, row)
+            _learn(tables, entry, _LABELLED, CLOSED, row)
     else:
         verdict = verdict_on(tables, config, entry["time"], is_last_word)
         if verdict == UNDECIDED:
@@ -128,9 +125,9 @@ def _decide(tables: Tables, config: JoinConfig, entry: Record, now: int, is_last
             leave_unknown(tables, entry, _BLOCKED)
         elif math.isnan(label):
             entry["label"], entry["told"] = config.default, now
-            _learn(tables, config, entry, _DEFAULT, DEFAULTED, row)
+            _learn(tables, entry, _DEFAULT, DEFAULTED, row)
         else:
-            _learn(tables, config, entry, _LABELLED, CLOSED, row)
+            _learn(tables, entry, _LABELLED, CLOSED, row)
     return True
 
 
@@ -142,11 +139,11 @@ def _is_blocked(state: Record, entry: Record) -> bool:
 
 
 @step
-def _learn(tables: Tables, config: JoinConfig, entry: Record, kind: int, status: int, row: int) -> None:
+def _learn(tables: Tables, entry: Record, kind: int, status: int, row: int) -> None:
     state = tables.state[0]
     outcome = tables.outcomes[state["outcomes"]]
     outcome["number"], outcome["label"], outcome["told"] = entry["number"], entry["label"], entry["told"]
-    outcome["weight"], outcome["row"] = 1 / config.let_through if entry["action"] == LET_THROUGH else 1.0, row
+    outcome["weight"], outcome["row"] = entry["weight"], row
     state["outcomes"] += 1
     state["settled"][kind] += 1
     stop_waiting(tables, entry, status)

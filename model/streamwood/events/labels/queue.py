@@ -4,7 +4,7 @@ import numpy as np
 
 from streamwood.compiled import as_int, kernel, step
 from streamwood.events.arrays import NONE, Index, Keys, Records, link, newest_in_bucket
-from streamwood.events.labels.layout import ALLOWED, CURSORS, ENTRY, GONE, SPAN, WAITING, Queue
+from streamwood.events.labels.layout import CURSORS, ENTRY, GONE, SPAN, WAITING, Queue
 
 _LEAST_ROOM = 1_024
 
@@ -67,7 +67,7 @@ def append(queue: Queue, key: int, time: int) -> int:
     position = as_int(span["end"])
     entry = queue.entries[position]
     entry["key"], entry["number"], entry["time"], entry["label"] = key, span["next_number"], time, np.nan
-    entry["told"], entry["stands_for"], entry["risk"], entry["action"], entry["status"] = 0, 1.0, 0, ALLOWED, WAITING
+    entry["told"], entry["stands_for"], entry["risk"], entry["weight"], entry["status"] = 0, 1.0, 0, 1.0, WAITING
     span["end"], span["next_number"], span["waiting"] = position + 1, span["next_number"] + 1, span["waiting"] + 1
     link(queue.by_key, key, position)
     return position

@@ -1,6 +1,6 @@
 """From a page to the records that its events were answered from, each with its label. No Kafka call is made here."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -9,10 +9,9 @@ import msgspec
 import numpy as np
 
 from streamwood.errors import ModelFileError, RecordError
+from streamwood.events.pages import EVENT_BYTES, PAGE_BYTES, Page
 from streamwood.records.flatten import flatten
 from streamwood.records.wire import decode, encode_json, encode_messagepack, is_messagepack
-from streamwood.results import Label
-from streamwood_worker.roles.joiner.pages import EVENT_BYTES, PAGE_BYTES, Page
 
 TOO_LARGE = RecordError(
     "too_large",
@@ -23,15 +22,6 @@ _OPEN, _CLOSE = b"{}"
 _UNWRITABLE = RecordError("undecodable", "The event holds a value that cannot be written again, so it was not learned.")
 
 
-def examples(page: Page, target: str, labels: Sequence[Label | None]) -> list[bytes | RecordError | None]:
-    """Each event with the added fields and the target, in the encoding that it came in. A missing value is left out.
-
-    None stands for an event that is not to be learned.
-    """
-    records = _records(page, target, labels)
-    return [None if label is None else record for record, label in zip(records, labels, strict=True)]
-
-
 def requests_in(values: Sequence[bytes | None], target: str) -> list[bytes | None]:
     """What the forest was asked, from records of the waiting log: a sample of each page's events, without labels."""
     requests: list[bytes | None] = []
@@ -39,15 +29,19 @@ def requests_in(values: Sequence[bytes | None], target: str) -> list[bytes | Non
         with suppress(ModelFileError):  # the joiner reports it
             page = Page.from_bytes(value or b"")
             page = page.between(page.first, min(page.end, page.first + _SAMPLED_EVENTS))
-            requests += [each for each in _records(page, target, [None] * len(page.payloads)) if type(each) is bytes]
+            requests += [each for each in examples(page, {target: [None] * len(page.payloads)}) if type(each) is bytes]
     return requests
 
 
-def _records(page: Page, target: str, labels: Sequence[Label | None]) -> list[bytes | RecordError | None]:
-    names = (*page.names, *page.texts, target)
+def examples(page: Page, given: Mapping[str, Sequence[object]]) -> list[bytes | RecordError | None]:
+    """Each event with its features and what is `given`, in the encoding that it came in. A missing value is left out.
+
+    None stands for an event that was refused when it came.
+    """
+    names = (*page.names, *page.texts, *given)
     cells = page.numbers.astype(object)
     cells[np.isnan(page.numbers)] = None
-    rows = zip(page.payloads, cells.tolist(), zip(*page.texts.values(), labels, strict=True), strict=True)
+    rows = zip(page.payloads, cells.tolist(), zip(*page.texts.values(), *given.values(), strict=True), strict=True)
     added = None if page.shadowed else _struct_of(names)
     records: list[bytes | RecordError | None] = []
     for payload, numbers, others in rows:

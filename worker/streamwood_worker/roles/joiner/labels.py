@@ -1,4 +1,4 @@
-"""Give the join its labels, and tell it that they have ended only when Kafka has lately said so."""
+"""Give the join its labels. An event waits a moment for those that Kafka has, so that its features know them."""
 
 import logging
 import time
@@ -7,7 +7,7 @@ from collections.abc import Callable
 from confluent_kafka import Message
 
 from streamwood.errors import RecordError
-from streamwood.events.join import Join, Supply
+from streamwood.events.join import Join
 from streamwood.events.times import NO_TIME
 from streamwood_worker.kafka.cluster import Position
 from streamwood_worker.kafka.ends import Ends
@@ -31,6 +31,7 @@ class Labels:
         self._topic, self._ends, self._receive, self._refuse = topic, ends, receive, refuse
         self._leap_ms = max(wait_ms * LEAP_SHARE, LEAST_LEAP_MS)
         self._leapt_to, self._leapt_at = NO_TIME, 0.0
+        self.missed = False  # Kafka has deleted some before they were read
         self._given_up = False  # nothing waits for them until they flow again
 
     def events_reach(self, event_time: int) -> None:
@@ -39,7 +40,8 @@ class Labels:
             self._leapt_to, self._leapt_at = event_time, time.monotonic()
             self._ends.hurry()
 
-    def supply(self, join: Join, feed: Feed, patient: bool = True) -> Supply:
+    def supply(self, join: Join, feed: Feed, patient: bool = True) -> bool:
+        """Whether some have been added."""
         started, seconds = time.monotonic(), 0.0
         while True:
             now = time.monotonic()
@@ -47,14 +49,14 @@ class Labels:
             reachable = bool(self._ends.since(now - FRESH_SECONDS))
             if reachable and (messages := feed.read_now(BATCH_RECORDS, seconds)):
                 self._add(join, messages)
-                return Supply.MORE
+                return True
             probes, position = self._ends.since(max(now - FRESH_SECONDS, self._leapt_at)), feed.position
             if any(_has_reached(position, probe.written) for probe in probes):
                 self._flowing()
-                return Supply.ENDED
+                return False
             in_open_transaction = probes and _has_reached(position, probes[-1].committed)
             if in_open_transaction or self._given_up or not patient:
-                return Supply.UNAVAILABLE
+                return False
             if now - started > PATIENCE_SECONDS:
                 self._given_up = True
                 log.warning(
@@ -74,6 +76,9 @@ class Labels:
             log.info("%s is read to its end again", self._topic)
 
     def _add(self, join: Join, messages: list[Message]) -> None:
+        if self.missed:
+            self.missed = False
+            join.note_missed_labels()
         for part, columns in self._receive(messages).parts():
             if unusable := join.add_labels(columns, stamps_of(part.messages)):
                 self._refuse([(part.messages[row], error) for row, error in sorted(unusable.items())])

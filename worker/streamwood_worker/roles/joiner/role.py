@@ -11,9 +11,10 @@ from streamwood_worker.kafka.topics import check_for_join
 from streamwood_worker.owned.runner import Runner
 from streamwood_worker.owned.task import Codec, Task
 from streamwood_worker.roles.answering import limits_of_answers
+from streamwood_worker.roles.challenger import refuse_shared_training_topic
 from streamwood_worker.roles.intake import Intake
 from streamwood_worker.roles.joiner.times import Timing
-from streamwood_worker.roles.joiner.work import Joining
+from streamwood_worker.roles.joiner.work import Joining, as_served
 from streamwood_worker.roles.role import Context
 from streamwood_worker.snapshots.adoption import adopt, binding_join_settings, join_settings
 from streamwood_worker.snapshots.join import LABELS, REQUESTS, WAITING, join_edition, join_origin
@@ -21,8 +22,8 @@ from streamwood_worker.snapshots.manifest import Edition
 from streamwood_worker.snapshots.reader import StateReader
 
 _RESTART = (
-    "To go on with this model, stop the workers, run `streamwood export`, and then `streamwood import --replace "
-    "--train-from latest`. The events that are waiting will not be learned."
+    "To go on with this model, stop the workers, run `streamwood export --keep-records`, and then `streamwood import "
+    "--replace --train-from latest`."
 )
 
 
@@ -48,7 +49,7 @@ def _task(context: Context) -> Task[Join]:
     check_for_join(cluster, settings)
     limits, edition, model = limits_of_answers(cluster), _edition(context), settings.model_settings()
     ids = edition.identity.topic_ids
-    times_of = Timing(settings, Intake(context.registry, context.supervisor.stop.is_set)).of
+    intake = Intake(context.registry, context.supervisor.stop.is_set)
     answer_from = cluster.offsets(names.requests, settings.requests_from)
     origin = join_origin(cluster, settings.train_from, settings.requests_from)
     origin[REQUESTS] = {each: min(offset, answer_from.get(each, 0)) for each, offset in origin[REQUESTS].items()}
@@ -56,16 +57,16 @@ def _task(context: Context) -> Task[Join]:
         names=names.joining,
         edition=edition,
         inputs={
-            REQUESTS: Input(names.requests, ids[REQUESTS], _RESTART, times_of),
+            REQUESTS: Input(names.requests, ids[REQUESTS], _RESTART, Timing(settings, intake).of),
             # If one partition's labels were left behind, their events would be taken for unlabelled.
-            LABELS: Input(names.labels, ids[LABELS], _RESTART, times_of, whole=True),
+            LABELS: Input(names.labels, ids[LABELS], _RESTART, Timing(settings, intake, "labels").of, whole=True),
             WAITING: Input(names.waiting, ids[WAITING], _RESTART),
         },
         origin=origin,
         codec=Codec(
             new=lambda shard: Join(model, edition.identity.record_rules),
             encode=Join.to_bytes,
-            decode=lambda data: Join.from_bytes(data, model),
+            decode=lambda data: Join.from_bytes(data, as_served(model, context.served.current)),
             records=lambda join: join.next_number,
             unit="events joined",
         ),
@@ -98,5 +99,6 @@ def _edition(context: Context) -> Edition:
             f"Events have been joined into {names.waiting}, but {names.join} holds no readable snapshot. To start anew "
             f"would learn them twice, so nothing was started. {_RESTART}"
         )
+    refuse_shared_training_topic(cluster)
     rules = context.stored.identity.record_rules if context.stored else newest_rules()
     return join_edition(cluster, context.settings, cluster.existing(names.join).id, rules)

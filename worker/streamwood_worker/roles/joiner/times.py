@@ -8,7 +8,7 @@ import numpy as np
 from confluent_kafka import Message
 from numpy.typing import NDArray
 
-from streamwood.envelopes.opening import opener_of
+from streamwood.envelopes.opening import Use, opener_of
 from streamwood.errors import RecordError
 from streamwood.events.times import NO_TIME, read_times
 from streamwood.records.flatten import flatten
@@ -25,9 +25,9 @@ def stamps_of(messages: Sequence[Message]) -> NDArray[np.int64]:
 
 
 class Timing:
-    def __init__(self, settings: ModelSettings, intake: Intake) -> None:
-        field = self._field = settings.time_field
-        self._intake, self._opener = intake, opener_of(settings, "requests")
+    def __init__(self, settings: ModelSettings, intake: Intake, use: Use = "requests") -> None:
+        field = self._field = settings.label_time_field if use == "labels" else settings.time_field
+        self._intake, self._opener = intake, opener_of(settings, use)
         try:
             kind = msgspec.defstruct("Timed", [("time", Any)], rename={"time": field or ""}, gc=False)
         except ValueError:  # msgspec takes no key with a quote, a backslash or a control character
@@ -41,7 +41,8 @@ class Timing:
         else:
             received = self._intake.take(list(messages), self._opener)
             payloads = dict(zip(map(id, received.messages), received.payloads(), strict=True))
-            times = read_times([self._value(payloads.get(id(message)) or b"", self._field) for message in messages])
+            values = [self._value(payloads.get(id(message)) or b"", self._field) for message in messages]
+            times = read_times(values).starts
         listed: list[int] = times.tolist()
         return listed
 

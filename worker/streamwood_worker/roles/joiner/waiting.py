@@ -1,31 +1,31 @@
-"""The waiting log: pages are written as events are answered, and read back `label_wait` later, as they settle."""
+"""The waiting log: pages are written as events are served, and read back as their outcomes become known."""
 
 import logging
+from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from confluent_kafka import Message
 
 from streamwood.errors import ModelFileError
+from streamwood.events.arrays import Records
 from streamwood.events.join import Join
-from streamwood.results import Label
+from streamwood.events.pages import PAGE_EVENTS, Page
+from streamwood.events.waiting import WaitingRecords
 from streamwood.settings import Task
 from streamwood_worker.kafka.feed import Feed
-from streamwood_worker.kafka.transactions import Record
 from streamwood_worker.owned.output import Output
-from streamwood_worker.roles.joiner.pages import Page
-from streamwood_worker.snapshots.join import Void
+from streamwood_worker.snapshots.join import Void, page_record
 
-PAGE_EVENTS = 256  # small batches are gathered up to this, since every page names its fields
-PAGE_BATCHES = 32  # or up to this, so that joining them holds up no request
+PAGE_BATCHES = 32  # small batches are gathered up to this too, so that joining them holds up no request
 GATHERED_BYTES = 1 << 20
-MOST_DROPPED = 1 << 16  # at a time
+PAGES_AT_ONCE = 32  # that are read while a request may wait
 log = logging.getLogger(__name__)
 
 
 class PageWriter:
     def __init__(self, topic: str, lineage: str, task: Task) -> None:
-        self._topic, self._lineage, self._task = topic, lineage.encode(), task
+        self._topic, self._lineage, self._task = topic, lineage, task
         self._gathered: list[Page] = []
         self._bytes = 0
 
@@ -39,53 +39,54 @@ class PageWriter:
             self.finish(output)
 
     def finish(self, output: Output) -> None:
-        """Put all that was added in the output. No two pages have one key, so compaction would lose none."""
+        """Put all that was added in the output."""
         if self._gathered:
             for first, data in Page.joined(self._gathered, self._task).records(self._task):
-                output.add(Record(self._topic, 0, b"%b/%d" % (self._lineage, first), data))
+                output.add(page_record(self._topic, self._lineage, first, data))
         self._gathered, self._bytes = [], 0
 
 
-class Settled(NamedTuple):
-    page: Page
-    labels: list[Label | None]
-    source: Message
+class Released(NamedTuple):
+    outcomes: Records
+    pages: list[tuple[list[int], Page]]  # places in `outcomes`, with those events. One that is in no page is lost
+    offset: int  # in the log, of the oldest page that was held
 
 
 class PageReader:
-    """The feed's position stays before a page until all of it is released, so a restored join finds the rest."""
+    """It holds the pages from that of the oldest open event to that of the newest outcome.
+
+    The feed's position stays before them, so a restored join reads them again.
+    """
 
     def __init__(self, topic: str, voids: Sequence[Void]) -> None:
         self._topic, self._voids = topic, voids
-        self.lost = 0  # settled events whose page was gone
-        self._offset = -1
-        self._page: Page | None = None  # the one at that offset
+        self._records, self._offsets = WaitingRecords(), deque[int]()
+        self.is_behind = False  # more pages are to be read at once
 
-    def release(self, join: Join, feed: Feed, most: int) -> Settled | None:
-        """The oldest settled events, if their page has been committed and fetched."""
-        while join.releasable and (messages := feed.read_now(1)):
-            page = self._read(messages[0])
-            if page is None or page.end <= join.first_unreleased:
-                continue
-            if page.first > join.first_unreleased:
-                self.lost += len(join.release(min(page.first - join.first_unreleased, MOST_DROPPED)).labels)
-                feed.put_back(messages[0])
-                continue
-            first, labels = join.release(min(most, page.end - join.first_unreleased))
-            if first + len(labels) < page.end:
-                feed.put_back(messages[0])
-            return Settled(page.between(first, first + len(labels)), labels, messages[0])
-        return None
+    def release(self, join: Join, feed: Feed, most: int) -> Released:
+        """The next outcomes, as far as their pages have been committed and fetched."""
+        due, first_open, records = join.outcomes[:most], join.first_open, self._records
+        wanted, read = max(int(due["number"].max(initial=0)), first_open), 0
+        while records.end <= wanted and read < PAGES_AT_ONCE and (messages := feed.read_now(1)):
+            self._add(messages[0])
+            read += 1
+        self.is_behind = read == PAGES_AT_ONCE
+        unread = due["number"] >= records.end
+        due = due[: unread.argmax()] if unread.any() else due
+        released = Released(due, list(records.gather(due["number"])), self._offsets[0] if self._offsets else 0)
+        join.release(len(due), lost=len(due) - sum(len(places) for places, _ in released.pages))
+        for _ in range(records.drop_before(join.first_open)):
+            self._offsets.popleft()
+        feed.held_from = {0: self._offsets[0]} if self._offsets else {}
+        return released
 
-    def _read(self, message: Message) -> Page | None:
+    def _add(self, message: Message) -> None:
         offset = message.offset() or 0
-        if offset != self._offset:
-            self._offset, self._page = offset, None
-            try:
-                page = Page.from_bytes(message.value() or b"")
-            except ModelFileError as error:
-                log.error("Skipping offset %d of %s: %s. Only the joiner may write there", offset, self._topic, error)
-            else:
-                void = any(offset < each.before_offset and page.first >= each.from_number for each in self._voids)
-                self._page = None if void else page
-        return self._page
+        try:
+            page = Page.from_bytes(message.value() or b"")
+        except ModelFileError as error:
+            log.error("Skipping offset %d of %s: %s. Only the joiner may write there", offset, self._topic, error)
+            return
+        if page.first >= self._records.end and not any(void.covers(offset, page) for void in self._voids):
+            self._records.add(page)
+            self._offsets.append(offset)

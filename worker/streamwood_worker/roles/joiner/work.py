@@ -3,15 +3,25 @@
 import logging
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 import msgspec
+import numpy as np
 from confluent_kafka import Message
 
 from streamwood.envelopes.opening import opener_of
 from streamwood.errors import RecordError
-from streamwood.events.join import Join
+from streamwood.events.counts import Counts
+from streamwood.events.event_time import FOLLOWERS
+from streamwood.events.join import Join, Taken
+from streamwood.events.losses import losses
+from streamwood.events.pages import EVENT_BYTES, Page
+from streamwood.events.times import NO_TIME
 from streamwood.records.columns import Columns
+from streamwood.records.selection import WEIGHT_FIELD
+from streamwood.results import Label
+from streamwood.settings import JOIN_CHANGEABLE, ModelSettings
 from streamwood_worker.kafka.cluster import Position
 from streamwood_worker.kafka.ends import Ends
 from streamwood_worker.kafka.feed import Feed
@@ -22,28 +32,44 @@ from streamwood_worker.kafka.transactions import Record
 from streamwood_worker.owned.output import Output
 from streamwood_worker.owned.task import Work
 from streamwood_worker.roles.answering import Answering
-from streamwood_worker.roles.dead_letters import dead_letter
+from streamwood_worker.roles.dead_letters import dead_letter, letter_about
 from streamwood_worker.roles.intake import Intake, Received
-from streamwood_worker.roles.joiner.answered import losses_by_row, outcomes_of, page_of, predictions_in
-from streamwood_worker.roles.joiner.examples import TOO_LARGE, examples
+from streamwood_worker.roles.joiner.examples import TOO_LARGE, examples, is_shadowed
 from streamwood_worker.roles.joiner.labels import Labels
-from streamwood_worker.roles.joiner.pages import EVENT_BYTES
+from streamwood_worker.roles.joiner.rewinds import Rewinds
+from streamwood_worker.roles.joiner.served import (
+    LOSSES_HEADER,
+    TOLD,
+    TOLD_HEADER,
+    losses_by_row,
+    outcomes_of,
+    predictions_in,
+)
 from streamwood_worker.roles.joiner.times import Timing, stamps_of
-from streamwood_worker.roles.joiner.waiting import PageReader, PageWriter, Settled
+from streamwood_worker.roles.joiner.waiting import PageReader, PageWriter, Released
 from streamwood_worker.roles.predictor import BATCH_REQUESTS
 from streamwood_worker.roles.role import Context
+from streamwood_worker.roles.served import Served
 from streamwood_worker.snapshots.adoption import adopt, as_overruled, binding_join_settings, join_settings
 from streamwood_worker.snapshots.join import LABELS, REQUESTS, WAITING, JoinNotes, Void, notes_of
 from streamwood_worker.snapshots.manifest import Edition, Manifest, Notes
 
 WAIT_SECONDS = 0.02  # for a request, when there is nothing else to do
 QUIET_SECONDS = 0.1  # without a request. Also how long settled events and metrics may wait to be dealt with together
+IN_FLIGHT_SECONDS = 1.0  # on a live stream, an event this old may still be on its way
 RELEASED_BETWEEN_REQUESTS = 128  # a request waits for this many at most
 RELEASED_WHILE_QUIET = 1024
 BURST_REQUESTS = BATCH_REQUESTS // 4
 MOST_PUT_OFF = 500_000  # settled events, during a burst
-REPORT_SECONDS = 10.0  # between two logs of lost events
 log = logging.getLogger(__name__)
+
+
+def as_served(settings: ModelSettings, served: Served | None) -> ModelSettings:
+    """With what a command, or this worker's own threshold, has made of the served model's."""
+    names = (*JOIN_CHANGEABLE, "threshold", "positive_class") if served else ()
+    return msgspec.structs.replace(
+        settings, **{name: getattr(served and served.forest.settings, name) for name in names}
+    )
 
 
 class Joining(Work[Join]):
@@ -64,8 +90,9 @@ class Joining(Work[Join]):
             names.labels, Ends(cluster, names.labels), settings.wait_ms, self._receive_labels, self._refuse
         )
         self._all_metrics, self._metrics = context.metrics, context.metrics.join(settings)
-        self._followed = context.stored
-        self._asked_at = self._tidied_at = self._reported_at = 0.0
+        self._followed, self._rewinds = context.stored, Rewinds(cluster, (), None)
+        self._restored_counts, self._logged_losses = Counts.nothing(), dict[str, int]()
+        self._asked_at = self._tidied_at = 0.0
         self._releasing = False  # more events may be released at once
 
     def reads(self, source: str, partition: int) -> bool:
@@ -74,32 +101,40 @@ class Joining(Work[Join]):
     def step(self, state: Join, feeds: Mapping[str, Feed], output: Output) -> bool:
         requests = feeds[REQUESTS].read_now(BATCH_REQUESTS, 0 if self._releasing else WAIT_SECONDS)
         self._answering.take_newest_model()
-        self._follow_threshold(state)
-        for part, columns in self._answering.receive(requests).parts():
-            self._take(state, part, columns, feeds[LABELS], output)
+        self._follow_served(state)
+        parts = list(self._answering.receive(requests).parts())
+        for place, (part, columns) in enumerate(parts, 1):
+            following = parts[place][0].messages[:FOLLOWERS] if place < len(parts) else feeds[REQUESTS].peek(FOLLOWERS)
+            self._take(state, part, columns, following, feeds[LABELS], output)
 
         now = time.monotonic()
         self._asked_at = now if requests else self._asked_at
         quiet, tidying = now - self._asked_at > QUIET_SECONDS, now - self._tidied_at > QUIET_SECONDS
         if quiet and tidying:
-            state.catch_up(partial(self._labels.supply, state, feeds[LABELS], patient=False))
-        # Twice as many go as came, so that a backlog of settled events shrinks however many requests there are.
-        most = RELEASED_WHILE_QUIET if quiet else max(RELEASED_BETWEEN_REQUESTS, 2 * len(requests))
-        worth_it = tidying or self._releasing or state.releasable >= RELEASED_BETWEEN_REQUESTS
-        if len(requests) >= BURST_REQUESTS and state.releasable < MOST_PUT_OFF and self._rows_to_answer(requests[-1:]):
-            worth_it = False  # someone waits for the answers to a burst, and nobody for the lessons
-        released = self._release(state, feeds[WAITING], most, output) if worth_it else 0
-        self._releasing = released >= most
+            wall = NO_TIME if feeds[REQUESTS].lag != 0 else round(1000 * (time.time() - IN_FLIGHT_SECONDS))
+            state.catch_up(partial(self._labels.supply, state, feeds[LABELS], patient=False), wall)
+        # Twice as many go as came, so that a backlog of outcomes shrinks however many requests there are.
+        most, due = (
+            RELEASED_WHILE_QUIET if quiet else max(RELEASED_BETWEEN_REQUESTS, 2 * len(requests)),
+            len(state.outcomes),
+        )
+        worth_it = tidying or self._releasing or due >= RELEASED_BETWEEN_REQUESTS
+        if len(requests) >= BURST_REQUESTS and due < MOST_PUT_OFF and self._rows_to_answer(requests[-1:]):
+            worth_it = False  # someone waits for the predictions of a burst, and nobody for the training records
+        released = self._teach(state, self._reader.release(state, feeds[WAITING], most), output) if worth_it else 0
+        self._releasing = released >= most or self._reader.is_behind
         if tidying:
             self._tidied_at = now
-            self._report(state, now)
+            self._report(state.counts())
         return bool(requests or released)
 
     def before_snapshot(self, state: Join, output: Output) -> Notes:
         self._writer.finish(output)
         self._answering.flush()  # on this thread, or the answers to later requests could keep the flush from ending
         self._dead_letters.flush()
-        return notes_of(state, self._notes)
+        return notes_of(
+            state, msgspec.structs.replace(self._notes, skips=self._rewinds.skips, revision=self._rewinds.revision)
+        )
 
     def check_stored(self, stored: Edition) -> None:
         adopt(
@@ -118,7 +153,8 @@ class Joining(Work[Join]):
             notes = msgspec.structs.replace(notes, voids=(*notes.voids, Void(state.next_number, end)))
         self._notes, self._answer_from, self.unsaved = notes, notes.answer_from or {}, notes != stored
         self._reader = PageReader(self._names.waiting, notes.voids)
-        self._metrics.restored(state.counts())
+        self._rewinds, self._restored_counts = Rewinds(self._cluster, notes.skips, notes.revision), state.counts()
+        self._metrics.restored(self._restored_counts)
         if snapshot is None:
             log.info(
                 "Joiner: new, joining %s and %s from %s, and answering from %s",
@@ -126,9 +162,10 @@ class Joining(Work[Join]):
             )
 
     def gap(self, source: str, partition: int, records: int) -> None:
+        self._labels.missed |= source == LABELS
         consequence = {
             REQUESTS: "Those events are neither answered nor learned",
-            LABELS: "Their events are settled as if they had no label",
+            LABELS: "The events that they may belong to are not learned",
             WAITING: "The events in them are not learned",
         }[source]
         log.error(
@@ -143,6 +180,7 @@ class Joining(Work[Join]):
     def close(self) -> None:
         self._metrics.close()
         self._labels.close()
+        self._rewinds.close()
         self._answering.close(keep_metrics=False)  # a worker that stands by serves no model
         self._dead_letters.close()
 
@@ -151,67 +189,90 @@ class Joining(Work[Join]):
         self._all_metrics.intake.passed("labels", received.reasons)
         return received
 
-    def _take(self, join: Join, received: Received, columns: Columns, labels: Feed, output: Output) -> None:
-        started, settings, requests = time.perf_counter(), self._settings, received.messages
+    def _take(
+        self, join: Join, received: Received, columns: Columns, following: list[Message], labels: Feed, output: Output
+    ) -> None:
+        started, requests = time.perf_counter(), received.messages
         self._labels.events_reach(max(self._timing.of(requests[-2:])))
-        stamps = None if settings.time_field else stamps_of(requests)
-        taken = join.take(columns, partial(self._labels.supply, join, labels), stamps)
+        more_labels, later = partial(self._labels.supply, join, labels), np.array(self._timing.of(following), np.int64)
+        for taken in join.take(columns, more_labels, stamps_of(requests), later):
+            if taken.columns.size:
+                self._serve(join, taken, received.of_rows(taken.rows), tuple(columns.values), started, output)
+
+    def _serve(
+        self, join: Join, taken: Taken, received: Received, sent: tuple[str, ...], since: float, output: Output
+    ) -> None:
+        """`sent` names the fields that the events came with."""
+        requests, payloads = received.messages, received.payloads()
         rows = self._rows_to_answer(requests)
-        answers = self._answering.answer_rows(received, taken.columns, rows, started) if rows else []
-        predictions = predictions_in(answers, rows, len(requests), settings.task)
-        payloads = received.payloads()
+        answers = self._answering.answer_rows(received, taken.columns, rows, since) if rows else []
+        predictions = predictions_in(answers, rows, len(requests), self._settings.task)
+        join.note_predictions(taken, predictions)
         if large := [
             row for row, own in enumerate(payloads) if own and len(own) > EVENT_BYTES and taken.numbers[row] >= 0
         ]:
             self._refuse([(requests[row], TOO_LARGE) for row in large])
             payloads = [None if row in large else payload for row, payload in enumerate(payloads)]
-        if page := page_of(payloads, tuple(columns.values), taken, predictions, settings.target):
-            self._writer.add(page, output)
+        if page := Page.of_joined(taken.numbers, payloads, taken.added, predictions):
+            shadowed = is_shadowed(sent, (*taken.added, self._settings.target, WEIGHT_FIELD))
+            self._writer.add(replace(page, shadowed=shadowed), output)
 
     def _rows_to_answer(self, requests: list[Message]) -> Sequence[int]:
         """All but those that were history when the join began."""
         start = self._answer_from
         return [row for row, each in enumerate(requests) if (each.offset() or 0) >= start.get(each.partition() or 0, 0)]
 
-    def _release(self, join: Join, waiting: Feed, most: int, output: Output) -> int:
-        released = 0
-        while released < most and not output.full and (settled := self._reader.release(join, waiting, most - released)):
-            released += len(settled.labels)
-            headers = {}
-            if settled.page.answers.ready.any():
-                outcomes = outcomes_of(
-                    settled.page.answers, settled.labels, self._settings, self._identity.record_rules
-                )
-                self._metrics.score(outcomes)
-                headers = losses_by_row(outcomes, self._settings)
-            self._teach(settled, headers, output)
-        return released
-
-    def _follow_threshold(self, join: Join) -> None:
-        """The scores go by it, so they start afresh when a command changes it."""
-        if (served := self._answering.served) and served.edition is not self._followed:
+    def _follow_served(self, join: Join) -> None:
+        if (served := self._answering.served) is None:
+            return
+        if served.edition is not self._followed:
             self._followed, before = served.edition, (self._settings.threshold, self._settings.positive_class)
             self._settings = as_overruled(self._settings, served.edition.setup)
-            if before != (self._settings.threshold, self._settings.positive_class):
+            if before != (self._settings.threshold, self._settings.positive_class):  # the scores go by them
                 self._metrics = self._all_metrics.join(self._settings)
                 self._metrics.restored(join.counts())
+            if (settings := as_served(join.settings, served)) != join.settings:
+                join.follow(settings)
+        self.unsaved |= self._rewinds.step(join, served.edition)
 
-    def _teach(self, settled: Settled, headers: Mapping[int, object], output: Output) -> None:
-        """Each shard reads one partition that has records, so none has to merge, and all learn in the events' order."""
-        page, labels, source = settled
+    def _teach(self, join: Join, released: Released, output: Output) -> int:
+        """Each shard reads one partition that has records, so none has to merge, and all learn in one order."""
         served, topic = self._answering.served, self._names.train
         setup = served.edition.setup if served else self._settings
         partitions = min(setup.shards, self._train_partitions) if setup.sharding == "records" else 1
-        records, refused = [], []
-        for number, example in enumerate(examples(page, self._settings.target, labels), page.first):
-            if isinstance(example, bytes):
-                records.append(
-                    Record(topic, number % partitions, b"%d" % number, example, headers.get(number - page.first))
-                )
-            elif example is not None:
-                refused.append((source, example))
-        output.extend(records)
-        self._refuse(refused)
+        records: dict[int, Record] = {}
+        for places, page in released.pages:
+            outcomes = released.outcomes[places]
+            labels = join.labels_of(outcomes)
+            given: dict[str, Sequence[object]] = {self._settings.target: labels}
+            if (outcomes["weight"] != 1).any():
+                given[WEIGHT_FIELD] = [None if weight == 1 else weight for weight in outcomes["weight"].tolist()]
+            missed_by = self._score(page, labels)
+            rows = zip(
+                places, outcomes["number"].tolist(), outcomes["told"].tolist(), examples(page, given), strict=True
+            )
+            for row, (place, number, told, example) in enumerate(rows):
+                if isinstance(example, bytes):
+                    headers = [(TOLD_HEADER, TOLD.pack(told))]
+                    headers += [(LOSSES_HEADER, missed_by[row])] if row in missed_by else []
+                    records[place] = Record(topic, number % partitions, b"%d" % number, example, headers)
+                elif example is not None:
+                    self._refuse_logged(number, released.offset, example)
+        output.extend([records[place] for place in sorted(records)])
+        return len(released.outcomes)
+
+    def _score(self, page: Page, labels: list[Label]) -> dict[int, bytes]:
+        if not page.answers.ready.any():
+            return {}
+        outcomes = outcomes_of(page.answers, labels, self._settings, self._identity.record_rules)
+        self._metrics.score(outcomes)
+        return losses_by_row(outcomes, self._settings)
+
+    def _refuse_logged(self, number: int, offset: int, error: RecordError) -> None:
+        """An event that is in the waiting log, at that offset or later."""
+        letter = letter_about({"topic": self._names.waiting, "partition": 0, "offset": offset}, error)
+        self._dead_letters.send(self._names.errors, letter, b"%b/%d" % (self._names.waiting.encode(), number))
+        log.warning("Joiner: a dead letter to %s (%s)", self._names.errors, error.code)
 
     def _refuse(self, unusable: list[tuple[Message, RecordError]]) -> None:
         for message, error in unusable:
@@ -220,11 +281,10 @@ class Joining(Work[Join]):
         if codes := ", ".join({error.code for _, error in unusable}):
             log.warning("Joiner: dead letters to %s: %d (%s)", self._names.errors, len(unusable), codes)
 
-    def _report(self, join: Join, now: float) -> None:
-        self._metrics.note(join.counts())
-        if self._reader.lost and now - self._reported_at > REPORT_SECONDS:
-            log.error(
-                "Joiner: %d settled events are not learned, since they are gone from %s",
-                *(self._reader.lost, self._names.waiting),
-            )
-            self._reader.lost, self._reported_at = 0, now
+    def _report(self, counts: Counts) -> None:
+        """Each loss is logged when it begins, and again whenever it has doubled."""
+        self._metrics.note(counts)
+        for code, count, message in losses(counts.since(self._restored_counts), self._settings):
+            if count >= 2 * self._logged_losses.get(code, 0):
+                self._logged_losses[code] = count
+                log.warning("Joiner: %s", message.removesuffix("."))

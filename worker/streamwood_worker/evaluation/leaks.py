@@ -1,0 +1,72 @@
+"""A field that is filled in only after the outcome, such as `refunded`, makes any model look perfect."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamwood.records.batch import Batch
+from streamwood.records.features import Feature
+
+MOST_ROWS = 50_000  # the first that are learned
+_LEAST_ROWS, _LEAST_OTHERS = 200, 20  # the second is of rows that have another label than the commonest
+_BINS = 64
+_TELLING = 0.9  # of the squared error of the best constant, which one field alone takes away
+
+Numbers = NDArray[np.float64]
+
+
+class LeakWatch:
+    def __init__(self, classifies: bool) -> None:
+        self._classifies, self._rows = classifies, 0
+        self._targets: list[Numbers] = []
+        self._classes: dict[str, int] = {}
+        self._columns: dict[Feature, list[tuple[int, Numbers]]] = defaultdict(list)  # each part with its first row
+
+    def add(self, batch: Batch, derived: Collection[str]) -> None:
+        """The `derived` fields are the join's own, which know only the past."""
+        if self._rows >= MOST_ROWS or batch.labels is None:
+            return
+        rows = batch.labelled_rows()
+        targets = batch.labels.targets[rows]
+        if self._classifies:
+            codes = [self._classes.setdefault(name, len(self._classes)) for name, _ in batch.labels.spellings]
+            targets = np.array(codes, np.float64)[targets.astype(np.intp)]
+        self._targets.append(targets)
+        for column, feature in enumerate(batch.features):
+            if feature.field not in derived:
+                self._columns[feature].append((self._rows, batch.matrix[rows, column]))
+        self._rows += len(rows)
+
+    def telling_fields(self) -> Iterator[str]:
+        """Those that all but give the target alone."""
+        if self._rows < _LEAST_ROWS:
+            return
+        targets = np.concatenate(self._targets)
+        labels, counts = np.unique(targets, return_counts=True)
+        if self._rows - counts.max() < _LEAST_OTHERS:
+            return
+        commonest = labels[np.argsort(-counts)[:_BINS]]
+        truth = (targets[:, None] == commonest).astype(np.float64) if self._classifies else targets[:, None]
+        found = (feature.field for feature in self._columns if _explained(self._bins(feature), truth) >= _TELLING)
+        yield from dict.fromkeys(found)
+
+    def _bins(self, feature: Feature) -> NDArray[np.intp]:
+        """A missing value has one of its own."""
+        values = np.full(self._rows, np.nan)
+        for first, part in self._columns[feature]:
+            values[first : first + len(part)] = part
+        present = values[~np.isnan(values)]
+        edges = np.unique(present)
+        if not feature.categorical and len(edges) > _BINS:
+            edges = np.unique(np.quantile(present, np.linspace(0, 1, _BINS)))
+        return edges.searchsorted(values)
+
+
+def _explained(bins: NDArray[np.intp], truth: Numbers) -> float:
+    """Each row is guessed from the others in its bin."""
+    sizes, usual = np.bincount(bins)[bins, None], truth.mean(axis=0)
+    others = np.column_stack([np.bincount(bins, column)[bins] for column in truth.T]) - truth
+    guesses = np.where(sizes > 1, others / np.maximum(sizes - 1, 1), usual)
+    return float(1 - ((truth - guesses) ** 2).sum() / ((truth - usual) ** 2).sum())
