@@ -6,7 +6,7 @@ from streamwood.events import event_time
 from streamwood.events.arrays import LABEL, NONE, Records
 from streamwood.events.features import store
 from streamwood.events.features.layout import BLANK
-from streamwood.events.features.plan import first_half_lives
+from streamwood.events.features.plan import Plan
 from streamwood.events.labels import label_join
 from streamwood.events.labels.layout import CLOSED, CURSORS, ENTRY, GONE, OUTCOME, SPAN, WAITING
 from streamwood.events.stored_arrays import array_of, pieces_of, require
@@ -44,11 +44,12 @@ _STATE = np.dtype(
 
 def from_format_2(body: Body, settings: ModelSettings) -> Body:
     fields, (old,) = len(settings.entities), array_of(body["state"], _STATE, 1)
-    entities, lives = array_of(body["entities"], _ENTITY, old["entities"]), first_half_lives(settings.wait_ms)
+    entities = array_of(body["entities"], _ENTITY, old["entities"])
+    plan = Plan.for_scale(settings.wait_ms)._replace(tells_age=True)
     clock = int(old["clock"]) if old["started"] else NO_TIME
     new = label_join.Stored.new(fields)
     arrays = {"without_entity": np.zeros(fields, np.int64), "silences": new.silences}
-    arrays |= _event_time(body, old, clock) | _store(old, entities, store.Stored.new(lives, fields), clock)
+    arrays |= _event_time(body, old, clock) | _store(old, entities, store.Stored.new(plan, fields), clock)
     arrays |= _queue(body, "waiting", entities, fields) | _queue(body, "early", entities, 0)
 
     entries, span = arrays["waiting_entries"], arrays["waiting_span"][0]
@@ -67,7 +68,7 @@ def from_format_2(body: Body, settings: ModelSettings) -> Body:
 
     arrays |= {"state": new.state, "feed": new.feed, "outcomes": outcomes}
     known = body["known"] | {"as_spelt": True, "digits": {"events": False, "labels": False}}
-    return {name: pieces_of(array) for name, array in arrays.items()} | {"known": known, "half_lives": lives}
+    return {name: pieces_of(array) for name, array in arrays.items()} | {"known": known, "plan": plan}
 
 
 def _event_time(body: Body, old: Records, clock: int) -> dict[str, Records]:
@@ -90,7 +91,7 @@ def _note_feed(feed: Records, old: Records, times: Records) -> None:
     feed["labels"], feed["first"] = labels, times.min()
     feed["reached"] = feed["latest"] = old["latest_label"]
     feed["usual_gap"] = events_per_label * (times.max() - times.min()) / len(times)
-    feed["usual_delay"] = -NO_TIME  # its forest has learned the features of the half-lives that it has
+    feed["delays"][0] = labels * 1000 * old["lateness_seconds"] / max(old["lateness"].sum(), 1)
 
 
 def _queue(body: Body, name: str, entities: Records, fields: int) -> dict[str, Records]:

@@ -20,7 +20,7 @@ from streamwood.events.decoder import SourceDecoder, Stamps
 from streamwood.events.event_time import NO_FOLLOWERS, EventTime, Times
 from streamwood.events.features import loop as roles
 from streamwood.events.features.layout import Sums
-from streamwood.events.features.plan import LAST_LABEL, feature_names, shorter_half_lives
+from streamwood.events.features.plan import LAST_LABEL, Plan, feature_names
 from streamwood.events.features.store import FeatureStore
 from streamwood.events.labels.label_join import LabelJoin
 from streamwood.events.labels.layout import RISK_STEPS, JoinConfig
@@ -189,7 +189,7 @@ class Join:
 
     @property
     def feature_names(self) -> dict[str, tuple[int, int]]:
-        plan = self._features.half_lives, tuple(self.decoder.known.amounts)
+        plan = self._features.plan, tuple(self.decoder.known.amounts)
         if plan != self._named_plan:
             self._named_plan, self._names = plan, feature_names(self.settings, *plan)
         return self._names
@@ -256,8 +256,11 @@ class Join:
         return updates
 
     def _follow_delay(self) -> None:
-        if (delay := self._labels.usual_delay) and (shorter := shorter_half_lives(self._features.half_lives, delay)):
-            self._features.add_half_lives(shorter)
+        """With a default label, most outcomes take the whole wait, however soon the others come."""
+        store, delay = self._features, self._labels.usual_delay
+        is_free = delay and self.settings.default_label is None and not store.plan.tells_age
+        if is_free and (plan := Plan.for_labels(self.settings.wait_ms, delay)) != store.plan:
+            store.follow(plan)
 
     def _named(self, features: Sums) -> dict[str, Values]:
         by_feature, found = features.transpose(1, 2, 0).copy(), dict[str, Values]()

@@ -11,7 +11,7 @@ from streamwood.events.arrays import LABEL, Records
 from streamwood.events.decoder import AMOUNTS, Known
 from streamwood.events.features import layout as features
 from streamwood.events.features import store
-from streamwood.events.features.plan import first_half_lives
+from streamwood.events.features.plan import Plan
 from streamwood.events.format_2 import from_format_2
 from streamwood.events.labels import label_join
 from streamwood.events.labels import layout as labels
@@ -36,7 +36,7 @@ class Stored(NamedTuple):
     @classmethod
     def new(cls, settings: ModelSettings, rules: int) -> "Stored":
         fields, time = len(settings.entities), event_time.EventTime(0)
-        parts = label_join.Stored.new(fields), store.Stored.new(first_half_lives(settings.wait_ms), fields)
+        parts = label_join.Stored.new(fields), store.Stored.new(Plan.for_scale(settings.wait_ms), fields)
         return cls(Known(rules), time.state, time.ahead, *parts, np.zeros(fields, np.int64))
 
 
@@ -50,7 +50,7 @@ def write_join(stored: Stored) -> bytes:
     body: Body = {name: pieces_of(array) for name, array in (arrays | table.rows._asdict()).items()}
     about = msgspec.to_builtins(known, order="deterministic")
     about |= {"classes": [(code, *both) for code, both in known.classes.items()]}
-    return seal(_KIND, body | {"known": about, "half_lives": table.half_lives})
+    return seal(_KIND, body | {"known": about, "plan": table.plan})
 
 
 def read_join(data: bytes, settings: ModelSettings) -> Stored:
@@ -87,8 +87,8 @@ def _queue(body: Body, name: str, fields: int) -> labels.Queue:
 
 
 def _store(body: Body, fields: int) -> store.Stored:
-    state, lives = array_of(body["store"], features.STATE, 1), msgspec.convert(body["half_lives"], tuple[int, ...])
-    size, pending = int(state[0]["rows"]), int(state[0]["pending"])
+    state, plan = array_of(body["store"], features.STATE, 1), msgspec.convert(body["plan"], Plan)
+    size, pending, lives = int(state[0]["rows"]), int(state[0]["pending"]), plan.half_lives
     require(size >= features.FIRST_ENTITY and state["hand"] >= 0 and len(lives) > features.HABITS and min(lives) > 0)
     blank = features.Aggregates.blank(0, len(lives))._asdict()
     rows = features.Aggregates(
@@ -96,5 +96,5 @@ def _store(body: Body, fields: int) -> store.Stored:
     )
     keys, amounts = body["pending_keys"], body["pending_amounts"]
     return store.Stored(
-        lives, state, rows, array_of(keys, "<u8", pending, fields), array_of(amounts, "<f8", pending, AMOUNTS)
+        plan, state, rows, array_of(keys, "<u8", pending, fields), array_of(amounts, "<f8", pending, AMOUNTS)
     )

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.events.features.plan import feature_names, first_half_lives
+from streamwood.events.features.plan import Plan, feature_names
 from streamwood.events.times import NO_TIME, read_times
 from streamwood.settings import ModelSettings
 from streamwood_worker.config.load import Given
@@ -65,7 +65,7 @@ def settings_for_pair(pair: Pair, given: Given, **fallbacks: Any) -> ModelSettin
     settings = given.build(ModelSettings, **fallbacks)
     _check_times(pair, settings)
     # A glob may also be meant for the features that the join adds.
-    warn_of_idle_globs([*in_events, *feature_names(settings, first_half_lives(settings.wait_ms), in_events)], settings)
+    warn_of_idle_globs([*in_events, *feature_names(settings, Plan.for_scale(settings.wait_ms), in_events)], settings)
     describe_fields(events, in_events, settings)
     return settings
 

@@ -1,9 +1,9 @@
 """The plan: the half-lives that are in use, and the names that the features go by."""
 
-import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from streamwood.durations import rounded
+from streamwood.durations import DAY, rounded
 from streamwood.events.decoder import AMOUNTS
 from streamwood.events.features.layout import HABITS
 from streamwood.records.selection import OVERALL_FIELD
@@ -15,24 +15,30 @@ HalfLives = tuple[int, ...]  # in milliseconds, shortest first. They are round, 
 LAST_LABEL, RECENT, SINCE_EVENT, SINCE_LABEL, SINCE_CHANGE, AGAINST_HABITS = range(6)
 COUNTS = AGAINST_HABITS + AMOUNTS * HABITS
 
-# As shares of `label_wait`: from what has just happened, to a habit that spans many waits.
+# As shares of the time scale: from what has just happened, to a habit.
 _SHARES = (1 / 24, 1 / 5, 1, 8)
-_STEP = 5  # about the ratio of one half-life to the last
+_DELAYS_PER_SCALE = 24  # so that the shortest half-life is about the labels' usual delay
 
 
-def first_half_lives(wait: int) -> HalfLives:
-    lives: list[int] = []
-    for share in _SHARES:
-        life = rounded(wait * share)[0]
-        lives.append(rounded(2 * lives[-1])[0] if lives and life <= lives[-1] else life)
-    return tuple(lives)
+class Plan(NamedTuple):
+    half_lives: HalfLives
+    # The longest count and the longest overall mean grow with the stream's age, and trees take them for a calendar.
+    # A forest of format 2 has learned from them.
+    tells_age: bool = False
 
+    @classmethod
+    def for_scale(cls, scale: int) -> "Plan":
+        lives: list[int] = []
+        for share in _SHARES:
+            life = rounded(scale * share)[0]
+            lives.append(rounded(2 * lives[-1])[0] if lives and life <= lives[-1] else life)
+        return cls(tuple(lives))
 
-def shorter_half_lives(lives: HalfLives, delay: int) -> HalfLives:
-    """Those to add if labels come far sooner than the wait allows: down to their usual delay. At most two."""
-    if len(lives) > len(_SHARES) or lives[0] < _STEP * delay:
-        return ()
-    return rounded(delay)[0], rounded(math.sqrt(delay * lives[0]))[0]
+    @classmethod
+    def for_labels(cls, wait: int, delay: int) -> "Plan":
+        """A wait that is far longer than the labels need is no time scale. A day is the least: habits are daily."""
+        scale = rounded(max(_DELAYS_PER_SCALE * delay, DAY))[0]
+        return cls.for_scale(scale if 2 * scale < wait else wait)
 
 
 def features_per_entity(lives: HalfLives) -> int:
@@ -45,11 +51,11 @@ def with_derived(ignore: Sequence[str], settings: ModelSettings) -> tuple[str, .
     return tuple(dict.fromkeys((*ignore, *derived)))
 
 
-def feature_names(settings: ModelSettings, half_lives: HalfLives, amounts: Sequence[str]) -> dict[str, tuple[int, int]]:
+def feature_names(settings: ModelSettings, plan: Plan, amounts: Sequence[str]) -> dict[str, tuple[int, int]]:
     """Each feature's entity, and its place among that entity's features. The overall ones come as the last entity."""
     if not settings.entities:
         return {}
-    target, lives = settings.target, [rounded(life)[1] for life in half_lives]
+    target, lives = settings.target, [rounded(life)[1] for life in plan.half_lives]
     mean = "rate" if settings.task == "classification" else "mean"
     means, shares = COUNTS + len(lives), COUNTS + 2 * len(lives)
     shared = {f"{target}_{mean}_{life}": means + place for place, life in enumerate(lives)}
@@ -68,6 +74,8 @@ def feature_names(settings: ModelSettings, half_lives: HalfLives, amounts: Seque
     }
     if settings.task == "classification":
         own["seconds_since_label_changed"] = SINCE_CHANGE
+    if not plan.tells_age:
+        del own[f"count_{lives[-1]}"], shared[f"{target}_{mean}_{lives[-1]}"]
     kinds = [*((entity, own) for entity in settings.entities), (OVERALL_FIELD, shared)]
     return {
         f"{entity}.{name}": (field, place)

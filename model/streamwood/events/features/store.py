@@ -9,33 +9,32 @@ from streamwood.events.arrays import UPDATE, Index, Keys, Records, Updates
 from streamwood.events.decoder import AMOUNTS
 from streamwood.events.features.layout import FIRST_ENTITY, STATE, Aggregates, StoreConfig, Sums, Table
 from streamwood.events.features.loop import ASKED, Rows, read_events, take_events
-from streamwood.events.features.plan import HalfLives, features_per_entity
+from streamwood.events.features.plan import Plan, features_per_entity
 from streamwood.events.features.table import link_all, weigh_all
 from streamwood.events.times import NO_TIME
 
 _INDEX_BYTES = 12  # an entity's share of the hash index, at most
-_BY_HALF_LIFE = ("counts", "unlabelled", "label_sums", "label_counts")
 
 
 class Stored(NamedTuple):
-    half_lives: HalfLives
+    plan: Plan
     state: Records
     rows: Aggregates
     pending_keys: Keys
     pending_amounts: Sums
 
     @classmethod
-    def new(cls, half_lives: HalfLives, fields: int) -> "Stored":
+    def new(cls, plan: Plan, fields: int) -> "Stored":
         state = np.zeros(1, STATE)
         state["rows"], state["moment"], state["reference"] = FIRST_ENTITY, NO_TIME, np.nan
         state["lowest"], state["highest"] = np.inf, -np.inf
         pending = np.zeros((0, fields), np.uint64), np.zeros((0, AMOUNTS))
-        return cls(half_lives, state, Aggregates.blank(FIRST_ENTITY, len(half_lives)), *pending)
+        return cls(plan, state, Aggregates.blank(FIRST_ENTITY, len(plan.half_lives)), *pending)
 
 
 class FeatureStore:
     def __init__(self, stored: Stored, classifies: bool, slack: int, most_bytes: int) -> None:
-        self.half_lives, self._classifies, self._slack = stored.half_lives, classifies, slack
+        self.plan, self._classifies, self._slack = stored.plan, classifies, slack
         self._table = Table(stored.state, stored.rows, Index.empty(0, 0), stored.pending_keys, stored.pending_amounts)
         self._afterwards: FeatureStore | None = None  # a copy, in which the present moment has passed
         self._index()
@@ -44,7 +43,7 @@ class FeatureStore:
     def stored(self) -> Stored:
         table, rows, pending = self._table, self.state["rows"], self.state["pending"]
         used = table.rows.each(lambda array: array[:rows])
-        return Stored(self.half_lives, table.state, used, table.pending_keys[:pending], table.pending_amounts[:pending])
+        return Stored(self.plan, table.state, used, table.pending_keys[:pending], table.pending_amounts[:pending])
 
     def take(self, events: Rows, updates: Updates) -> Sums:
         """Each event's features: [events, entity fields + 1, features]. Updates count their rows from the first."""
@@ -75,18 +74,16 @@ class FeatureStore:
         """Rates are about this class; or, if `inverted`, about all the others."""
         self.state["reference"], self.state["inverted"] = code, inverted
 
-    def add_half_lives(self, shorter: HalfLives) -> None:
-        """Their sums start from nothing, and are soon as if they had always been there."""
-        rows, before = self._table.rows, ((0, 0), (len(shorter), 0))
-        wider = {name: np.pad(getattr(rows, name), before) for name in _BY_HALF_LIFE}
-        self.half_lives, self._table = (*shorter, *self.half_lives), self._table._replace(rows=rows._replace(**wider))
+    def follow(self, plan: Plan) -> None:
+        """The sums stay as they are, and decay at the new rates from here on."""
+        self.plan = plan
         self.limit(self._most_bytes)
 
     def limit(self, most_bytes: int) -> None:
         """If more entities are held than fit, those that tell least are forgotten."""
         state, most = self.state, FIRST_ENTITY + max(most_bytes // self._bytes_per_entity, 1)
         self._most_bytes = most_bytes
-        self._config = StoreConfig(1 / np.array(self.half_lives), self._slack, most, self._classifies)
+        self._config = StoreConfig(1 / np.array(self.plan.half_lives), self._slack, most, self._classifies)
         if len(self._table.rows.keys) > most:
             weigh_all(self._table, self._config, worths := np.empty(state["rows"]))
             kept = np.sort(np.argsort(-worths, kind="stable")[:most])
@@ -123,7 +120,7 @@ class FeatureStore:
 
     def _no_features(self, events: Rows) -> Sums:
         size, fields = events.entity_keys.shape
-        return np.full((size, fields + 1, features_per_entity(self.half_lives)), np.nan)
+        return np.full((size, fields + 1, features_per_entity(self.plan.half_lives)), np.nan)
 
     def _make_room(self, events: int, updates: int) -> None:
         """In place, since there may be no memory for a second copy. No view of these arrays outlives a call."""

@@ -8,9 +8,9 @@ import math
 
 from streamwood.compiled import as_int, step, subroutine
 from streamwood.durations import DAY, SECOND
-from streamwood.events.arrays import Record
+from streamwood.events.arrays import Record, Records
 from streamwood.events.event_time import FEW
-from streamwood.events.labels.layout import SILENCES, JoinConfig, Tables
+from streamwood.events.labels.layout import GONE, SILENCES, JoinConfig, Tables
 from streamwood.events.times import NO_TIME
 
 UNDECIDED, WHOLE, OUTAGE = range(3)
@@ -18,8 +18,9 @@ UNDECIDED, WHOLE, OUTAGE = range(3)
 _PACE_LABELS = 256  # the latest, whose gaps make the pace
 _LEAST_GAPS = 3  # before there is a pace
 _TOO_LONG = 12  # usual gaps. By chance, one gap in 160,000 is that long
-# A silence is the feed's rhythm, such as a night, if so many others of half its length lie within so many lengths.
-_RHYTHM_OTHERS, _RHYTHM_LENGTHS = 3, 32
+# A silence is the feed's rhythm, such as a night, if so many others of half its length lie within so many of its
+# lengths, or so many waits.
+_RHYTHM_OTHERS, _RHYTHM_LENGTHS, _RHYTHM_WAITS = 3, 32, 4
 _DELAY_LABELS, _DELAYS_SEEN = 100, 8  # before the usual delay is known: the first labels to come are the quickest
 
 
@@ -28,9 +29,9 @@ def note_label(tables: Tables, config: JoinConfig, earliest: int, time: int, del
     """An event's first label, which was in time."""
     feed = tables.feed[0]
     if not feed["labels"]:
-        feed["first"], feed["reached"], feed["latest"] = earliest, earliest, time
+        feed["first"], feed["reached"], feed["latest"], feed["shortest_delay"] = earliest, earliest, time, delay
     else:
-        if earliest - feed["latest"] > config.slack or (feed["broken"] and earliest > feed["latest"]):
+        if earliest - feed["latest"] > config.slack // 2 or (feed["broken"] and earliest > feed["latest"]):
             _remember(tables, feed["latest"], earliest)
         gap = max(earliest - feed["reached"], 0)
         feed["usual_gap"] += (gap - feed["usual_gap"]) / min(feed["labels"], _PACE_LABELS)
@@ -39,6 +40,7 @@ def note_label(tables: Tables, config: JoinConfig, earliest: int, time: int, del
         feed["reached"], feed["latest"] = max(feed["reached"], earliest), max(feed["latest"], time)
     feed["labels"] += 1
     feed["by_day"] |= time > earliest
+    feed["shortest_delay"] = min(feed["shortest_delay"], delay)
     feed["delays"][0] += delay
     feed["delays"][1] += float(delay) ** 2
     feed["delays"][2] += math.log(max(delay, SECOND))
@@ -85,7 +87,8 @@ def verdict_on(tables: Tables, config: JoinConfig, start: int, is_last_word: boo
     feed, gaps = tables.feed[0], tables.feed[0]["labels"] - 1
     has_no_pace = gaps < _LEAST_GAPS
     unsure = WHOLE if is_last_word else UNDECIDED
-    if start < feed["first"]:
+    soonest = start + (feed["shortest_delay"] if feed["labels"] >= _DELAY_LABELS else 0)  # that its label could come
+    if soonest < feed["first"]:
         # The feed may have been connected late. If not, its first label came one delay after the first events.
         silence = feed["first"] - start - _short_delay(feed)
         if has_no_pace and silence > config.slack:
@@ -96,7 +99,7 @@ def verdict_on(tables: Tables, config: JoinConfig, start: int, is_last_word: boo
             return OUTAGE
     for place in range(feed["silences"] - 1, max(feed["silences"] - SILENCES, 0) - 1, -1):
         silence = tables.silences[place % SILENCES]
-        if silence["end"] <= start:
+        if silence["end"] <= soonest:
             break
         if silence["start"] >= start + config.wait:
             continue
@@ -124,12 +127,36 @@ def _remember(tables: Tables, start: int, end: int) -> None:
 @subroutine
 def _is_outage(tables: Tables, config: JoinConfig, length: float, end: int, usual_gap: float, itself: int) -> bool:
     """`itself` is 1 if this silence is among those that are remembered."""
-    if length <= max(config.slack, _TOO_LONG * usual_gap):
+    if length <= config.slack or min(length, _busy_time(tables, config, end - length, end)) <= _TOO_LONG * usual_gap:
         return False
-    alike = 0
+    alike, near = 0, max(_RHYTHM_LENGTHS * length, _RHYTHM_WAITS * config.wait)
     for other in tables.silences[: min(tables.feed[0]["silences"], SILENCES)]:
-        alike += other["end"] - other["start"] >= length / 2 and abs(other["end"] - end) <= _RHYTHM_LENGTHS * length
+        alike += other["end"] - other["start"] >= length / 2 and abs(other["end"] - end) <= near
     return alike - itself < _RHYTHM_OTHERS
+
+
+@step
+def _busy_time(tables: Tables, config: JoinConfig, start: float, end: float) -> float:
+    """How long the events whose labels were due in a silence would have taken to come, at the pace of that wait."""
+    feed, span = tables.feed[0], tables.waiting.span[0]
+    entries = tables.waiting.entries[span["told"] : span["end"]]
+    delay = feed["delays"][0] / feed["labels"]
+    due = _events_before(entries, end - delay) - _events_before(entries, start - delay)
+    first = start - config.wait
+    around = _events_before(entries, end) - _events_before(entries, first)
+    return float(due * (end - first) / around) if around else math.inf
+
+
+@subroutine
+def _events_before(entries: Records, time: float) -> int:
+    """Their times are in order, or nearly."""
+    low, high = 0, len(entries) - 1
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if entries[middle]["time"] < time else (low, middle)
+    while low < len(entries) - 1 and entries[low]["status"] == GONE:
+        low += 1
+    return as_int(entries[low]["number"]) if len(entries) else 0
 
 
 @step

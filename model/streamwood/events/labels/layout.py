@@ -40,7 +40,7 @@ OUTCOME = np.dtype(
     ]
 )
 
-SILENCES = 256  # that are remembered
+SILENCES = 512  # that are remembered
 SILENCE = np.dtype([("start", "<i8"), ("end", "<i8"), ("usual_gap", "<f8"), ("verdict", "u1")])
 FEED = np.dtype(
     [
@@ -53,6 +53,7 @@ FEED = np.dtype(
         ("broken", "?"),  # labels were lost after the latest
         ("disorder", "<f8"),  # how far behind `reached` a label has lately come
         ("delays", "<f8", (3,)),  # their sum, and the sums of their squares and of their logarithms
+        ("shortest_delay", "<i8"),
         ("usual_delay", "<i8"),  # 0 until it is known
         ("before_start", "<i8"),  # events that were too early for the feed
         ("silences", "<i8"),
