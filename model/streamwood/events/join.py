@@ -256,11 +256,8 @@ class Join:
         return updates
 
     def _follow_delay(self) -> None:
-        """With a default label, most outcomes take the whole wait, however soon the others come."""
-        store, delay = self._features, self._labels.usual_delay
-        is_free = delay and self.settings.default_label is None and not store.plan.tells_age
-        if is_free and (plan := Plan.for_labels(self.settings.wait_ms, delay)) != store.plan:
-            store.follow(plan)
+        if self._features.plan.provisional and (delay := self._labels.usual_delay):
+            self._features.follow(Plan.for_labels(self.settings.wait_ms, delay))
 
     def _named(self, features: Sums) -> dict[str, Values]:
         by_feature, found = features.transpose(1, 2, 0).copy(), dict[str, Values]()

@@ -36,7 +36,7 @@ class Stored(NamedTuple):
     @classmethod
     def new(cls, settings: ModelSettings, rules: int) -> "Stored":
         fields, time = len(settings.entities), event_time.EventTime(0)
-        parts = label_join.Stored.new(fields), store.Stored.new(Plan.for_scale(settings.wait_ms), fields)
+        parts = label_join.Stored.new(fields), store.Stored.new(Plan.first(settings), fields)
         return cls(Known(rules), time.state, time.ahead, *parts, np.zeros(fields, np.int64))
 
 

@@ -25,6 +25,14 @@ class Plan(NamedTuple):
     # The longest count and the longest overall mean grow with the stream's age, and trees take them for a calendar.
     # A forest of format 2 has learned from them.
     tells_age: bool = False
+    # The half-lives may still change, so nothing that is named after one is served: a forest would keep room for it.
+    provisional: bool = False
+
+    @classmethod
+    def first(cls, settings: ModelSettings) -> "Plan":
+        """With a default label, most outcomes take the whole wait, however soon the others come."""
+        plan = cls.for_scale(settings.wait_ms)
+        return plan._replace(provisional=settings.default_label is None and plan != cls.for_labels(settings.wait_ms, 0))
 
     @classmethod
     def for_scale(cls, scale: int) -> "Plan":
@@ -66,6 +74,10 @@ def feature_names(settings: ModelSettings, plan: Plan, amounts: Sequence[str]) -
         for field, amount in enumerate(amounts)
         for place, life in enumerate(lives[-HABITS:])
     }
+    if not plan.tells_age:
+        del own[f"count_{lives[-1]}"], shared[f"{target}_{mean}_{lives[-1]}"]
+    if plan.provisional:
+        own, shared = {}, {}
     own |= {
         f"last_{target}": LAST_LABEL,
         f"recent_{target}_{mean}": RECENT,
@@ -74,8 +86,6 @@ def feature_names(settings: ModelSettings, plan: Plan, amounts: Sequence[str]) -
     }
     if settings.task == "classification":
         own["seconds_since_label_changed"] = SINCE_CHANGE
-    if not plan.tells_age:
-        del own[f"count_{lives[-1]}"], shared[f"{target}_{mean}_{lives[-1]}"]
     kinds = [*((entity, own) for entity in settings.entities), (OVERALL_FIELD, shared)]
     return {
         f"{entity}.{name}": (field, place)

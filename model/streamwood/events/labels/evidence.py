@@ -21,7 +21,8 @@ _TOO_LONG = 12  # usual gaps. By chance, one gap in 160,000 is that long
 # A silence is the feed's rhythm, such as a night, if so many others of half its length lie within so many of its
 # lengths, or so many waits.
 _RHYTHM_OTHERS, _RHYTHM_LENGTHS, _RHYTHM_WAITS = 3, 32, 4
-_DELAY_LABELS, _DELAYS_SEEN = 100, 8  # before the usual delay is known: the first labels to come are the quickest
+_MANY_LABELS = 100  # enough to tell their delays
+_DELAY_PATIENCE = 12  # the usual delay is settled within this share of the wait
 
 
 @subroutine
@@ -54,13 +55,21 @@ def note_disorder(feed: Record, time: int) -> None:
 
 
 @step
-def has_found_usual_delay(feed: Record) -> bool:
-    """True once."""
-    if feed["usual_delay"] or feed["labels"] < _DELAY_LABELS:
+def has_found_usual_delay(tables: Tables, config: JoinConfig) -> bool:
+    """True once. The first labels are the quickest, so they tell only once most events have theirs.
+
+    If that takes long, the wait stands for their delay.
+    """
+    feed, events, now = tables.feed[0], tables.waiting.span[0]["next_number"], tables.state[0]["watermark"]
+    if feed["usual_delay"]:
         return False
-    usual = math.exp(feed["delays"][2] / feed["labels"])
-    if feed["reached"] - feed["first"] >= _DELAYS_SEEN * usual:
-        feed["usual_delay"] = round(usual)
+    if events <= FEW:
+        feed["began"] = now
+    is_time = now - feed["began"] > config.wait // _DELAY_PATIENCE
+    if 2 * feed["labels"] > events and (is_time or feed["labels"] >= _MANY_LABELS):
+        feed["usual_delay"] = round(math.exp(feed["delays"][2] / feed["labels"]))
+    elif is_time:
+        feed["usual_delay"] = config.wait
     return bool(feed["usual_delay"])
 
 
@@ -87,7 +96,7 @@ def verdict_on(tables: Tables, config: JoinConfig, start: int, is_last_word: boo
     feed, gaps = tables.feed[0], tables.feed[0]["labels"] - 1
     has_no_pace = gaps < _LEAST_GAPS
     unsure = WHOLE if is_last_word else UNDECIDED
-    soonest = start + (feed["shortest_delay"] if feed["labels"] >= _DELAY_LABELS else 0)  # that its label could come
+    soonest = start + (feed["shortest_delay"] if feed["labels"] >= _MANY_LABELS else 0)  # that its label could come
     if soonest < feed["first"]:
         # The feed may have been connected late. If not, its first label came one delay after the first events.
         silence = feed["first"] - start - _short_delay(feed)

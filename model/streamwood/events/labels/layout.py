@@ -54,6 +54,7 @@ FEED = np.dtype(
         ("disorder", "<f8"),  # how far behind `reached` a label has lately come
         ("delays", "<f8", (3,)),  # their sum, and the sums of their squares and of their logarithms
         ("shortest_delay", "<i8"),
+        ("began", "<i8"),  # the time of the first events
         ("usual_delay", "<i8"),  # 0 until it is known
         ("before_start", "<i8"),  # events that were too early for the feed
         ("silences", "<i8"),

@@ -90,7 +90,7 @@ def _advance(
     need = tell_defaults(tables, config, before, row) if need == DONE else need
     while span["decided"] < span["end"] and tables.waiting.entries[span["decided"]]["status"] != WAITING:
         span["decided"] += 1
-    return FOUND_USUAL_DELAY if need == DONE and has_found_usual_delay(feed) else need
+    return FOUND_USUAL_DELAY if need == DONE and has_found_usual_delay(tables, config) else need
 
 
 @step
