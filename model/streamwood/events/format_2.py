@@ -107,7 +107,7 @@ def _queue(body: Body, name: str, entities: Records, fields: int) -> dict[str, R
     if name == "early":
         entries["status"][np.isnan(held["label"])] = GONE  # claimed
     for cursor in CURSORS:
-        span[cursor] = settled if cursor in ("told", "settled", "decided") else size
+        span[cursor] = size if cursor in ("vetted", "claimed", "end") else settled
     span["next_number"], span["waiting"] = old["end"], np.count_nonzero(entries["status"] == WAITING)
     is_there = (slots != NONE) & (entities["born"][slots] <= entries["number"][:, None])
     keys = np.where(is_there, entities["key"][slots], 0).astype(np.uint64)

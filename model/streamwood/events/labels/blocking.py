@@ -14,16 +14,17 @@ from streamwood.events.labels.layout import RISK_BANDS, RISK_STEPS
 _IF_BLOCKED, _IF_NOT = 0.05, 0.5
 _LEAST_SCORE, _MOST_SCORE = -3.0, 12.0  # bounded, so that a change either way shows soon
 _CONVINCING = 8.0  # about 15 labels in a row that were predicted, and did not come
+_FLAGGED = RISK_STEPS // 10  # with less risk, a silence is no surprise
 
 
 @step
-def is_blocked(state: Record, risk: int, got_label: bool) -> bool:
-    """Takes in one more event whose wait is over, and says whether those of its risk are being blocked."""
-    if risk < RISK_BANDS[0]:
-        return False
-    band, chance, scores = -1, risk / RISK_STEPS, state["silence_scores"]
-    for start in RISK_BANDS:
-        band += risk >= start
+def note_outcome(state: Record, number: int, risk: int, got_label: bool) -> None:
+    """Of one more event whose wait is over."""
+    band, chance, scores = _band(risk), risk / RISK_STEPS, state["silence_scores"]
+    if band < 0:
+        return
+    if got_label:
+        state["last_labelled"][: band + 1].fill(number)
     ratio = _IF_BLOCKED / _IF_NOT if got_label else (1 - _IF_BLOCKED * chance) / (1 - _IF_NOT * chance)
     scores[band] = min(max(scores[band] + math.log(ratio), _LEAST_SCORE), _MOST_SCORE)
     total, best, state["blocked_from"] = 0.0, _CONVINCING, 0
@@ -31,4 +32,22 @@ def is_blocked(state: Record, risk: int, got_label: bool) -> bool:
         total += scores[band]
         if total > best:
             best, state["blocked_from"] = total, RISK_BANDS[band]
+
+
+@step
+def is_blocked(state: Record, risk: int) -> bool:
     return bool(0 < state["blocked_from"] <= risk)
+
+
+@step
+def may_be_blocked(state: Record, number: int, risk: int) -> bool:
+    """Until a later event of as much risk has got a label, blocking may just have begun."""
+    return bool(risk >= _FLAGGED and state["last_labelled"][_band(risk)] < number)
+
+
+@step
+def _band(risk: int) -> int:
+    band = -1
+    for start in RISK_BANDS:
+        band += risk >= start
+    return band

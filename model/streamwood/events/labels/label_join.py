@@ -11,7 +11,9 @@ from streamwood.events.arrays import UPDATE, Events, Ordered, Records, Updates
 from streamwood.events.counts import LABELS
 from streamwood.events.labels import loop
 from streamwood.events.labels.layout import (
+    DEFAULTED,
     FEED,
+    LABELLED,
     OUTCOME,
     RISK_STEPS,
     SILENCE,
@@ -156,8 +158,9 @@ class LabelJoin:
         return int((self.outcomes[:1] if in_order else self.outcomes)["number"].min(initial=waiting))
 
     def open_numbers(self) -> NDArray[np.int64]:
-        entries = self.tables.waiting.entries[self.span["settled"] : self.span["end"]]
-        return np.union1d(entries["number"][entries["status"] == WAITING], self.outcomes["number"])
+        entries = self.tables.waiting.entries[self.span["released"] : self.span["end"]]
+        is_open = np.isin(entries["status"], (WAITING, LABELLED, DEFAULTED))
+        return np.union1d(entries["number"][is_open], self.outcomes["number"])
 
     # Looking
 

@@ -22,11 +22,11 @@ ENTRY = np.dtype(
     ]
 )
 RISK_STEPS = 200
-# LEARNED is before the end of its wait. A GONE entry is as good as deleted.
-WAITING, LEARNED, DEFAULTED, CLOSED, GONE = range(5)
+# LEARNED is before the end of its wait; LABELLED and DEFAULTED are at its end. A GONE entry is as good as deleted.
+WAITING, LEARNED, LABELLED, DEFAULTED, CLOSED, GONE = range(6)
 
 # Positions in a queue. All the entries before one have had that done to them.
-CURSORS = ("told", "settled", "decided", "vetted", "claimed", "end")
+CURSORS = ("retired", "told", "released", "settled", "decided", "vetted", "claimed", "end")
 SPAN = np.dtype([(name, "<i8") for name in (*CURSORS, "next_number", "oldest_number", "waiting", "learned")])
 
 # An event that is to be learned.
@@ -72,6 +72,7 @@ STATE = np.dtype(
         ("least_share", "<f8"),  # that has lately been kept of them,
         ("least_share_at", "<i8"),  # and when
         ("silence_scores", "<f8", (len(RISK_BANDS),)),
+        ("last_labelled", "<i8", (len(RISK_BANDS),)),  # the number of such an event, of at least each risk
         ("blocked_from", "<i8"),  # in RISK_STEPS; 0 if events of every risk get their labels
         # How far the batch in hand has come
         ("labels_taken", "<i8"),

@@ -10,7 +10,16 @@ from streamwood.events.event_time import FEW
 from streamwood.events.labels.evidence import complete_before, has_found_usual_delay, has_stopped
 from streamwood.events.labels.layout import GONE, WAITING, JoinConfig, Tables
 from streamwood.events.labels.matching import apply_label, claim_early_labels, expire_early_labels
-from streamwood.events.labels.outcomes import DONE, FOUND_USUAL_DELAY, MISDATED, leave_unknown, settle, tell_defaults
+from streamwood.events.labels.outcomes import (
+    DONE,
+    FOUND_USUAL_DELAY,
+    MISDATED,
+    leave_unknown,
+    release,
+    retire,
+    settle,
+    tell_defaults,
+)
 from streamwood.events.labels.queue import append, find
 from streamwood.events.labels.thinning import admit
 from streamwood.events.times import NO_TIME
@@ -53,7 +62,10 @@ def catch_up(tables: Tables, config: JoinConfig, labels: Records, moment: int, n
     reached = state["watermark"] if next_label == NO_TIME and ended else next_label
     if need != DONE or reached == NO_TIME or has_stopped(tables, config, reached):
         return need
-    return settle(tables, config, min(complete_before(feed, reached), state["watermark"]), ended, row)
+    need = settle(tables, config, min(complete_before(feed, reached), state["watermark"]), ended)
+    need = release(tables, config, as_int(-NO_TIME), row) if need == DONE else need
+    retire(tables)
+    return need
 
 
 @kernel
@@ -72,7 +84,7 @@ def labels_have_stopped(tables: Tables, config: JoinConfig) -> bool:
 def _advance(
     tables: Tables, config: JoinConfig, labels: Records, due: int, moment: int, watermark: int, row: int
 ) -> int:
-    state, feed, span = tables.state[0], tables.feed[0], tables.waiting.span[0]
+    state, feed = tables.state[0], tables.feed[0]
     need = claim_early_labels(tables, config, row) if moment != state["moment"] else DONE
     if need != DONE:
         return need
@@ -86,10 +98,10 @@ def _advance(
     state["moment"], state["watermark"] = moment, watermark
     expire_early_labels(tables, config)
     before = min(complete_before(feed, feed["reached"]), watermark)
-    need = settle(tables, config, before, False, row)
+    need = settle(tables, config, before, False)
     need = tell_defaults(tables, config, before, row) if need == DONE else need
-    while span["decided"] < span["end"] and tables.waiting.entries[span["decided"]]["status"] != WAITING:
-        span["decided"] += 1
+    need = release(tables, config, before, row) if need == DONE else need
+    retire(tables)
     return FOUND_USUAL_DELAY if need == DONE and has_found_usual_delay(tables, config) else need
 
 

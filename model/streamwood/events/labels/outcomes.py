@@ -5,12 +5,13 @@ import math
 from streamwood.compiled import step, subroutine
 from streamwood.events.arrays import UNKNOWN, Record
 from streamwood.events.counts import SETTLED, UNKNOWN_BECAUSE
-from streamwood.events.labels.blocking import is_blocked
+from streamwood.events.labels.blocking import is_blocked, may_be_blocked, note_outcome
 from streamwood.events.labels.evidence import OUTAGE, UNDECIDED, verdict_on
 from streamwood.events.labels.layout import (
     CLOSED,
     DEFAULTED,
     GONE,
+    LABELLED,
     LEARNED,
     WAITING,
     JoinConfig,
@@ -22,6 +23,7 @@ from streamwood.events.times import NO_TIME
 # Why a kernel has stopped. It goes on from there when it is called again.
 DONE, NEEDS_ROOM, NEEDS_PREDICTIONS, FOUND_USUAL_DELAY = range(4)
 REMEMBERED = 2**18  # settled events, so that a late label can be told from one that has no event
+_PATIENCE = 8  # a surprising silence holds up learning for at most this share of the wait
 
 _LABELLED, _DEFAULT, _UNLABELLED, _UNKNOWN = map(SETTLED.index, ("labelled", "default", "unlabelled", "unknown"))
 _DECLARED, _BLOCKED, _OUTAGE, MISDATED = map(UNKNOWN_BECAUSE.index, ("declared", "blocked", "outage", "misdated"))
@@ -30,15 +32,16 @@ _DECLARED, _BLOCKED, _OUTAGE, MISDATED = map(UNKNOWN_BECAUSE.index, ("declared",
 @step
 def obstacle_to_label(tables: Tables, config: JoinConfig, entry: Record) -> int:
     """What is lacking before this event can be given a label."""
-    return _obstacle(tables, entry, math.isnan(config.default) and config.caller_blocks)
+    if _is_full(tables):
+        return NEEDS_ROOM
+    lacks_prediction = entry["number"] >= tables.state[0]["predicted"]
+    return NEEDS_PREDICTIONS if lacks_prediction and config.caller_blocks and math.isnan(config.default) else DONE
 
 
 @step
-def _obstacle(tables: Tables, entry: Record, needs_prediction: bool) -> int:
+def _is_full(tables: Tables) -> bool:
     state = tables.state[0]
-    if state["updates"] == len(tables.updates.changes) or state["outcomes"] == len(tables.outcomes):
-        return NEEDS_ROOM
-    return NEEDS_PREDICTIONS if needs_prediction and entry["number"] >= state["predicted"] else DONE
+    return bool(state["updates"] == len(tables.updates.changes) or state["outcomes"] == len(tables.outcomes))
 
 
 @subroutine
@@ -52,12 +55,13 @@ def give_label(tables: Tables, config: JoinConfig, position: int, label: float, 
         if entry["weight"] == 0:
             leave_unknown(tables, entry, _BLOCKED)
         else:
-            _learn(tables, entry, _LABELLED, LEARNED, row)
+            entry["status"] = LEARNED
+            _learn(tables, entry, row)
             tables.waiting.span[0]["learned"] += 1
 
 
 @subroutine
-def settle(tables: Tables, config: JoinConfig, before: int, is_last_word: bool, row: int) -> int:
+def settle(tables: Tables, config: JoinConfig, before: int, is_last_word: bool) -> int:
     """The events whose wait ended before this time, in their own order."""
     span = tables.waiting.span[0]
     while span["settled"] < span["claimed"]:
@@ -68,10 +72,10 @@ def settle(tables: Tables, config: JoinConfig, before: int, is_last_word: bool, 
             if entry["status"] == LEARNED:
                 entry["status"] = CLOSED
                 span["learned"] -= 1
-            else:
-                need = _obstacle(tables, entry, config.watches_blocking or config.caller_blocks)
-                if need != DONE or not _decide(tables, config, entry, before, is_last_word, row):
-                    return need
+            elif (config.watches_blocking or config.caller_blocks) and entry["number"] >= tables.state[0]["predicted"]:
+                return NEEDS_PREDICTIONS
+            elif not _decide(tables, config, entry, before, is_last_word):
+                break
         span["settled"] += 1
     return DONE
 
@@ -85,13 +89,52 @@ def tell_defaults(tables: Tables, config: JoinConfig, before: int, row: int) -> 
         if entry["status"] == DEFAULTED:
             if entry["time"] + config.wait >= before:
                 break
-            if tables.state[0]["updates"] == len(tables.updates.changes):
+            if _is_full(tables):
                 return NEEDS_ROOM
             _tell_entities(tables, span["told"], math.nan, config.default, before, row)
-        if entry["status"] != GONE:
-            span["oldest_number"] = max(entry["number"] - REMEMBERED, 0)
         span["told"] += 1
     return DONE
+
+
+@subroutine
+def release(tables: Tables, config: JoinConfig, before: int, row: int) -> int:
+    """Hand on the settled events to be learned, in order. A surprising silence holds them up until it is explained.
+
+    Even a few blocked frauds that are learned as false do lasting harm, since no such event comes to put it right.
+    """
+    state, span = tables.state[0], tables.waiting.span[0]
+    while span["released"] < span["settled"]:
+        entry = tables.waiting.entries[span["released"]]
+        if entry["status"] == LABELLED or entry["status"] == DEFAULTED:
+            if _is_full(tables):
+                return NEEDS_ROOM
+            is_silent = entry["status"] == DEFAULTED and config.watches_blocking
+            if is_silent and is_blocked(state, entry["risk"]):
+                if span["released"] < span["told"]:
+                    _tell_entities(tables, span["released"], config.default, math.nan, before, row)
+                leave_unknown(tables, entry, _BLOCKED)
+            else:
+                is_recent = entry["time"] + config.wait + config.wait // _PATIENCE >= before
+                if is_silent and is_recent and may_be_blocked(state, entry["number"], entry["risk"]):
+                    break
+                _learn(tables, entry, row)
+        span["released"] += 1
+    return DONE
+
+
+@step
+def retire(tables: Tables) -> None:
+    """Move the cursors that say which events may still be learned, and which can still be found."""
+    span, entries = tables.waiting.span[0], tables.waiting.entries
+    while span["retired"] < min(span["told"], span["released"]):
+        if entries[span["retired"]]["status"] != GONE:
+            span["oldest_number"] = max(entries[span["retired"]]["number"] - REMEMBERED, 0)
+        span["retired"] += 1
+    span["decided"] = max(span["decided"], span["released"])
+    while span["released"] == span["settled"] <= span["decided"] < span["end"]:
+        if entries[span["decided"]]["status"] == WAITING:
+            break
+        span["decided"] += 1
 
 
 @step
@@ -99,11 +142,12 @@ def leave_unknown(tables: Tables, entry: Record, reason: int) -> None:
     state = tables.state[0]
     state["settled"][_UNKNOWN] += 1
     state["unknown"][reason] += 1
-    stop_waiting(tables, entry, CLOSED)
+    entry["status"] = CLOSED
+    stop_waiting(tables, entry)
 
 
 @step
-def _decide(tables: Tables, config: JoinConfig, entry: Record, now: int, is_last_word: bool, row: int) -> bool:
+def _decide(tables: Tables, config: JoinConfig, entry: Record, now: int, is_last_word: bool) -> bool:
     """False if that has to wait for more labels."""
     state, label = tables.state[0], entry["label"]
     if label == UNKNOWN or entry["weight"] == 0 or entry["time"] == NO_TIME:
@@ -112,41 +156,38 @@ def _decide(tables: Tables, config: JoinConfig, entry: Record, now: int, is_last
     elif math.isnan(config.default):
         if math.isnan(label):
             state["settled"][_UNLABELLED] += 1
-            stop_waiting(tables, entry, CLOSED)
+            entry["status"] = CLOSED
+            stop_waiting(tables, entry)
         else:
-            _learn(tables, entry, _LABELLED, CLOSED, row)
+            entry["status"] = LABELLED
     else:
         verdict = verdict_on(tables, config, entry["time"], is_last_word)
         if verdict == UNDECIDED:
             return False
         if verdict == OUTAGE:  # even if it has a label: those of such a stretch are no fair sample
             leave_unknown(tables, entry, _OUTAGE)
-        elif config.watches_blocking and _is_blocked(state, entry):
+            return True
+        is_silent = math.isnan(label)  # a label that has come is always believed
+        if config.watches_blocking:
+            note_outcome(state, entry["number"], entry["risk"], not is_silent)
+        if not is_silent:
+            entry["status"] = LABELLED
+        elif config.watches_blocking and is_blocked(state, entry["risk"]):
             leave_unknown(tables, entry, _BLOCKED)
-        elif math.isnan(label):
-            entry["label"], entry["told"] = config.default, now
-            _learn(tables, entry, _DEFAULT, DEFAULTED, row)
         else:
-            _learn(tables, entry, _LABELLED, CLOSED, row)
+            entry["status"], entry["label"], entry["told"] = DEFAULTED, config.default, now
     return True
 
 
 @step
-def _is_blocked(state: Record, entry: Record) -> bool:
-    """A label that has come is always believed."""
-    silent = math.isnan(entry["label"])
-    return is_blocked(state, entry["risk"], not silent) and silent
-
-
-@step
-def _learn(tables: Tables, entry: Record, kind: int, status: int, row: int) -> None:
+def _learn(tables: Tables, entry: Record, row: int) -> None:
     state = tables.state[0]
     outcome = tables.outcomes[state["outcomes"]]
     outcome["number"], outcome["label"], outcome["told"] = entry["number"], entry["label"], entry["told"]
     outcome["weight"], outcome["row"] = entry["weight"], row
     state["outcomes"] += 1
-    state["settled"][kind] += 1
-    stop_waiting(tables, entry, status)
+    state["settled"][_DEFAULT if entry["status"] == DEFAULTED else _LABELLED] += 1
+    stop_waiting(tables, entry)
 
 
 @step

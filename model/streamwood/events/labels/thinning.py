@@ -34,9 +34,8 @@ def may_be_dropped(state: Record, key: int) -> bool:
 
 
 @step
-def stop_waiting(tables: Tables, entry: Record, status: int) -> None:
+def stop_waiting(tables: Tables, entry: Record) -> None:
     state, span = tables.state[0], tables.waiting.span[0]
-    entry["status"] = status
     span["waiting"] -= 1
     state["need"] = state["need"] - entry["stands_for"] if span["waiting"] else 0.0
 
@@ -50,7 +49,8 @@ def _sweep(tables: Tables, config: JoinConfig, share: float) -> None:
             entry["status"] = GONE
             span["learned"] -= 1
         elif entry["status"] == WAITING and _draw(entry["key"]) >= share:
-            stop_waiting(tables, entry, GONE)
+            entry["status"] = GONE
+            stop_waiting(tables, entry)
             state["settled"][_DROPPED] += 1
         elif entry["status"] == WAITING and entry["stands_for"] < 1 / share:
             state["need"] -= entry["stands_for"]
