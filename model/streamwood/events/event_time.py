@@ -149,10 +149,10 @@ def _follow(state: Record, slack: int, time: int) -> None:
         return
     size = min(state["events"], _WINDOW)
     median = _ranked(state["recent"], size, size // 2)
-    in_step = time <= median + max(_REACH * (median - _ranked(state["recent"], size, size // 4)), slack)
+    latest = median + max(_REACH * (median - _ranked(state["recent"], size, size // 4)), slack)  # that is in step
     if time > state["watermark"]:
-        state["watermark"] = max(state["watermark"], time if in_step else median)
-    elif state["label_watermark"] <= median < state["watermark"] - slack:
+        state["watermark"] = max(state["watermark"], time if time <= latest else median)
+    elif state["watermark"] > latest and median >= state["label_watermark"]:
         state["watermark"] = median  # it had leapt wrongly. If labels had followed it, these would be a backfill
 
 

@@ -34,7 +34,8 @@ def _of_events(counts: Counts, settings: ModelSettings) -> Iterator[tuple[str, i
     yield _named(
         "misdated",
         unknown["misdated"],
-        f"events were dated far ahead of the others or of their label, and are not learned. Check their {time!r}.",
+        f"events are not learned, since they were dated far ahead of the others or of their label, or came in no "
+        f"order. Check their {time!r}.",
     )
     yield _named(
         "outage",

@@ -3,9 +3,13 @@
 import random
 from typing import NamedTuple
 
+import numpy as np
+
 from streamwood.events.counts import Counts
-from streamwood.events.join import Join, Supply
+from streamwood.events.join import Join
+from streamwood.events.times import read_times
 from streamwood.records.decoder import to_columns
+from streamwood.results import Predictions
 from streamwood.settings import ModelSettings
 
 WAIT = 100
@@ -26,52 +30,86 @@ def label(name, time, value=True):
 
 
 class Joined(NamedTuple):
-    labels: list  # of the settled events, in order
+    learned: dict  # each label by its event's id, in the order of learning
+    weights: dict
     features: list[dict]  # of every event
     counts: Counts
 
 
 class Driver:
-    def __init__(self, labels=(), label_batch=4096, **settings):
-        self.join, self.supply = Join(settings_with(**settings)), Supply.ENDED
-        self.unread, self._label_batch = list(labels), label_batch
-        self._settled, self._features = [], []
+    """As a worker drives it: labels are read as they are wanted. An event's field `risk` is its prediction."""
 
-    def take(self, events):
+    def __init__(self, labels=(), /, label_batch=4096, **settings):
+        self.join = Join(settings_with(**settings))
+        self.unread, self._label_batch = list(labels), label_batch
+        self._ids, self._learned, self._weights, self._features = [], [], {}, []
+
+    def take(self, events, following=()):
+        later = read_times([each["time"] for each in following]).starts
         for columns in to_columns(events):
-            added = self.join.take(columns, self._supply).added
-            rows = zip(*added.values(), strict=True)
-            self._features += [
-                {n: v for n, v in zip(added, row, strict=True) if v == v and v is not None} for row in rows
-            ]
+            for taken in self.join.take(columns, self._more_labels, following=later):
+                self._serve(taken)
         return self.so_far()
 
-    def catch_up(self):
-        self.join.catch_up(self._supply)
+    def live(self, events, labels, lag=0):
+        """One event at a time, each after the labels that have arrived by then. They arrive `lag` after their time."""
+        labels = sorted(labels, key=lambda each: each.get("arrives", each["time"] + lag), reverse=True)
+        for each in events:
+            now = each.get("arrives", each["time"])
+            while labels and labels[-1].get("arrives", labels[-1]["time"] + lag) <= now:
+                self.unread.append(labels.pop())
+            for taken in self.join.take(next(to_columns([each])), self._more_labels):
+                self._serve(taken)
+        return self.so_far()
+
+    def catch_up(self, **given):
+        self.join.catch_up(self._more_labels, **given)
         return self.so_far()
 
     def restart(self):
         self.join = Join.from_bytes(self.join.to_bytes(), self.join.settings)
 
     def so_far(self):
-        self._settled += self.join.release(10**9).labels
-        return Joined(list(self._settled), list(self._features), self.join.counts())
+        outcomes = self.join.outcomes
+        ids = [self._ids[number] for number in outcomes["number"]]
+        self._learned += zip(ids, self.join.labels_of(outcomes), strict=True)
+        self._weights |= zip(ids, outcomes["weight"].tolist(), strict=True)
+        self.join.release(len(outcomes))
+        return Joined(dict(self._learned), dict(self._weights), list(self._features), self.join.counts())
 
-    def _supply(self):
-        if not self.unread:
-            return self.supply
+    def _serve(self, taken):
+        values, added = taken.columns.values, taken.added
+        self._ids += [values["id"][row] for row in (taken.numbers >= 0).nonzero()[0]]
+        rows = zip(*added.values(), strict=True)
+        self._features += [{n: v for n, v in zip(added, row, strict=True) if v == v and v is not None} for row in rows]
+        if "risk" in values:
+            risks = np.array(values["risk"], float)
+            predictions = Predictions(("false", "true"), np.column_stack([1 - risks, risks]), ~np.isnan(risks))
+            self.join.note_predictions(taken, predictions)
+
+    def _more_labels(self):
         batch, self.unread = self.unread[: self._label_batch], self.unread[self._label_batch :]
         for columns in to_columns(batch):
             self.join.add_labels(columns)
-        return Supply.MORE
+        return bool(batch)
 
 
 def joined(events, labels=(), **settings):
-    return Driver(labels, **settings).take(events)
+    """To the end, as from files that are in order."""
+    driver = Driver(labels, **settings)
+    driver.take(events)
+    return driver.catch_up(ended=True)
 
 
 def happened(cases):
     return {case: count for case, count in cases.items() if count}
+
+
+def steady(size, share=0.2, delays=(10, 90), seed=1):
+    """An event a second, and the labels of those that are fraud."""
+    draw = random.Random(seed)
+    labels = [label(n, n + draw.uniform(*delays)) for n in range(size) if draw.random() < share]
+    return [event(n, n) for n in range(size)], sorted(labels, key=lambda each: each["time"])
 
 
 def random_streams(seed, size=600, numbers=False):

@@ -66,6 +66,9 @@ def _worth(table: Table, config: StoreConfig, row: int, now: int) -> float:
     """How busy it has lately been, and how far its labels have lately been from everyone's."""
     state, rows, life = table.state[0], table.rows, len(config.rates) - HABITS
     worth = rows.counts[row, life] * left(config.rates[life], now - rows.last_events[row]["time"])
+    if 0.5 < worth <= 1:
+        # It has come once, lately. Among those the key decides, or entities that take turns would all go in turn.
+        worth = 0.5 + (rows.keys[row] >> 11) / 2**54
     usual = usual_label(rows.label_sums[OVERALL], rows.label_counts[OVERALL])
     surprise = abs(rows.label_sums[row, life] - usual * rows.label_counts[row, life])
     surprise *= left(config.rates[life], now - rows.last_labels[row]["time"]) / (state["highest"] - state["lowest"])

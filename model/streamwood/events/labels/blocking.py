@@ -14,6 +14,7 @@ from streamwood.events.labels.layout import RISK_BANDS, RISK_STEPS
 _IF_BLOCKED, _IF_NOT = 0.05, 0.5
 _LEAST_SCORE, _MOST_SCORE = -3.0, 12.0  # bounded, so that a change either way shows soon
 _CONVINCING = 8.0  # about 15 labels in a row that were predicted, and did not come
+_SUSPICIOUS = 1.0
 _FLAGGED = RISK_STEPS // 10  # with less risk, a silence is no surprise
 
 
@@ -27,11 +28,12 @@ def note_outcome(state: Record, number: int, risk: int, got_label: bool) -> None
         state["last_labelled"][: band + 1].fill(number)
     ratio = _IF_BLOCKED / _IF_NOT if got_label else (1 - _IF_BLOCKED * chance) / (1 - _IF_NOT * chance)
     scores[band] = min(max(scores[band] + math.log(ratio), _LEAST_SCORE), _MOST_SCORE)
-    total, best, state["blocked_from"] = 0.0, _CONVINCING, 0
+    total, best, start = 0.0, 0.0, 0
     for band in range(len(RISK_BANDS) - 1, -1, -1):
         total += scores[band]
         if total > best:
-            best, state["blocked_from"] = total, RISK_BANDS[band]
+            best, start = total, RISK_BANDS[band]
+    state["blocked_from"], state["suspects_blocking"] = start if best > _CONVINCING else 0, best > _SUSPICIOUS
 
 
 @step

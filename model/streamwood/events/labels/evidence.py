@@ -21,6 +21,7 @@ _TOO_LONG = 12  # usual gaps. By chance, one gap in 160,000 is that long
 # A silence is the feed's rhythm, such as a night, if so many others of half its length lie within so many of its
 # lengths, or so many waits.
 _RHYTHM_OTHERS, _RHYTHM_LENGTHS, _RHYTHM_WAITS = 3, 32, 4
+_DISORDER_MARGIN = 2  # times the most that has been seen
 _MANY_LABELS = 100  # enough to tell their delays
 _DELAY_PATIENCE = 12  # the usual delay is settled within this share of the wait
 
@@ -36,7 +37,7 @@ def note_label(tables: Tables, config: JoinConfig, earliest: int, time: int, del
             _remember(tables, feed["latest"], earliest)
         gap = max(earliest - feed["reached"], 0)
         feed["usual_gap"] += (gap - feed["usual_gap"]) / min(feed["labels"], _PACE_LABELS)
-        feed["disorder"] *= 0.5 ** (gap / config.wait)
+        feed["disorder"] *= 0.5 ** (gap / (_RHYTHM_WAITS * config.wait))
         feed["first"] = min(feed["first"], earliest)
         feed["reached"], feed["latest"] = max(feed["reached"], earliest), max(feed["latest"], time)
     feed["labels"] += 1
@@ -51,7 +52,7 @@ def note_label(tables: Tables, config: JoinConfig, earliest: int, time: int, del
 def note_disorder(feed: Record, time: int) -> None:
     """A label that was in time has come after later ones, so others may too."""
     if feed["labels"]:
-        feed["disorder"] = max(feed["disorder"], feed["reached"] - time)
+        feed["disorder"] = max(feed["disorder"], _DISORDER_MARGIN * (feed["reached"] - time))
 
 
 @step
@@ -87,7 +88,7 @@ def has_stopped(tables: Tables, config: JoinConfig, now: int) -> bool:
     feed = tables.feed[0]
     if feed["broken"] or feed["labels"] <= _LEAST_GAPS:
         return bool(feed["broken"])
-    return _is_outage(tables, config, now - feed["latest"], now, feed["usual_gap"], 0)
+    return _is_outage(tables, config, now - feed["latest"], now, _pace(feed), 0)
 
 
 @subroutine
@@ -102,7 +103,7 @@ def verdict_on(tables: Tables, config: JoinConfig, start: int, is_last_word: boo
         silence = feed["first"] - start - _short_delay(feed)
         if has_no_pace and silence > config.slack:
             return unsure
-        late = _is_outage(tables, config, silence, feed["first"], feed["usual_gap"], 0)
+        late = _is_outage(tables, config, silence, feed["first"], _pace(feed), 0)
         feed["before_start"] += late
         if late or feed["before_start"] > FEW:
             return OUTAGE
@@ -125,11 +126,17 @@ def verdict_on(tables: Tables, config: JoinConfig, start: int, is_last_word: boo
 
 
 @step
+def _pace(feed: Record) -> float:
+    """The usual gap, with a margin while few have been seen."""
+    return float(feed["usual_gap"] * (1 + _TOO_LONG / 2 / feed["labels"]))
+
+
+@step
 def _remember(tables: Tables, start: int, end: int) -> None:
     feed = tables.feed[0]
     silence = tables.silences[feed["silences"] % SILENCES]
     silence["start"], silence["end"], silence["verdict"] = start, end, OUTAGE if feed["broken"] else UNDECIDED
-    silence["usual_gap"] = feed["usual_gap"] if feed["labels"] > _LEAST_GAPS else math.nan
+    silence["usual_gap"] = _pace(feed) if feed["labels"] > _LEAST_GAPS else math.nan
     feed["silences"], feed["broken"] = feed["silences"] + 1, False
 
 

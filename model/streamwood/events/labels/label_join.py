@@ -42,7 +42,8 @@ class Stored(NamedTuple):
     @classmethod
     def new(cls, fields: int) -> "Stored":
         state = np.zeros(1, STATE)
-        state["moment"] = state["watermark"] = state["forgotten_label"] = state["least_share_at"] = NO_TIME
+        state["moment"] = state["watermark"] = state["last_time"] = NO_TIME
+        state["forgotten_label"] = state["least_share_at"] = NO_TIME
         state["least_share"] = 1.0
         feed, silences = np.zeros(1, FEED), np.zeros(SILENCES, SILENCE)
         return cls(state, new_queue(fields), new_queue(0), feed, silences, np.zeros(0, OUTCOME))

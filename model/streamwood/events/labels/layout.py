@@ -51,7 +51,7 @@ FEED = np.dtype(
         ("usual_gap", "<f8"),
         ("by_day", "?"),  # some label has had only a date
         ("broken", "?"),  # labels were lost after the latest
-        ("disorder", "<f8"),  # how far behind `reached` a label has lately come
+        ("disorder", "<f8"),  # how far behind `reached` a label may still come
         ("delays", "<f8", (3,)),  # their sum, and the sums of their squares and of their logarithms
         ("shortest_delay", "<i8"),
         ("began", "<i8"),  # the time of the first events
@@ -66,6 +66,8 @@ STATE = np.dtype(
     [
         ("moment", "<i8"),
         ("watermark", "<i8"),
+        ("last_time", "<i8"),  # of the last event,
+        ("steps_back", "<i8"),  # and a score of how often one has lately been far earlier than the one before
         ("predicted", "<i8"),  # the events numbered below this have their `risk` and `weight`
         ("forgotten_label", "<i8"),  # the latest time of a label that waited, and was let go for room
         ("need", "<f8"),  # the events that would wait, were there no limit
@@ -74,6 +76,7 @@ STATE = np.dtype(
         ("silence_scores", "<f8", (len(RISK_BANDS),)),
         ("last_labelled", "<i8", (len(RISK_BANDS),)),  # the number of such an event, of at least each risk
         ("blocked_from", "<i8"),  # in RISK_STEPS; 0 if events of every risk get their labels
+        ("suspects_blocking", "?"),
         # How far the batch in hand has come
         ("labels_taken", "<i8"),
         ("updates", "<i8"),

@@ -6,15 +6,13 @@ from numpy.typing import NDArray
 from streamwood.compiled import as_int, kernel, step, subroutine
 from streamwood.events.arrays import NONE, Events, Ordered, Records
 from streamwood.events.counts import EVENTS
-from streamwood.events.event_time import FEW
 from streamwood.events.labels.evidence import complete_before, has_found_usual_delay, has_stopped
-from streamwood.events.labels.layout import GONE, WAITING, JoinConfig, Tables
+from streamwood.events.labels.layout import JoinConfig, Tables
 from streamwood.events.labels.matching import apply_label, claim_early_labels, expire_early_labels
+from streamwood.events.labels.misdated import note_order, vet_again, vet_earlier_events
 from streamwood.events.labels.outcomes import (
     DONE,
     FOUND_USUAL_DELAY,
-    MISDATED,
-    leave_unknown,
     release,
     retire,
     settle,
@@ -26,7 +24,6 @@ from streamwood.events.times import NO_TIME
 from streamwood.records.keys import NO_KEY
 
 JOINED, REPEATED, NO_ID, UNUSABLE, BACKFILL = range(len(EVENTS))
-_FAR = 8  # an event is misdated if it stays this share of a wait ahead of the watermark. It would hold up the queue
 
 Numbers = NDArray[np.int64]
 
@@ -45,6 +42,7 @@ def join_events(
             if need != DONE:
                 return row, need
             kind = _kind(tables, config, events.keys[row], ordered.times[row])
+            note_order(state, config, ordered.times[row])
         if kind == JOINED:
             numbers[row] = tables.waiting.span[0]["next_number"]
             _let_wait(tables, config, events, row, ordered.times[row])
@@ -59,10 +57,11 @@ def catch_up(tables: Tables, config: JoinConfig, labels: Records, moment: int, n
     state, feed = tables.state[0], tables.feed[0]
     row = as_int(0)  # a constant would have all that is called compiled a second time
     need = _advance(tables, config, labels, len(labels), moment, state["watermark"], row)
-    reached = state["watermark"] if next_label == NO_TIME and ended else next_label
+    now = moment if moment <= state["watermark"] + config.wait else state["watermark"]
+    reached = now if next_label == NO_TIME and ended else next_label
     if need != DONE or reached == NO_TIME or has_stopped(tables, config, reached):
         return need
-    need = settle(tables, config, min(complete_before(feed, reached), state["watermark"]), ended)
+    need = settle(tables, config, min(complete_before(feed, reached), now), ended)
     need = release(tables, config, as_int(-NO_TIME), row) if need == DONE else need
     retire(tables)
     return need
@@ -94,7 +93,7 @@ def _advance(
             return need
         state["labels_taken"] += 1
     if watermark < state["watermark"]:
-        _vet_again(tables, config, watermark)
+        vet_again(tables, config, watermark)
     state["moment"], state["watermark"] = moment, watermark
     expire_early_labels(tables, config)
     before = min(complete_before(feed, feed["reached"]), watermark)
@@ -129,31 +128,4 @@ def _let_wait(tables: Tables, config: JoinConfig, events: Events, row: int, time
             waiting.entity_keys[position, field] = events.entity_keys[row, field]
     else:
         span["next_number"] += 1
-    # By now the watermark would have followed a true leap in time.
-    while span["vetted"] < span["end"] and waiting.entries[span["vetted"]]["number"] < span["next_number"] - FEW - 1:
-        _vet(tables, config, span["vetted"], tables.state[0]["watermark"])
-        span["vetted"] += 1
-
-
-@subroutine
-def _vet_again(tables: Tables, config: JoinConfig, watermark: int) -> None:
-    """The watermark has gone back, so the events that took it forward were misdated."""
-    span, sound = tables.waiting.span[0], 0
-    for position in range(span["vetted"] - 1, span["settled"] - 1, -1):
-        if tables.waiting.entries[position]["status"] != GONE:
-            sound = 0 if _vet(tables, config, position, watermark) else sound + 1
-            if sound > 2 * FEW:
-                return
-
-
-@step
-def _vet(tables: Tables, config: JoinConfig, position: int, watermark: int) -> bool:
-    """Whether it is misdated. Its label may be too, so its silence says nothing."""
-    entry = tables.waiting.entries[position]
-    if entry["status"] == GONE or entry["time"] <= watermark + config.wait // _FAR:
-        return False
-    tables.state[0]["future"] += 1
-    entry["time"] = watermark
-    if entry["status"] == WAITING:
-        leave_unknown(tables, entry, MISDATED)
-    return True
+    vet_earlier_events(tables, config)

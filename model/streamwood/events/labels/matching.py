@@ -46,7 +46,8 @@ def apply_label(tables: Tables, config: JoinConfig, label: Record, row: int) -> 
         give_label(tables, config, position, value, time, row)
     if kind in (_MATCHED, _LATE) and math.isfinite(value):
         _note_delay(state, config, delay)
-        if delay <= config.wait:
+        was_left_out = entry["status"] == CLOSED and not math.isnan(config.default) and is_first
+        if delay <= config.wait and not was_left_out:  # labels that are sent again after an outage tell nothing
             note_disorder(feed, time)
         if kind == _MATCHED:
             note_label(tables, config, earliest, time, delay)

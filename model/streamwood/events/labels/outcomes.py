@@ -23,7 +23,7 @@ from streamwood.events.times import NO_TIME
 # Why a kernel has stopped. It goes on from there when it is called again.
 DONE, NEEDS_ROOM, NEEDS_PREDICTIONS, FOUND_USUAL_DELAY = range(4)
 REMEMBERED = 2**18  # settled events, so that a late label can be told from one that has no event
-_PATIENCE = 8  # a surprising silence holds up learning for at most this share of the wait
+_PATIENCE = 4  # a surprising silence holds up learning for this share of the wait, unless more follow
 
 _LABELLED, _DEFAULT, _UNLABELLED, _UNKNOWN = map(SETTLED.index, ("labelled", "default", "unlabelled", "unknown"))
 _DECLARED, _BLOCKED, _OUTAGE, MISDATED = map(UNKNOWN_BECAUSE.index, ("declared", "blocked", "outage", "misdated"))
@@ -109,14 +109,18 @@ def release(tables: Tables, config: JoinConfig, before: int, row: int) -> int:
             if _is_full(tables):
                 return NEEDS_ROOM
             is_silent = entry["status"] == DEFAULTED and config.watches_blocking
-            if is_silent and is_blocked(state, entry["risk"]):
+            in_doubt = is_silent and may_be_blocked(state, entry["number"], entry["risk"])
+            blocked = is_silent and is_blocked(state, entry["risk"])
+            patience = (
+                config.wait if state["suspects_blocking"] and not state["blocked_from"] else config.wait // _PATIENCE
+            )
+            if in_doubt and not blocked and entry["time"] + config.wait + patience >= before:
+                break
+            if blocked or (in_doubt and state["blocked_from"] > 0):
                 if span["released"] < span["told"]:
                     _tell_entities(tables, span["released"], config.default, math.nan, before, row)
                 leave_unknown(tables, entry, _BLOCKED)
             else:
-                is_recent = entry["time"] + config.wait + config.wait // _PATIENCE >= before
-                if is_silent and is_recent and may_be_blocked(state, entry["number"], entry["risk"]):
-                    break
                 _learn(tables, entry, row)
         span["released"] += 1
     return DONE
