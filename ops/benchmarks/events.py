@@ -26,7 +26,7 @@ from ops.benchmarks.streams import DATA
 from ops.benchmarks.table import header, row
 from ops.rig.process import STREAMWOOD
 from streamwood import Forest
-from streamwood.events.join import Join, Supply
+from streamwood.events.join import Join
 from streamwood.records.columns import Columns
 from streamwood.settings import ModelSettings
 
@@ -68,8 +68,9 @@ class Case:
         """The fields that the forest is given for each event."""
         join, settings = Join(ModelSettings.parse(self.settings)), self.settings
         join.add_labels(_columns(self.labels))
-        added = join.take(_columns(self.events), lambda: Supply.ENDED).added
-        return self.events.drop(columns=["id", "time", *settings["entities"]]).assign(**added)
+        parts = [pd.DataFrame(taken.added) for taken in join.take(_columns(self.events), lambda: False)]
+        added = pd.concat(parts).set_index(self.events.index)
+        return self.events.drop(columns=["id", "time", *settings["entities"]]).join(added)
 
 
 def _columns(frame: pd.DataFrame) -> Columns:

@@ -16,7 +16,7 @@ from ops.rig.bench import broker_and_folder
 from ops.rig.deployment import Deployment
 from ops.rig.process import resident_mib
 from streamwood.ensemble import Ensemble
-from streamwood.events.join import Join, Supply, warm_up_join
+from streamwood.events.join import Join, warm_up_join
 from streamwood.records.columns import Columns
 from streamwood.settings import ModelSettings
 from streamwood_worker.demo.payments import SETTINGS, START
@@ -37,7 +37,7 @@ def fill(join: Join, events: int, entities: int) -> None:
             "terminal": draw.integers(entities // 10, size=BATCH),
             "amount": draw.lognormal(3, 1, BATCH),
         }
-        join.take(Columns(BATCH, {name: values.tolist() for name, values in fields.items()}), lambda: Supply.ENDED)
+        list(join.take(Columns(BATCH, {name: values.tolist() for name, values in fields.items()}), lambda: False))
 
 
 def main() -> None:

@@ -22,7 +22,7 @@ from ops.rig.bench import broker_and_folder
 from ops.rig.deployment import Deployment
 from ops.rig.events import payments
 from streamwood.ensemble import Ensemble
-from streamwood.events.join import Join, Supply, warm_up_join
+from streamwood.events.join import Join, warm_up_join
 from streamwood.events.replay import Replay
 from streamwood.records.decoder import to_columns
 from streamwood.settings import ModelSettings
@@ -39,8 +39,7 @@ def with_features(events: Records, labels: Records) -> Records:
     join, wide = Join(ModelSettings.parse(SETTINGS)), list[dict[str, Any]]()
     for columns in to_columns(labels):
         join.add_labels(columns)
-    for columns in to_columns(events):
-        added = join.take(columns, lambda: Supply.ENDED).added
+    for added in (taken.added for columns in to_columns(events) for taken in join.take(columns, lambda: False)):
         rows = zip(*(each.tolist() if isinstance(each, np.ndarray) else each for each in added.values()), strict=True)
         wide += [dict(zip(added, row, strict=True)) for row in rows]
     return [{"id": event["id"], "amount": event["amount"]} | own for event, own in zip(events, wide, strict=True)]

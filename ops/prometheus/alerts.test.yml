@@ -449,7 +449,7 @@ tests:
         exp_alerts:
           - exp_labels: { model: m, severity: warning }
             exp_annotations:
-              summary: "m holds events past their wait, since labels are behind."
+              summary: "m holds events past their wait, since labels have stopped or never began."
               runbook: docs/runbook.md#streamwoodeventsoverdue
 
   - name: events are dropped, in one model before its first scrape
@@ -463,15 +463,117 @@ tests:
       - alertname: StreamwoodEventsDropped
         eval_time: 75m
         exp_alerts:
-          - exp_labels: { model: m, severity: critical }
+          - exp_labels: { model: m, severity: warning }
             exp_annotations:
               summary: "m has dropped events without learning them, since too many were waiting."
               runbook: docs/runbook.md#streamwoodeventsdropped
-          - exp_labels: { model: new, severity: critical }
+          - exp_labels: { model: new, severity: warning }
             exp_annotations:
               summary: "new has dropped events without learning them, since too many were waiting."
               runbook: docs/runbook.md#streamwoodeventsdropped
       - { alertname: StreamwoodEventsDropped, eval_time: 140m, exp_alerts: [] }
+
+  - name: labels missing events
+    interval: 1m
+    input_series:
+      - { series: 'streamwood_labels_total{model="m", outcome="matched"}', values: 0+100x150 }
+      - { series: 'streamwood_labels_total{model="m", outcome="late"}', values: 0+0.5x69 35+5x80 }
+    alert_rule_test:
+      - { alertname: StreamwoodLabelsMissingEvents, eval_time: 65m, exp_alerts: [] }
+      - alertname: StreamwoodLabelsMissingEvents
+        eval_time: 120m
+        exp_alerts:
+          - exp_labels: { model: m, outcome: late, severity: warning }
+            exp_annotations:
+              summary: "1% or more of m's labels are counted as late."
+              runbook: docs/runbook.md#streamwoodlabelsmissingevents
+
+  - name: events left out
+    interval: 1m
+    input_series:
+      - { series: 'streamwood_events_unknown_total{model="m", reason="declared"}', values: 0+5x150 }
+      - { series: 'streamwood_events_unknown_total{model="m", reason="outage"}', values: 0x69 5x80 }
+    alert_rule_test:
+      - { alertname: StreamwoodEventsLeftOut, eval_time: 65m, exp_alerts: [] }
+      - alertname: StreamwoodEventsLeftOut
+        eval_time: 120m
+        exp_alerts:
+          - exp_labels: { model: m, reason: outage, severity: warning }
+            exp_annotations:
+              summary: "m has left events out, since their outcome is unknown: outage."
+              runbook: docs/runbook.md#streamwoodeventsleftout
+
+  - name: backfill
+    interval: 1m
+    input_series:
+      - { series: 'streamwood_events_total{model="m", outcome="joined"}', values: 0+5x150 }
+      - { series: 'streamwood_events_total{model="m", outcome="backfill"}', values: 0x69 5x80 }
+    alert_rule_test:
+      - { alertname: StreamwoodBackfill, eval_time: 65m, exp_alerts: [] }
+      - alertname: StreamwoodBackfill
+        eval_time: 120m
+        exp_alerts:
+          - exp_labels: { model: m, severity: warning }
+            exp_annotations:
+              summary: "m gets events whose wait is long over, and does not learn them."
+              runbook: docs/runbook.md#streamwoodbackfill
+
+  - name: flagged events unlabelled
+    interval: 1m
+    input_series:
+      - { series: 'streamwood_blocked_from_probability{model="m"}', values: _x60 0.3x90 }
+    alert_rule_test:
+      - { alertname: StreamwoodFlaggedEventsUnlabelled, eval_time: 65m, exp_alerts: [] }
+      - alertname: StreamwoodFlaggedEventsUnlabelled
+        eval_time: 120m
+        exp_alerts:
+          - exp_labels: { model: m, severity: warning }
+            exp_annotations:
+              summary: "The events that m flags have stopped getting labels, as if they were blocked."
+              runbook: docs/runbook.md#streamwoodflaggedeventsunlabelled
+
+  - name: waiting events lost
+    interval: 1m
+    input_series:
+      - { series: 'streamwood_events_lost_total{model="m"}', values: 0x69 5x80 }
+    alert_rule_test:
+      - { alertname: StreamwoodWaitingEventsLost, eval_time: 65m, exp_alerts: [] }
+      - alertname: StreamwoodWaitingEventsLost
+        eval_time: 120m
+        exp_alerts:
+          - exp_labels: { model: m, severity: critical }
+            exp_annotations:
+              summary: "m could not learn events, since their records were gone."
+              runbook: docs/runbook.md#streamwoodwaitingeventslost
+
+  - name: entities forgotten
+    interval: 1m
+    input_series:
+      - { series: 'streamwood_entities_forgotten_total{model="m"}', values: 0x69 5x80 }
+    alert_rule_test:
+      - { alertname: StreamwoodEntitiesForgotten, eval_time: 65m, exp_alerts: [] }
+      - alertname: StreamwoodEntitiesForgotten
+        eval_time: 120m
+        exp_alerts:
+          - exp_labels: { model: m, severity: warning }
+            exp_annotations:
+              summary: "m has forgotten entities, since their table is full."
+              runbook: docs/runbook.md#streamwoodentitiesforgotten
+
+  - name: entity missing
+    interval: 1m
+    input_series:
+      - { series: 'streamwood_events_total{model="m", outcome="joined"}', values: 0+100x150 }
+      - { series: 'streamwood_events_without_entity_total{model="m", entity="card"}', values: 0+30x69 2170+100x80 }
+    alert_rule_test:
+      - { alertname: StreamwoodEntityMissing, eval_time: 65m, exp_alerts: [] }
+      - alertname: StreamwoodEntityMissing
+        eval_time: 120m
+        exp_alerts:
+          - exp_labels: { model: m, entity: card, severity: warning }
+            exp_annotations:
+              summary: "No event of m has the entity card."
+              runbook: docs/runbook.md#streamwoodentitymissing
 
   - name: the join moves to another worker, and then has none
     interval: 1m

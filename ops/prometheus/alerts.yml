@@ -92,8 +92,8 @@ groups:
   # Labels may be few, and days late. So these rules go by counts and by the events' time, never by labels a minute.
   - name: streamwood-join
     rules:
-      # The join's own verdict needs default_label, and 50 labels to know their pace. The rest of the rule covers
-      # labels that never came, and a stream with no default: a silence of the whole wait, or of two days once begun.
+      # The join's own verdict needs a few labels, to know their pace. The rest of the rule covers labels that never
+      # came: a silence of the whole wait, or of two days once begun.
       - alert: StreamwoodLabelsStopped
         expr: |
           max by (model) (streamwood_labels_stopped) == 1
@@ -128,7 +128,7 @@ groups:
         for: 30m
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.model }} holds events past their wait, since labels are behind."
+          summary: "{{ $labels.model }} holds events past their wait, since labels have stopped or never began."
           runbook: docs/runbook.md#streamwoodeventsoverdue
 
       - alert: StreamwoodEventsDropped
@@ -138,10 +138,86 @@ groups:
             or streamwood_events_settled_total{outcome="dropped"} > 0
             unless streamwood_events_settled_total{outcome="dropped"} offset 1h
           )
-        labels: { severity: critical }
+        labels: { severity: warning }
         annotations:
           summary: "{{ $labels.model }} has dropped events without learning them, since too many were waiting."
           runbook: docs/runbook.md#streamwoodeventsdropped
+
+      - alert: StreamwoodLabelsMissingEvents
+        expr: |
+          (sum by (model, outcome) (increase(streamwood_labels_total{outcome=~"late|no_event"}[6h])) > 5)
+          >= on (model) group_left 0.01 * sum by (model) (increase(streamwood_labels_total[6h]))
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "1% or more of {{ $labels.model }}'s labels are counted as {{ $labels.outcome }}."
+          runbook: docs/runbook.md#streamwoodlabelsmissingevents
+
+      - alert: StreamwoodEventsLeftOut
+        expr: |
+          sum by (model, reason) (
+            increase(streamwood_events_unknown_total{reason=~"outage|misdated"}[1h]) > 0
+            or streamwood_events_unknown_total{reason=~"outage|misdated"} > 0
+            unless streamwood_events_unknown_total{reason=~"outage|misdated"} offset 1h
+          )
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.model }} has left events out, since their outcome is unknown: {{ $labels.reason }}."
+          runbook: docs/runbook.md#streamwoodeventsleftout
+
+      - alert: StreamwoodBackfill
+        expr: |
+          sum by (model) (
+            increase(streamwood_events_total{outcome="backfill"}[1h]) > 0
+            or streamwood_events_total{outcome="backfill"} > 0
+            unless streamwood_events_total{outcome="backfill"} offset 1h
+          )
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.model }} gets events whose wait is long over, and does not learn them."
+          runbook: docs/runbook.md#streamwoodbackfill
+
+      - alert: StreamwoodFlaggedEventsUnlabelled
+        expr: max by (model) (streamwood_blocked_from_probability)
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "The events that {{ $labels.model }} flags have stopped getting labels, as if they were blocked."
+          runbook: docs/runbook.md#streamwoodflaggedeventsunlabelled
+
+      - alert: StreamwoodWaitingEventsLost
+        expr: |
+          sum by (model) (
+            increase(streamwood_events_lost_total[1h]) > 0
+            or streamwood_events_lost_total > 0
+            unless streamwood_events_lost_total offset 1h
+          )
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.model }} could not learn events, since their records were gone."
+          runbook: docs/runbook.md#streamwoodwaitingeventslost
+
+      - alert: StreamwoodEntitiesForgotten
+        expr: |
+          sum by (model) (
+            increase(streamwood_entities_forgotten_total[1h]) > 0
+            or streamwood_entities_forgotten_total > 0
+            unless streamwood_entities_forgotten_total offset 1h
+          )
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.model }} has forgotten entities, since their table is full."
+          runbook: docs/runbook.md#streamwoodentitiesforgotten
+
+      - alert: StreamwoodEntityMissing
+        expr: |
+          (sum by (model, entity) (increase(streamwood_events_without_entity_total[15m])) > 20)
+          >= on (model) group_left 0.99 * sum by (model) (increase(streamwood_events_total{outcome!="unusable"}[15m]))
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "No event of {{ $labels.model }} has the entity {{ $labels.entity }}."
+          runbook: docs/runbook.md#streamwoodentitymissing
 
       # With no owner, the series that the rules above read are gone.
       - alert: StreamwoodJoinUnowned

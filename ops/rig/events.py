@@ -33,6 +33,12 @@ class EventTraffic(Sender):
         self._model, self._per_tick = model, round(per_second * TICK_SECONDS)
         self._stream = payments_and_chargebacks()
 
+    def end_with_a_label(self) -> None:
+        """One that is later than every event. It shows a worker what the end of a file shows `evaluate`."""
+        last = next(each.record for each in self._stream if each.topic == "labels")
+        self._model.send("labels", [last], partition=0)
+        self.labels.append(last)
+
     def tick(self) -> None:
         happenings = list(itertools.islice(self._stream, self._per_tick))
         for topic, sent in (("labels", self.labels), ("requests", self.events)):
@@ -69,6 +75,7 @@ def check_join_unchanged(model: Deployment, traffic: EventTraffic) -> int:
 
     The model is also the one that `evaluate` gives, unless some event had to be answered while the labels were down.
     """
+    traffic.end_with_a_label()
     events, labels, evaluated = (model.folder / f"{model.settings.name}.{end}" for end in ("events", "labels", "file"))
     for path, records in ((events, traffic.events), (labels, traffic.labels)):
         path.write_text("".join(json.dumps(record) + "\n" for record in records))

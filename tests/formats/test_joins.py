@@ -9,10 +9,10 @@ from streamwood import Forest
 from streamwood.ensemble import Ensemble
 from streamwood.errors import ModelFileError
 from streamwood.events.join import JOIN_KEY, Join
+from streamwood.events.pages import Page
 from streamwood.records.decoder import to_columns
 from streamwood.storage.envelope import FORMAT, seal, unseal
 from streamwood_worker.roles.joiner.examples import examples
-from streamwood_worker.roles.joiner.pages import Page
 from streamwood_worker.snapshots.join import JoinNotes
 from tests.formats import write
 from tests.formats.fixtures import FORMATS, assert_same, expected, restored, stored
@@ -39,9 +39,9 @@ def test_a_joiners_topics(version):
     assert model.answers(snapshot.state.peek(probes)) == model.answers(Join.of(model).peek(probes))
 
     pages = [Page.from_bytes(value) for _, value, _ in topics["waiting"]]
-    logged = [json.loads(each) for page in pages for each in examples(page, "y", [1] * len(page.payloads))]
+    logged = [json.loads(each) for page in pages for each in examples(page, {"y": [1] * len(page.payloads)})]
     assert [each["id"] for each in logged] == [each["id"] for each in write.first_events_and_labels()[0]]
-    assert logged[-1]["shop.count_13h"] > 1
+    assert logged[-1]["shop.count_2h"] > 1
 
 
 def test_the_current_formats_join_is_up_to_date():
@@ -53,7 +53,9 @@ def test_the_current_formats_join_is_up_to_date():
     assert Join.from_bytes(data := fixture.contents.extra[JOIN_KEY], fixture.settings).to_bytes() == data
 
 
-@pytest.mark.parametrize("part", ["state", "entities", "waiting_entries", "waiting_slots", "waiting_span", "coming"])
+@pytest.mark.parametrize(
+    "part", ["state", "counts", "waiting_entries", "waiting_keys", "waiting_span", "feed", "store"]
+)
 def test_a_join_whose_parts_do_not_fit_is_refused(part):
     model = Ensemble.from_bytes(stored(FORMAT, "joined.model"))
     _, body = unseal("join", model.contents.extra[JOIN_KEY])

@@ -11,6 +11,7 @@ from ops.rig.events import check_same_join, payments, settled_and_learned
 from ops.rig.process import wait_for
 from streamwood.ensemble import Ensemble
 from streamwood.events.replay import Replay
+from streamwood.replaying import save
 from streamwood_worker.demo.payments import SETTINGS
 from streamwood_worker.kernels import load_kernels
 from streamwood_worker.snapshots.status import join_status
@@ -129,8 +130,9 @@ def test_six_partitions_and_three_workers_learn_each_settled_event_once(deploy):
 def test_a_file_from_evaluate_starts_a_cluster_that_knows_the_entities(deploy, tmp_path):
     model = deploy(**SETTINGS, threshold=0.2, explain=True)
     now = EVENTS[7999]["time"]
-    history = replayed(model, EVENTS[:8000], [label for label in LABELS if label["time"] <= now])
-    history.save(tmp_path / "model")
+    replay = Replay(history := Ensemble(model.settings.model_settings()))
+    list(replay.run([EVENTS[:8000]], [[label for label in LABELS if label["time"] <= now]]))
+    save(history, tmp_path / "model", replay.waiting)
     assert run_cli("import", tmp_path / "model", "--config", model.config()).code == 0
     (tmp_path / "next.jsonl").write_text(json.dumps(first := EVENTS[7999] | {"id": "next"}))
     expected = run_cli("predict", tmp_path / "model", tmp_path / "next.jsonl", "--explain").json
@@ -143,7 +145,10 @@ def test_a_file_from_evaluate_starts_a_cluster_that_knows_the_entities(deploy, t
 
         model.send("labels", [b"{", *(label for label in LABELS if label["time"] > now)])
         model.send("requests", EVENTS[8000:], partition=0)
-        settled_and_learned(model, len(EVENTS) + 1, history.records_learned + 500)
+        settled_and_learned(model, len(EVENTS) + 1, 8500)  # so those that waited in the file too
+        first_taught = json.loads(model.messages("train")[0].value())
+        assert first_taught["id"] == EVENTS[history.records_learned]["id"] and "terminal.count_3d" in first_taught
+        assert total(worker, "events_lost_total") == 0
         wait_for(lambda: total(worker, "pr_auc", view="answered") > 0.3, "the answers to be scored")
         assert total(worker, "labels_total", outcome="matched") > 50
         assert total(worker, "events_waiting") > 2500
@@ -191,12 +196,14 @@ def test_without_a_time_field_kafkas_timestamps_are_the_clock(deploy):
     assert [json.loads(each.value()) for each in model.messages("train")] == [{"id": "in time", "x": 1, "y": 1.5}]
 
 
-@pytest.mark.parametrize("kind", ["requests", "labels", "waiting"])
-def test_a_topic_that_forgets_before_the_wait_is_over_is_refused(deploy, kind):
-    model = deploy(**SETTINGS)
-    make_topics(model, {"retention.ms": "86400000"}, **{kind: 1})
+def test_only_the_waiting_topic_must_keep_its_records_for_the_wait(deploy):
+    model, other = deploy(**SETTINGS), deploy(**SETTINGS)
+    make_topics(model, {"retention.ms": "86400000"}, waiting=1)
     message = refusal(model, "predict")
-    assert model.settings.topic(kind) in message and "shorter than label_wait" in message
+    assert model.names.waiting in message and "shorter than label_wait" in message
+    make_topics(other, {"retention.ms": "86400000"}, requests=1, labels=1)
+    with other.embedded("predict"):
+        wait_for(lambda: join_status(other.cluster), "the join's first snapshot")
 
 
 def test_a_worker_whose_join_differs_from_the_stored_one_is_refused(deploy):

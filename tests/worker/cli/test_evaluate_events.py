@@ -1,6 +1,7 @@
 import csv
 import json
 
+import numpy as np
 import pytest
 
 from ops.rig.events import payments
@@ -9,6 +10,7 @@ from streamwood_worker.demo.payments import SETTINGS
 from tests.worker.cli.running import run_cli
 
 EVENTS, LABELS = payments(7500)
+FRAUDS = {label["id"] for label in LABELS}
 FLAGS = ("--target", "fraud", "--label-wait", "3d", "--default-label", "false", "--entities", "customer,terminal")
 
 
@@ -32,6 +34,10 @@ def test_it_writes_the_answers_of_the_python_api_for_every_event(evaluate, tmp_p
         assert (row["prediction"], row["label"]) == tuple("" if v is None else json.dumps(v) for v in (answer, label))
         if answer is not None:
             assert (answer, float(row["probability"])) == (shares[1] >= 0.1, pytest.approx(shares[int(answer)]))
+            assert (float(row["probability_false"]), float(row["probability_true"])) == pytest.approx(
+                np.nan_to_num(shares)
+            )
+    assert [row["time"] for row in rows] == [event["time"] for event in EVENTS]
     assert summary["join"] == result.counts
     assert summary["rows"] == summary["scored"] + summary["not_ready"] == len(EVENTS) - result.counts["waiting"]
     assert 0.1 in [level["threshold"] for level in summary["thresholds"]]
@@ -41,7 +47,46 @@ def test_the_baselines_know_the_labels_that_the_forest_knew(evaluate):
     events = [{"id": n, "time": 1.7e9 + n} for n in range(5000)]
     labels = [event | {"y": event["id"]} for event in events]
     scores = evaluate("--target", "y", "--label-wait", "10s", "--json", events=events, labels=labels).json
-    assert scores["baselines"]["last_label"] == 11
+    assert scores["baselines"]["last_label"] == 1
+
+
+def test_tidy_files_get_no_warning_and_unsorted_ones_the_same_predictions_in_their_own_order(evaluate, tmp_path):
+    events = list({event["time"]: event for event in EVENTS}.values())
+
+    def written(**files):
+        run = evaluate(*FLAGS, "--predictions-out", tmp_path / "out.csv", **files)
+        assert "Warning" not in run.err
+        return [line.partition(",") for line in (tmp_path / "out.csv").read_text().splitlines()[1:]]
+
+    labels = list({label["time"]: label for label in LABELS if label["id"] in {e["id"] for e in events}}.values())
+    backwards, forwards = written(events=events[::-1], labels=labels[::-1]), written(events=events, labels=labels)
+    assert [rest for _, _, rest in backwards] == [rest for _, _, rest in forwards][::-1]
+    assert [int(row) for row, _, _ in backwards] == list(range(1, len(events) + 1))
+
+
+def test_late_labels_are_named_with_the_wait_that_would_have_held_them(evaluate):
+    said = evaluate(*FLAGS, "--label-wait", "66h").err  # they take up to 67.2 hours
+    assert "labels came after label_wait (66h)" in said and "A label_wait of 3d would have held 99%" in said
+
+
+def test_labels_with_their_own_column_names(evaluate, tmp_path):
+    labels = [{"payment": each["id"], "reported": each["time"], "fraud": True} for each in LABELS]
+    assert "under [labels], id_field" in evaluate(*FLAGS, labels=labels).err
+    (tmp_path / "job.toml").write_text('[labels]\nid_field = "payment"\ntime_field = "reported"\n')
+    found = evaluate(*FLAGS, "--json", "--config", tmp_path / "job.toml", labels=labels).json
+    assert found["join"] == evaluate(*FLAGS, "--json").json["join"]
+
+
+@pytest.mark.parametrize("keep", [True, False])
+def test_a_warm_start_has_no_hole_if_the_records_are_kept_and_else_names_it(evaluate, keep, tmp_path):
+    model, cut = tmp_path / "model", EVENTS[5000]["time"]
+    early, late = ([each for each in LABELS if (each["time"] < cut) == before] for before in (True, False))
+    first = evaluate(
+        *FLAGS, "--json", "--model-out", model, *["--keep-records"] * keep, events=EVENTS[:5000], labels=early
+    )
+    second = evaluate("--model", model, "--json", events=EVENTS[5000:], labels=late)
+    assert (first.json["rows"] + second.json["rows"] == evaluate(*FLAGS, "--json").json["rows"]) == keep
+    assert ("--keep-records" in first.err, "--keep-records" in second.err) == (not keep, not keep)
 
 
 def test_predict_asks_the_saved_entities_and_takes_a_threshold(evaluate, tmp_path):
@@ -64,7 +109,12 @@ def test_entities_that_look_like_numbers_stay_apart(evaluate):
     [
         ({"labels": [label | {"id": "x" + label["id"]} for label in LABELS]}, "spell 'id' alike"),
         ({"labels": [label | {"time": "2024-12-31T23:00:00Z"} for label in LABELS]}, "dated before their event"),
-        ({"events": EVENTS[::-1]}, "Sort both files"),
+        ({"labels": [e | {"id": "x" + e["id"]} if n % 50 == 0 else e for n, e in enumerate(LABELS)]}, "found no event"),
+        ({"labels": [e for e in LABELS if not "2025-01-04" < e["time"] < "2025-01-06"]}, "no label came for a long"),
+        ({"events": [e | {"refunded": e["id"] in FRAUDS} for e in EVENTS]}, "'refunded' alone all but gives 'fraud'"),
+        ({"events": [e | {"back": e["amount"] if e["id"] in FRAUDS else ""} for e in EVENTS]}, "--ignore back"),
+        ({"events": [e | {"time": 45658 + n / 1000} for n, e in enumerate(EVENTS)]}, "a spreadsheet's serial dates"),
+        ({"events": [e | {"terminal": ""} for e in EVENTS]}, "No event has a usable 'terminal'"),
         ({"events": [event | {"id": 1} for event in EVENTS]}, "repeat an earlier 'id'"),
         ({"labels": [*LABELS, {"id": "", "time": "", "fraud": "true"}]}, "set aside 1 label"),
     ],

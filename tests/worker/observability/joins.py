@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamwood.events.counts import EVENTS, LABELS, LATENESS_BOUNDS, ODD_TIMES, SETTLED, Counts
+from streamwood.events.counts import LATENESS_BOUNDS, Counts
 from streamwood.results import Outcomes, Predictions
 from streamwood.settings import ModelSettings
 from streamwood_worker.observability.metrics import Metrics
@@ -14,20 +14,15 @@ def counts(joined=0, clock=0.0, unclaimed=0, **labels):
     """Every matched label came at half the wait."""
     lateness = np.zeros(len(LATENESS_BOUNDS) + 1, np.int64)
     lateness[LATENESS_BOUNDS.index(0.5)] = labels.get("matched", 0)
-    return Counts(
-        events=dict.fromkeys(EVENTS, 0) | {"joined": joined},
-        odd_times=dict.fromkeys(ODD_TIMES, 0),
-        settled=dict.fromkeys(SETTLED, 0),
-        labels=dict.fromkeys(LABELS, 0) | labels,
-        labels_without_time=0,
+    nothing = Counts.nothing()
+    return nothing._replace(
+        events=nothing.events | {"joined": joined},
+        labels=nothing.labels | labels,
         lateness=lateness,
         lateness_seconds=500.0 * lateness.sum(),
         waiting=joined,
-        overdue=0,
-        labels_stopped=False,
-        clock=clock,
+        watermark=clock,
         entities=3,
-        entities_forgotten=0,
         entity_bytes=300,
         labels_unclaimed=unclaimed,
     )

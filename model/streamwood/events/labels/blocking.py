@@ -1,7 +1,7 @@
 """Has the caller started to block what the model flags? A blocked payment is never charged back, so its silence lies.
 
-Each band of predicted risk keeps a bounded log-likelihood ratio, as in Page's CUSUM: that its events have stopped
-getting labels, against that they get them as predicted. The bands from some risk up are blocked if their sum says so.
+For each risk that the caller might block from, Page's CUSUM weighs that such events have stopped getting labels
+against that they get them as predicted.
 """
 
 import math
@@ -10,30 +10,28 @@ from streamwood.compiled import step
 from streamwood.events.arrays import Record
 from streamwood.events.labels.layout import RISK_BANDS, RISK_STEPS
 
-# The two hypotheses, as shares of the predicted labels that come. The second allows for an overconfident model.
-_IF_BLOCKED, _IF_NOT = 0.05, 0.5
-_LEAST_SCORE, _MOST_SCORE = -3.0, 12.0  # bounded, so that a change either way shows soon
-_CONVINCING = 8.0  # about 15 labels in a row that were predicted, and did not come
-_SUSPICIOUS = 1.0
+_SHARE_THAT_COME = 0.5  # of the predicted labels, if nothing is blocked. It allows for an overconfident model
+# Log-likelihood ratios. They are large, since labels come in clusters, such as the payments of one stolen card.
+_SUSPICIOUS, _CONVINCING, _MOST = 3.0, 24.0, 40.0  # the second is some 40 labels that were predicted and did not come
+_ONE_LABEL = -10.0
 _FLAGGED = RISK_STEPS // 10  # with less risk, a silence is no surprise
 
 
 @step
 def note_outcome(state: Record, number: int, risk: int, got_label: bool) -> None:
     """Of one more event whose wait is over."""
-    band, chance, scores = _band(risk), risk / RISK_STEPS, state["silence_scores"]
-    if band < 0:
+    if risk < RISK_BANDS[0]:
         return
-    if got_label:
-        state["last_labelled"][: band + 1].fill(number)
-    ratio = _IF_BLOCKED / _IF_NOT if got_label else (1 - _IF_BLOCKED * chance) / (1 - _IF_NOT * chance)
-    scores[band] = min(max(scores[band] + math.log(ratio), _LEAST_SCORE), _MOST_SCORE)
-    total, best, start = 0.0, 0.0, 0
+    scores = state["silence_scores"]
+    change = _ONE_LABEL if got_label else -math.log(1 - _SHARE_THAT_COME * risk / RISK_STEPS)
+    state["blocked_from"], state["suspects_blocking"] = 0, False
     for band in range(len(RISK_BANDS) - 1, -1, -1):
-        total += scores[band]
-        if total > best:
-            best, start = total, RISK_BANDS[band]
-    state["blocked_from"], state["suspects_blocking"] = start if best > _CONVINCING else 0, best > _SUSPICIOUS
+        if risk >= RISK_BANDS[band]:
+            scores[band] = min(max(scores[band] + change, 0.0), _MOST)
+            state["last_labelled"][band] = number if got_label else state["last_labelled"][band]
+        state["suspects_blocking"] |= scores[band] > _SUSPICIOUS
+        if scores[band] > _CONVINCING:
+            state["blocked_from"] = RISK_BANDS[band]
 
 
 @step
@@ -44,12 +42,7 @@ def is_blocked(state: Record, risk: int) -> bool:
 @step
 def may_be_blocked(state: Record, number: int, risk: int) -> bool:
     """Until a later event of as much risk has got a label, blocking may just have begun."""
-    return bool(risk >= _FLAGGED and state["last_labelled"][_band(risk)] < number)
-
-
-@step
-def _band(risk: int) -> int:
     band = -1
     for start in RISK_BANDS:
         band += risk >= start
-    return band
+    return bool(risk >= _FLAGGED and state["last_labelled"][band] < number)

@@ -18,9 +18,9 @@ UNDECIDED, WHOLE, OUTAGE = range(3)
 _PACE_LABELS = 256  # the latest, whose gaps make the pace
 _LEAST_GAPS = 3  # before there is a pace
 _TOO_LONG = 12  # usual gaps. By chance, one gap in 160,000 is that long
-# A silence is the feed's rhythm, such as a night, if so many others of half its length lie within so many of its
-# lengths, or so many waits.
-_RHYTHM_OTHERS, _RHYTHM_LENGTHS, _RHYTHM_WAITS = 3, 32, 4
+# A silence is the feed's rhythm, such as a night, if so many others of this share of its length lie within so many
+# of its lengths, or so many waits.
+_RHYTHM_OTHERS, _ALIKE, _RHYTHM_LENGTHS, _RHYTHM_WAITS = 3, 0.4, 32, 4
 _DISORDER_MARGIN = 2  # times the most that has been seen
 _MANY_LABELS = 100  # enough to tell their delays
 _DELAY_PATIENCE = 12  # the usual delay is settled within this share of the wait
@@ -33,7 +33,7 @@ def note_label(tables: Tables, config: JoinConfig, earliest: int, time: int, del
     if not feed["labels"]:
         feed["first"], feed["reached"], feed["latest"], feed["shortest_delay"] = earliest, earliest, time, delay
     else:
-        if earliest - feed["latest"] > config.slack // 2 or (feed["broken"] and earliest > feed["latest"]):
+        if earliest - feed["latest"] > config.slack * _ALIKE or (feed["broken"] and earliest > feed["latest"]):
             _remember(tables, feed["latest"], earliest)
         gap = max(earliest - feed["reached"], 0)
         feed["usual_gap"] += (gap - feed["usual_gap"]) / min(feed["labels"], _PACE_LABELS)
@@ -119,7 +119,12 @@ def verdict_on(tables: Tables, config: JoinConfig, start: int, is_last_word: boo
             length, usual = silence["end"] - silence["start"], silence["usual_gap"]
             if math.isnan(usual):
                 usual = (feed["usual_gap"] * gaps - length) / (gaps - 1)
-            silence["verdict"] = OUTAGE if _is_outage(tables, config, length, silence["end"], usual, 1) else WHOLE
+            is_outage = _is_outage(tables, config, length, silence["end"], usual, 1)
+            # Until an event beyond it is due, waiting costs nothing, and may show it to be the feed's rhythm.
+            can_wait = length < config.wait and feed["reached"] < silence["end"] + config.wait - (soonest - start)
+            if is_outage and can_wait and not is_last_word:
+                return UNDECIDED
+            silence["verdict"] = OUTAGE if is_outage else WHOLE
         if silence["verdict"] == OUTAGE:
             return OUTAGE
     return WHOLE
@@ -147,7 +152,7 @@ def _is_outage(tables: Tables, config: JoinConfig, length: float, end: int, usua
         return False
     alike, near = 0, max(_RHYTHM_LENGTHS * length, _RHYTHM_WAITS * config.wait)
     for other in tables.silences[: min(tables.feed[0]["silences"], SILENCES)]:
-        alike += other["end"] - other["start"] >= length / 2 and abs(other["end"] - end) <= near
+        alike += other["end"] - other["start"] >= _ALIKE * length and abs(other["end"] - end) <= near
     return alike - itself < _RHYTHM_OTHERS
 
 

@@ -116,7 +116,7 @@ def release(tables: Tables, config: JoinConfig, before: int, row: int) -> int:
             )
             if in_doubt and not blocked and entry["time"] + config.wait + patience >= before:
                 break
-            if blocked or (in_doubt and state["blocked_from"] > 0):
+            if blocked:
                 if span["released"] < span["told"]:
                     _tell_entities(tables, span["released"], config.default, math.nan, before, row)
                 leave_unknown(tables, entry, _BLOCKED)
