@@ -133,7 +133,7 @@ def _when(change: dict[str, Any]) -> dict[str, Any]:
     """A row's own time is often that of its creation, whatever is changed later."""
     source = change.get("source")
     times = (isinstance(source, dict) and source.get("ts_ms"), *map(change.get, ("ts_ms", "__source_ts_ms", "__ts_ms")))
-    return {CHANGED_AT: next(filter(None, times), None)}
+    return {CHANGED_AT: time} if (time := next(filter(None, times), None)) else {}
 
 
 def _row(value: Any) -> dict[str, Any] | None:

@@ -119,10 +119,10 @@ def test_without_a_default_an_event_is_learned_soon_after_its_label_even_by_the_
     model.create_topics()
     model.send("requests", [{"id": n, "x": n} for n in range(3000)], partition=0)
     for names in (range(2999, 0, -7), range(5, 3000, 700)):
-        before = len(model.messages("train"))
+        after = (before := len(model.messages("train"))) + len(names)
         with model.embedded("predict"):
             model.send("labels", [{"id": n, "y": 2 * n} for n in names])
-            wait_for(lambda n=before + len(names): len(model.messages("train")) == n, "them to be learned", every=0.3)
+            wait_for(lambda n=after: len(model.messages("train")) == n, "them to be learned", every=0.3)
         assert [json.loads(each.value()) for each in model.messages("train")[before:]] == [
             {"id": n, "x": n, "y": 2 * n} for n in names
         ]
@@ -235,7 +235,7 @@ def test_the_events_that_waited_in_an_earlier_release_are_learned(deploy, versio
     model.send("requests", events[first:], partition=0)
 
     twin = Forest(**write.JOINED).replay(events, labels)
-    expected = [(e["id"], y) for e, y in zip(events, twin.labels, strict=True) if y is not None][first - 101 :]
+    expected = [(e["id"], y) for e, y in zip(events, twin.labels, strict=True) if y is not None]
     with model.embedded("predict") as worker:
         wait_for(lambda: len(model.messages("train")) >= len(expected), "them to be learned", every=0.3)
         assert total(worker, "events_lost_total") == 0

@@ -65,8 +65,8 @@ def test_tidy_files_get_no_warning_and_unsorted_ones_the_same_predictions_in_the
 
 
 def test_late_labels_are_named_with_the_wait_that_would_have_held_them(evaluate):
-    said = evaluate(*FLAGS, "--label-wait", "66h").err  # they take up to 67.2 hours
-    assert "labels came after label_wait (66h)" in said and "A label_wait of 3d would have held 99%" in said
+    said = evaluate(*FLAGS, "--label-wait", "60h").err  # they take up to 67.2 hours
+    assert "labels came after label_wait (60h)" in said and "A label_wait of 3d would have held 99%" in said
 
 
 def test_labels_with_their_own_column_names(evaluate, tmp_path):
@@ -79,12 +79,12 @@ def test_labels_with_their_own_column_names(evaluate, tmp_path):
 
 @pytest.mark.parametrize("keep", [True, False])
 def test_a_warm_start_has_no_hole_if_the_records_are_kept_and_else_names_it(evaluate, keep, tmp_path):
-    model, cut = tmp_path / "model", EVENTS[5000]["time"]
+    model, cut = tmp_path / "model", EVENTS[4000]["time"]
     early, late = ([each for each in LABELS if (each["time"] < cut) == before] for before in (True, False))
     first = evaluate(
-        *FLAGS, "--json", "--model-out", model, *["--keep-records"] * keep, events=EVENTS[:5000], labels=early
+        *FLAGS, "--json", "--model-out", model, *["--keep-records"] * keep, events=EVENTS[:4000], labels=early
     )
-    second = evaluate("--model", model, "--json", events=EVENTS[5000:], labels=late)
+    second = evaluate("--model", model, "--json", events=EVENTS[4000:], labels=late)
     assert (first.json["rows"] + second.json["rows"] == evaluate(*FLAGS, "--json").json["rows"]) == keep
     assert ("--keep-records" in first.err, "--keep-records" in second.err) == (not keep, not keep)
 

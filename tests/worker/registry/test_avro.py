@@ -12,7 +12,7 @@ from streamwood.envelopes.opening import opener_of
 from streamwood.errors import RecordError
 from streamwood_worker.files.dialect import Dialect, FileError
 from streamwood_worker.files.source import Source
-from streamwood_worker.registry.answers import ANSWER_SCHEMA
+from streamwood_worker.registry.answers import ANSWER_SCHEMA, LET_THROUGH_SCHEMA
 from tests.model.streams import settings_for
 from tests.worker.mutations import mutated
 
@@ -111,6 +111,10 @@ def test_an_answer_is_written_under_a_schema_that_is_registered_once(server, con
     assert (first, [schema["subject"] for schema in server.schemas]) == (second, ["m.predictions-value"])
     found = fastavro.schemaless_reader(BytesIO(first.removeprefix(b"\0\0\0\0\1")), json.loads(ANSWER_SCHEMA))
     assert found == answer | {"id": back, "interval": None, "explanation": None, "error": None, "warnings": []}
+    passed = connect(server.url).writer("m.predictions-value", 60, lets_through=True)(answer | {"let_through": True})
+    assert fastavro.schemaless_reader(BytesIO(passed[5:]), json.loads(LET_THROUGH_SCHEMA)) == found | {
+        "let_through": True
+    }
 
 
 @pytest.mark.parametrize("codec", ["null", "deflate"])

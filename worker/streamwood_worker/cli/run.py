@@ -42,7 +42,7 @@ def run(
 
     from streamwood_worker.kafka.cluster import Cluster
     from streamwood_worker.observability.logs import configure_logging
-    from streamwood_worker.roles.challenger import with_own_training_topic
+    from streamwood_worker.roles.joiner.challenger import with_own_training_topic
     from streamwood_worker.runtime import Worker
 
     configure_logging(settings.log_format, settings.log_level)

@@ -75,6 +75,11 @@ def check_fates(evaluation: JoinedEvaluation) -> None:
     if evaluation.learned:
         if len(classes := evaluation.forest.classes) == 1 and settings.default_label is None:
             warn(f"every label is {classes[0]!r}. If no label means the other class, name that with --default-label.")
+    elif counts.lost:
+        raise FileError(
+            "No event was learned: these all still wait, and the model holds no records of the earlier ones. Give a "
+            "longer history, or save the model with --keep-records."
+        )
     elif counts.waiting and not counts.overdue and not any(counts.settled.values()):
         raise FileError(
             f"No event was learned: all still wait, as their times span less than label_wait ({settings.label_wait}) "

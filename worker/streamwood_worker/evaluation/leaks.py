@@ -49,19 +49,20 @@ class LeakWatch:
             return
         commonest = labels[np.argsort(-counts)[:_BINS]]
         truth = (targets[:, None] == commonest).astype(np.float64) if self._classifies else targets[:, None]
-        found = (feature.field for feature in self._columns if _explained(self._bins(feature), truth) >= _TELLING)
-        yield from dict.fromkeys(found)
+        best = {feature: max(_explained(bins, truth) for bins in self._binnings(feature)) for feature in self._columns}
+        yield from dict.fromkeys(feature.field for feature, share in best.items() if share >= _TELLING)
 
-    def _bins(self, feature: Feature) -> NDArray[np.intp]:
-        """A missing value has one of its own."""
+    def _binnings(self, feature: Feature) -> Iterator[NDArray[np.intp]]:
+        """By whether it has a value at all; and by that value."""
         values = np.full(self._rows, np.nan)
         for first, part in self._columns[feature]:
             values[first : first + len(part)] = part
+        yield np.isnan(values).astype(np.intp)
         present = values[~np.isnan(values)]
         edges = np.unique(present)
         if not feature.categorical and len(edges) > _BINS:
             edges = np.unique(np.quantile(present, np.linspace(0, 1, _BINS)))
-        return edges.searchsorted(values)
+        yield edges.searchsorted(values)
 
 
 def _explained(bins: NDArray[np.intp], truth: Numbers) -> float:

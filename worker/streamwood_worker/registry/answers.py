@@ -25,7 +25,6 @@ _ANSWER = _record(
     status="string",
     prediction=_SCALAR,
     probabilities=["null", _NUMBERS],
-    let_through=["null", "boolean"],
     interval=["null", _record("Interval", low="double", high="double", level="double")],
     explanation=["null", _record("Explanation", baseline="double", contributions=_NUMBERS)],
     error=["null", _record("Error", code="string", message="string")],
@@ -40,10 +39,14 @@ _ANSWER = _record(
     ),
 )
 ANSWER_SCHEMA = json.dumps(_ANSWER)
+# Only for a model that needs it: a worker may have no right to register a new version.
+LET_THROUGH_SCHEMA = json.dumps(
+    _ANSWER | {"fields": _ANSWER["fields"] + _record("Answer", let_through=["null", "boolean"])["fields"]}
+)
 
 
-def answer_writer(frame: bytes) -> Callable[[dict[str, Any]], bytes]:
-    schema = fastavro.parse_schema(_ANSWER)
+def answer_writer(frame: bytes, text: str) -> Callable[[dict[str, Any]], bytes]:
+    schema = fastavro.parse_schema(json.loads(text))
 
     def write(answer: dict[str, Any]) -> bytes:
         stream = BytesIO()

@@ -16,7 +16,7 @@ from confluent_kafka.schema_registry import Schema, SchemaRegistryClient, Schema
 from streamwood.errors import RecordError, SettingsError
 from streamwood.records.wire import decode
 from streamwood_worker.background import in_background
-from streamwood_worker.registry.answers import ANSWER_SCHEMA, answer_writer
+from streamwood_worker.registry.answers import ANSWER_SCHEMA, LET_THROUGH_SCHEMA, answer_writer
 from streamwood_worker.registry.avro import avro_reader
 
 Read = Callable[[bytes], object]  # a payload without its frame. It may raise anything
@@ -72,9 +72,10 @@ class Registry:
         found: Read | RecordError | None = self._outcome(frame, what, partial(self._reader, frame, what), seconds)
         return found
 
-    def writer(self, subject: str, seconds: float) -> Write | None:
+    def writer(self, subject: str, seconds: float, lets_through: bool = False) -> Write | None:
         """For answers, whose schema is registered under the subject if it is not there."""
-        found: Write | None = self._outcome(subject, f"the subject {subject}", partial(self._writer, subject), seconds)
+        ask = partial(self._writer, subject, LET_THROUGH_SCHEMA if lets_through else ANSWER_SCHEMA)
+        found: Write | None = self._outcome(f"{subject} {lets_through}", f"the subject {subject}", ask, seconds)
         return found
 
     def waits(self) -> list[str]:
@@ -153,15 +154,15 @@ class Registry:
             raise ValueError("its reply holds no schema")
         yield name, schema.schema_str
 
-    def _writer(self, subject: str) -> Write:
-        schema = Schema(ANSWER_SCHEMA, "AVRO")
+    def _writer(self, subject: str, text: str) -> Write:
+        schema = Schema(text, "AVRO")
         try:  # first, since it takes no right to write
             number = self._client.lookup_schema(subject, schema).schema_id
         except SchemaRegistryError as error:
             if error.error_code not in _NOT_FOUND:
                 raise
             number = self._client.register_schema(subject, schema)
-        return answer_writer(b"\0" + int(number or 0).to_bytes(4))
+        return answer_writer(b"\0" + int(number or 0).to_bytes(4), text)
 
 
 def _reader_of(kind: str, schemas: list[tuple[str, str]]) -> Read:

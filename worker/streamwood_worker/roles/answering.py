@@ -60,7 +60,8 @@ class Answering:
         """Answer those of the requests that `rows` name, from their `records`. `since` is a `perf_counter`."""
         requests, values, headers = received.messages, received.values, list(map(headers_of, received.messages))
         if self._context.settings.answer_format == "avro" and any(map(is_framed, values)):
-            self._replies.write_framed = self._intake.writer(f"{self._topic}-value")
+            lets_through = bool(self.served and self.served.forest.settings.let_through)
+            self._replies.write_framed = self._intake.writer(f"{self._topic}-value", lets_through)
         answers = self._replies.answers(records, headers, self.served)
         if len(rows) < len(requests):
             requests, headers = [requests[row] for row in rows], [headers[row] for row in rows]

@@ -107,10 +107,10 @@ class Intake:
         assert self._registry is not None
         return self._awaited(partial(self._registry.reader, frame))
 
-    def writer(self, subject: str) -> "Write":
+    def writer(self, subject: str, lets_through: bool) -> "Write":
         """For answers in Avro."""
         assert self._registry is not None
-        write = self._awaited(partial(self._registry.writer, subject))
+        write = self._awaited(partial(self._registry.writer, subject, lets_through=lets_through))
         assert write is not None, "only an intake that waits can answer"
         return write
 

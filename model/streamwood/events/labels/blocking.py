@@ -20,15 +20,17 @@ _FLAGGED = RISK_STEPS // 10  # with less risk, a silence is no surprise
 @step
 def note_outcome(state: Record, number: int, risk: int, got_label: bool) -> None:
     """Of one more event whose wait is over."""
-    if risk < RISK_BANDS[0]:
+    own, scores = _band(risk), state["silence_scores"]
+    if own < 0:
         return
-    scores = state["silence_scores"]
     change = _ONE_LABEL if got_label else -math.log(1 - _SHARE_THAT_COME * risk / RISK_STEPS)
+    for band in range(own + 1):
+        scores[band] = min(max(scores[band] + change, 0.0), _MOST)
+    if got_label:
+        scores[own] = 0.0  # or the silence of the bands above would speak for it
+        state["last_labelled"][: own + 1].fill(number)
     state["blocked_from"], state["suspects_blocking"] = 0, False
     for band in range(len(RISK_BANDS) - 1, -1, -1):
-        if risk >= RISK_BANDS[band]:
-            scores[band] = min(max(scores[band] + change, 0.0), _MOST)
-            state["last_labelled"][band] = number if got_label else state["last_labelled"][band]
         state["suspects_blocking"] |= scores[band] > _SUSPICIOUS
         if scores[band] > _CONVINCING:
             state["blocked_from"] = RISK_BANDS[band]
@@ -42,7 +44,12 @@ def is_blocked(state: Record, risk: int) -> bool:
 @step
 def may_be_blocked(state: Record, number: int, risk: int) -> bool:
     """Until a later event of as much risk has got a label, blocking may just have begun."""
+    return bool(risk >= _FLAGGED and state["last_labelled"][_band(risk)] < number)
+
+
+@step
+def _band(risk: int) -> int:
     band = -1
     for start in RISK_BANDS:
         band += risk >= start
-    return bool(risk >= _FLAGGED and state["last_labelled"][band] < number)
+    return band

@@ -11,8 +11,8 @@ from streamwood_worker.kafka.topics import check_for_join
 from streamwood_worker.owned.runner import Runner
 from streamwood_worker.owned.task import Codec, Task
 from streamwood_worker.roles.answering import limits_of_answers
-from streamwood_worker.roles.challenger import refuse_shared_training_topic
 from streamwood_worker.roles.intake import Intake
+from streamwood_worker.roles.joiner.challenger import refuse_shared_training_topic
 from streamwood_worker.roles.joiner.times import Timing
 from streamwood_worker.roles.joiner.work import Joining, as_served
 from streamwood_worker.roles.role import Context
