@@ -6,6 +6,7 @@ import sys
 NAMES = (
     "late",
     "events",
+    "events_faults",
     "refit_cost",
     "compare",
     "accuracy",

@@ -17,7 +17,6 @@ from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
-import lightgbm
 import numpy as np
 import pandas as pd
 from sklearn.metrics import average_precision_score, root_mean_squared_error
@@ -77,13 +76,12 @@ def _columns(frame: pd.DataFrame) -> Columns:
     return Columns(len(frame), {name: frame[name].tolist() for name in frame})
 
 
-def cases() -> Iterator[Case]:
+def shared_cases() -> Iterator[Case]:
     def read(name: str) -> pd.DataFrame:
         return pd.read_csv(EVENTS / f"{name}.csv.gz", keep_default_na=False, na_values=[""])
 
     yield Case("payments", PAYMENTS, read("payments"), read("chargebacks"), "2018-07-18T00:00Z")
     yield Case("flights", FLIGHTS, read("flights"), read("departures"), "2013-01-31T08:00Z")
-    yield purchases()
 
 
 def purchases() -> Case:
@@ -100,6 +98,8 @@ def purchases() -> Case:
 
 def nightly_score(case: Case) -> float:
     """With the peer's settings for the other two streams."""
+    import lightgbm  # the faults' benchmark does without it
+
     x, times, answers = case.ready_made(), case.times, np.zeros(len(case.events))
     x = x.astype(dict.fromkeys(x.select_dtypes(exclude="number").columns, "category"))
     for day in times[times >= case.scored_from].unique():
@@ -133,7 +133,7 @@ def main() -> None:
     seeds = range(1, parser.parse_args().seeds + 1)
     recorded = pd.read_csv(EVENTS / "peers.csv").query("lightgbm_on != 'raw fields'").set_index("data")["score"]
     header("stream", "each seed", "without entities", "nightly LightGBM")
-    for case in (streams := list(cases())):
+    for case in (streams := [*shared_cases(), purchases()]):
         scores = ", ".join(f"{case.our_score(seed=seed):.4g}" for seed in seeds)
         peer = recorded[case.name] if case.name in recorded else nightly_score(case)
         row(case.name, scores, f"{case.our_score(entities=()):.4g}", f"{peer:.4g}")

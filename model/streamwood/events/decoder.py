@@ -40,7 +40,7 @@ class Known:
     amounts: list[str] = field(default_factory=list)
     classes: dict[float, tuple[str, Label]] = field(default_factory=dict)  # by code: the name, and a spelling
     last_label_time: int = NO_TIME
-    stamps_agree: bool = False  # with the events' own times: the stream is live
+    stamps_agree: bool = False  # with the events' own times, so they can stand in for a label's
     digits: dict[str, bool] = field(default_factory=dict)  # by source: whether it writes dates as 20260131
     notations: dict[str, Notation] = field(default_factory=dict)  # of the amounts, and of a numeric target
 

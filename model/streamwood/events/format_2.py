@@ -91,6 +91,7 @@ def _note_feed(feed: Records, old: Records, times: Records) -> None:
     feed["labels"], feed["first"] = labels, times.min()
     feed["reached"] = feed["latest"] = old["latest_label"]
     feed["usual_gap"] = events_per_label * (times.max() - times.min()) / len(times)
+    feed["first_gap"] = feed["first_pace"] = feed["usual_gap"]
     feed["delays"][0] = labels * 1000 * old["lateness_seconds"] / max(old["lateness"].sum(), 1)
 
 

@@ -124,11 +124,11 @@ class Join:
     def catch_up(self, more_labels: MoreLabels, now: int = NO_TIME, ended: bool = False) -> None:
         """While no event comes: take the labels that are due, and settle what had to wait for them.
 
-        `now` is the wall's time, which counts only if the stream is live. After `ended`, no more labels are expected.
+        `now` is the wall's time, if the stream is live. After `ended`, no more labels are expected.
         """
-        moment = max(self._time.moment, now if self.decoder.known.stamps_agree else NO_TIME)
+        moment = max(self._time.moment, now)
         labels, ahead = self._time.labels_before(moment, more_labels), self._time.ahead
-        next_label = int(ahead["earliest"].min()) if len(ahead) else NO_TIME
+        next_label = int(ahead["earliest"].min()) if len(ahead) and now == NO_TIME else NO_TIME
         for updates in self._labels.catch_up(labels, moment, next_label, ended):
             if self.settings.entities:
                 self._features.hear(self._with_rated_class(updates))

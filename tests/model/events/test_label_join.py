@@ -10,7 +10,6 @@ from streamwood.events.labels import matching
 from streamwood.events.labels.label_join import LabelJoin, Stored
 from streamwood.events.labels.layout import JoinConfig
 from streamwood.events.losses import losses
-from streamwood.records.decoder import to_columns
 from tests.model.events.joins import (
     START,
     WAIT,
@@ -74,9 +73,8 @@ def test_without_a_default_an_event_is_learned_as_soon_as_its_label_is_known():
 
 def test_on_a_live_stream_a_label_does_not_wait_for_the_next_event():
     driver = Driver([label("a", 5)])
-    list(driver.join.take(next(to_columns([event("a", 0)])), lambda: False, np.array([START * 1000])))
-    driver.join.catch_up(driver._more_labels, now=(START + 6) * 1000)
-    assert driver.join.labels_of(driver.join.outcomes) == [True]
+    driver.take([event("a", 0)])
+    assert (driver.catch_up().learned, driver.catch_up(now=(START + 6) * 1000).learned) == ({}, {"a": True})
 
 
 @pytest.mark.parametrize(

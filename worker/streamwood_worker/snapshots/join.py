@@ -39,6 +39,7 @@ class Revision(msgspec.Struct, frozen=True):
 class JoinNotes(msgspec.Struct, frozen=True, kw_only=True):
     answer_from: dict[Count, Count] | None = None  # earlier requests are history: joined, but not answered
     voids: tuple[Void, ...] = ()
+    live: bool = False  # the last events were joined about when they happened
     skips: tuple[Skip, ...] = ()  # the training records whose labels the entities have forgotten
     revision: Revision | None = None
     # For `status`

@@ -12,33 +12,42 @@ from streamwood.events.labels.layout import RISK_BANDS, RISK_STEPS
 
 _SHARE_THAT_COME = 0.5  # of the predicted labels, if nothing is blocked. It allows for an overconfident model
 # Log-likelihood ratios. They are large, since labels come in clusters, such as the payments of one stolen card.
-_SUSPICIOUS, _CONVINCING, _MOST = 3.0, 24.0, 40.0  # the second is some 40 labels that were predicted and did not come
+_SUSPICIOUS, _WORRYING, _MOST = 3.0, 8.0, 40.0
+_CONVINCING = 24.0  # some 40 labels that were predicted, and did not come
 _ONE_LABEL = -10.0
+_PATIENCE = 4  # this share of the wait
 _FLAGGED = RISK_STEPS // 10  # with less risk, a silence is no surprise
 
 
 @step
 def note_outcome(state: Record, number: int, risk: int, got_label: bool) -> None:
     """Of one more event whose wait is over."""
-    own, scores = _band(risk), state["silence_scores"]
+    own, scores, runs = _band(risk), state["silence_scores"], state["silent_runs"]
     if own < 0:
         return
     change = _ONE_LABEL if got_label else -math.log(1 - _SHARE_THAT_COME * risk / RISK_STEPS)
     for band in range(own + 1):
         scores[band] = min(max(scores[band] + change, 0.0), _MOST)
+    runs[own] = 0.0 if got_label else runs[own] + change
     if got_label:
-        scores[own] = 0.0  # or the silence of the bands above would speak for it
         state["last_labelled"][: own + 1].fill(number)
-    state["blocked_from"], state["suspects_blocking"] = 0, False
+    state["blocked_from"], state["suspicion"] = 0, scores.max()
     for band in range(len(RISK_BANDS) - 1, -1, -1):
-        state["suspects_blocking"] |= scores[band] > _SUSPICIOUS
-        if scores[band] > _CONVINCING:
+        if scores[band] > _CONVINCING and runs[band] > _SUSPICIOUS:  # or the bands above would speak for it
             state["blocked_from"] = RISK_BANDS[band]
 
 
 @step
 def is_blocked(state: Record, risk: int) -> bool:
     return bool(0 < state["blocked_from"] <= risk)
+
+
+@step
+def patience(state: Record, wait: int, is_idle: bool) -> int:
+    """For how long a surprising silence may hold up learning. While no event comes, only a real suspicion does."""
+    if state["suspicion"] > (_WORRYING if is_idle else _SUSPICIOUS):
+        return wait
+    return 0 if is_idle else wait // _PATIENCE
 
 
 @step

@@ -41,6 +41,10 @@ def note_label(tables: Tables, config: JoinConfig, earliest: int, time: int, del
         feed["first"] = min(feed["first"], earliest)
         feed["reached"], feed["latest"] = max(feed["reached"], earliest), max(feed["latest"], time)
     feed["labels"] += 1
+    if feed["labels"] <= _LEAST_GAPS + 1:
+        feed["first_gap"] = feed["usual_gap"]
+    if feed["labels"] <= FEW + 1:
+        feed["first_pace"] = _pace(feed)
     feed["by_day"] |= time > earliest
     feed["shortest_delay"] = min(feed["shortest_delay"], delay)
     feed["delays"][0] += delay
@@ -88,25 +92,18 @@ def has_stopped(tables: Tables, config: JoinConfig, now: int) -> bool:
     feed = tables.feed[0]
     if feed["broken"] or feed["labels"] <= _LEAST_GAPS:
         return bool(feed["broken"])
-    return _is_outage(tables, config, now - feed["latest"], now, _pace(feed), 0)
+    return _is_outage(tables, config, float(now - feed["latest"]), now, _pace(feed))
 
 
 @subroutine
 def verdict_on(tables: Tables, config: JoinConfig, start: int, is_last_word: bool) -> int:
     """On the wait from `start`, which the labels have passed. Unless it `is_last_word`, it may wait for a pace."""
     feed, gaps = tables.feed[0], tables.feed[0]["labels"] - 1
-    has_no_pace = gaps < _LEAST_GAPS
-    unsure = WHOLE if is_last_word else UNDECIDED
     soonest = start + (feed["shortest_delay"] if feed["labels"] >= _MANY_LABELS else 0)  # that its label could come
     if soonest < feed["first"]:
-        # The feed may have been connected late. If not, its first label came one delay after the first events.
-        silence = feed["first"] - start - _short_delay(feed)
-        if has_no_pace and silence > config.slack:
-            return unsure
-        late = _is_outage(tables, config, silence, feed["first"], _pace(feed), 0)
-        feed["before_start"] += late
-        if late or feed["before_start"] > FEW:
-            return OUTAGE
+        verdict = _verdict_on_start(tables, config, start, is_last_word)
+        if verdict != WHOLE:
+            return verdict
     for place in range(feed["silences"] - 1, max(feed["silences"] - SILENCES, 0) - 1, -1):
         silence = tables.silences[place % SILENCES]
         if silence["end"] <= soonest:
@@ -114,12 +111,12 @@ def verdict_on(tables: Tables, config: JoinConfig, start: int, is_last_word: boo
         if silence["start"] >= start + config.wait:
             continue
         if silence["verdict"] == UNDECIDED:
-            if has_no_pace:
-                return unsure
+            if gaps < _LEAST_GAPS:
+                return WHOLE if is_last_word else UNDECIDED
             length, usual = silence["end"] - silence["start"], silence["usual_gap"]
             if math.isnan(usual):
                 usual = (feed["usual_gap"] * gaps - length) / (gaps - 1)
-            is_outage = _is_outage(tables, config, length, silence["end"], usual, 1)
+            is_outage = _is_outage(tables, config, float(length), silence["end"], usual)
             # Until an event beyond it is due, waiting costs nothing, and may show it to be the feed's rhythm.
             can_wait = length < config.wait and feed["reached"] < silence["end"] + config.wait - (soonest - start)
             if is_outage and can_wait and not is_last_word:
@@ -128,6 +125,23 @@ def verdict_on(tables: Tables, config: JoinConfig, start: int, is_last_word: boo
         if silence["verdict"] == OUTAGE:
             return OUTAGE
     return WHOLE
+
+
+@step
+def _verdict_on_start(tables: Tables, config: JoinConfig, start: int, is_last_word: bool) -> int:
+    """The feed may have been connected late. If not, its first label came about one delay after the first events.
+
+    Only the first labels' pace counts, so the verdict is the same however late they are read.
+    """
+    feed = tables.feed[0]
+    silence, gaps = feed["first"] - start - _short_delay(feed), feed["labels"] - 1
+    is_late = silence > config.slack and (gaps < _LEAST_GAPS or silence > _LEAST_GAPS * feed["first_gap"])
+    if is_late and gaps < FEW and not is_last_word:
+        return UNDECIDED
+    if is_late and gaps >= _LEAST_GAPS and _is_outage(tables, config, silence, feed["first"], feed["first_pace"]):
+        feed["before_start"] += 1
+        return OUTAGE
+    return OUTAGE if feed["before_start"] > FEW else WHOLE  # a few may only be misdated
 
 
 @step
@@ -146,14 +160,13 @@ def _remember(tables: Tables, start: int, end: int) -> None:
 
 
 @subroutine
-def _is_outage(tables: Tables, config: JoinConfig, length: float, end: int, usual_gap: float, itself: int) -> bool:
-    """`itself` is 1 if this silence is among those that are remembered."""
+def _is_outage(tables: Tables, config: JoinConfig, length: float, end: int, usual_gap: float) -> bool:
     if length <= config.slack or min(length, _busy_time(tables, config, end - length, end)) <= _TOO_LONG * usual_gap:
         return False
     alike, near = 0, max(_RHYTHM_LENGTHS * length, _RHYTHM_WAITS * config.wait)
     for other in tables.silences[: min(tables.feed[0]["silences"], SILENCES)]:
-        alike += other["end"] - other["start"] >= _ALIKE * length and abs(other["end"] - end) <= near
-    return alike - itself < _RHYTHM_OTHERS
+        alike += other["end"] - other["start"] >= _ALIKE * length and 0 < abs(other["end"] - end) <= near
+    return alike < _RHYTHM_OTHERS
 
 
 @step

@@ -49,6 +49,8 @@ FEED = np.dtype(
         ("reached", "<i8"),  # the latest one's `earliest`,
         ("latest", "<i8"),  # and its `time`
         ("usual_gap", "<f8"),
+        ("first_gap", "<f8"),  # that, as it was after the very first labels,
+        ("first_pace", "<f8"),  # and after a few more
         ("by_day", "?"),  # some label has had only a date
         ("broken", "?"),  # labels were lost after the latest
         ("disorder", "<f8"),  # how far behind `reached` a label may still come
@@ -73,10 +75,11 @@ STATE = np.dtype(
         ("need", "<f8"),  # the events that would wait, were there no limit
         ("least_share", "<f8"),  # that has lately been kept of them,
         ("least_share_at", "<i8"),  # and when
-        ("silence_scores", "<f8", (len(RISK_BANDS),)),
+        ("silence_scores", "<f8", (len(RISK_BANDS),)),  # of the events of at least each risk
+        ("silent_runs", "<f8", (len(RISK_BANDS),)),  # the same for each band alone, since its last label
         ("last_labelled", "<i8", (len(RISK_BANDS),)),  # the number of such an event, of at least each risk
         ("blocked_from", "<i8"),  # in RISK_STEPS; 0 if events of every risk get their labels
-        ("suspects_blocking", "?"),
+        ("suspicion", "<f8"),  # the highest score
         # How far the batch in hand has come
         ("labels_taken", "<i8"),
         ("updates", "<i8"),

@@ -55,14 +55,15 @@ def join_events(
 def catch_up(tables: Tables, config: JoinConfig, labels: Records, moment: int, next_label: int, ended: bool) -> int:
     """While no event comes. The `next_label` is evidence too; and so is the input's end, unless it is too early."""
     state, feed = tables.state[0], tables.feed[0]
-    row = as_int(0)  # a constant would have all that is called compiled a second time
+    row = as_int(0)  # for a bare constant, all that is called would be compiled once more
     need = _advance(tables, config, labels, len(labels), moment, state["watermark"], row)
     now = moment if moment <= state["watermark"] + config.wait else state["watermark"]
     reached = now if next_label == NO_TIME and ended else next_label
     if need != DONE or reached == NO_TIME or has_stopped(tables, config, reached):
         return need
-    need = settle(tables, config, min(complete_before(feed, reached), now), ended)
-    need = release(tables, config, as_int(-NO_TIME), row) if need == DONE else need
+    before = min(complete_before(feed, reached), now)
+    need = settle(tables, config, before, ended)
+    need = release(tables, config, before, np.bool_(True), row) if need == DONE else need
     retire(tables)
     return need
 
@@ -97,9 +98,9 @@ def _advance(
     state["moment"], state["watermark"] = moment, watermark
     expire_early_labels(tables, config)
     before = min(complete_before(feed, feed["reached"]), watermark)
-    need = settle(tables, config, before, False)
+    need = settle(tables, config, before, np.bool_(False))
     need = tell_defaults(tables, config, before, row) if need == DONE else need
-    need = release(tables, config, before, row) if need == DONE else need
+    need = release(tables, config, before, np.bool_(False), row) if need == DONE else need
     retire(tables)
     return FOUND_USUAL_DELAY if need == DONE and has_found_usual_delay(tables, config) else need
 

@@ -5,7 +5,7 @@ import math
 from streamwood.compiled import step, subroutine
 from streamwood.events.arrays import UNKNOWN, Record
 from streamwood.events.counts import SETTLED, UNKNOWN_BECAUSE
-from streamwood.events.labels.blocking import is_blocked, may_be_blocked, note_outcome
+from streamwood.events.labels.blocking import is_blocked, may_be_blocked, note_outcome, patience
 from streamwood.events.labels.evidence import OUTAGE, UNDECIDED, verdict_on
 from streamwood.events.labels.layout import (
     CLOSED,
@@ -23,7 +23,6 @@ from streamwood.events.times import NO_TIME
 # Why a kernel has stopped. It goes on from there when it is called again.
 DONE, NEEDS_ROOM, NEEDS_PREDICTIONS, FOUND_USUAL_DELAY = range(4)
 REMEMBERED = 2**18  # settled events, so that a late label can be told from one that has no event
-_PATIENCE = 4  # a surprising silence holds up learning for this share of the wait, unless more follow
 
 _LABELLED, _DEFAULT, _UNLABELLED, _UNKNOWN = map(SETTLED.index, ("labelled", "default", "unlabelled", "unknown"))
 _DECLARED, _BLOCKED, _OUTAGE, MISDATED = map(UNKNOWN_BECAUSE.index, ("declared", "blocked", "outage", "misdated"))
@@ -97,7 +96,7 @@ def tell_defaults(tables: Tables, config: JoinConfig, before: int, row: int) -> 
 
 
 @subroutine
-def release(tables: Tables, config: JoinConfig, before: int, row: int) -> int:
+def release(tables: Tables, config: JoinConfig, before: int, is_idle: bool, row: int) -> int:
     """Hand on the settled events to be learned, in order. A surprising silence holds them up until it is explained.
 
     Even a few blocked frauds that are learned as false do lasting harm, since no such event comes to put it right.
@@ -109,12 +108,9 @@ def release(tables: Tables, config: JoinConfig, before: int, row: int) -> int:
             if _is_full(tables):
                 return NEEDS_ROOM
             is_silent = entry["status"] == DEFAULTED and config.watches_blocking
-            in_doubt = is_silent and may_be_blocked(state, entry["number"], entry["risk"])
             blocked = is_silent and is_blocked(state, entry["risk"])
-            patience = (
-                config.wait if state["suspects_blocking"] and not state["blocked_from"] else config.wait // _PATIENCE
-            )
-            if in_doubt and not blocked and entry["time"] + config.wait + patience >= before:
+            in_doubt = is_silent and not blocked and may_be_blocked(state, entry["number"], entry["risk"])
+            if in_doubt and entry["time"] + config.wait + patience(state, config.wait, is_idle) >= before:
                 break
             if blocked:
                 if span["released"] < span["told"]:

@@ -56,6 +56,7 @@ from streamwood_worker.snapshots.manifest import Edition, Manifest, Notes
 
 WAIT_SECONDS = 0.02  # for a request, when there is nothing else to do
 QUIET_SECONDS = 0.1  # without a request. Also how long settled events and metrics may wait to be dealt with together
+LIVE_MS = 60_000  # events that are joined this soon are live. In a replay, the wall's time would let the future in
 IN_FLIGHT_SECONDS = 1.0  # on a live stream, an event this old may still be on its way
 RELEASED_BETWEEN_REQUESTS = 128  # a request waits for this many at most
 RELEASED_WHILE_QUIET = 1024
@@ -111,7 +112,8 @@ class Joining(Work[Join]):
         self._asked_at = now if requests else self._asked_at
         quiet, tidying = now - self._asked_at > QUIET_SECONDS, now - self._tidied_at > QUIET_SECONDS
         if quiet and tidying:
-            wall = NO_TIME if feeds[REQUESTS].lag != 0 else round(1000 * (time.time() - IN_FLIGHT_SECONDS))
+            is_now = self._notes.live and feeds[REQUESTS].lag == 0
+            wall = round(1000 * (time.time() - IN_FLIGHT_SECONDS)) if is_now else NO_TIME
             state.catch_up(partial(self._labels.supply, state, feeds[LABELS], patient=False), wall)
         # Twice as many go as came, so that a backlog of outcomes shrinks however many requests there are.
         most, due = (
@@ -193,7 +195,9 @@ class Joining(Work[Join]):
         self, join: Join, received: Received, columns: Columns, following: list[Message], labels: Feed, output: Output
     ) -> None:
         started, requests = time.perf_counter(), received.messages
-        self._labels.events_reach(max(self._timing.of(requests[-2:])))
+        self._labels.events_reach(reached := max(self._timing.of(requests[-2:])))
+        live = abs(1000 * time.time() - reached) < min(self._settings.wait_ms, LIVE_MS)
+        self._notes = msgspec.structs.replace(self._notes, live=live)
         more_labels, later = partial(self._labels.supply, join, labels), np.array(self._timing.of(following), np.int64)
         for taken in join.take(columns, more_labels, stamps_of(requests), later):
             if taken.columns.size:
