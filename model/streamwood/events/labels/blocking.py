@@ -31,8 +31,9 @@ def note_outcome(state: Record, number: int, risk: int, got_label: bool) -> None
     runs[own] = 0.0 if got_label else runs[own] + change
     if got_label:
         state["last_labelled"][: own + 1].fill(number)
-    state["blocked_from"], state["suspicion"] = 0, scores.max()
+    state["blocked_from"], state["suspicion"] = 0, 0.0
     for band in range(len(RISK_BANDS) - 1, -1, -1):
+        state["suspicion"] = max(state["suspicion"], scores[band])
         if scores[band] > _CONVINCING and runs[band] > _SUSPICIOUS:  # or the bands above would speak for it
             state["blocked_from"] = RISK_BANDS[band]
 
