@@ -285,7 +285,7 @@ def test_a_caller_who_blocks_and_does_not_say_so(seed):
     events, frauds, blocked = risky(20_000, 8_000, seed)
     result = joined(events, [each for each in frauds if each["id"] not in blocked], **SILENCE_IS_FALSE)
     assert len(blocked & set(result.learned)) <= 2 < len(blocked) / 500
-    others = set(range(10_000, 18_900)) - blocked - set(result.learned)
+    others = set(range(10_000, 18_000)) - blocked - set(result.learned)
     assert {events[name]["risk"] for name in others} <= {0.25} and len(others) < 100  # of 500, just under the caller's
     assert result.counts.blocked_from == 0.3
 
