@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import msgpack
 import pytest
+from confluent_kafka import TopicPartition
 
 from ops.rig.events import payments
 from ops.rig.process import wait_for
@@ -126,6 +127,21 @@ def test_without_a_default_an_event_is_learned_soon_after_its_label_even_by_the_
         assert [json.loads(each.value()) for each in model.messages("train")[before:]] == [
             {"id": n, "x": n, "y": 2 * n} for n in names
         ]
+
+
+def test_events_that_the_waiting_topic_has_lost_are_counted_and_learning_goes_on(deploy, caplog):
+    model = deploy(**SETTINGS, **QUICK)
+    model.create_topics()
+    with model.embedded("predict") as worker:
+        live(model, worker, range(1, 4), LABELS)
+    end = model.cluster.offsets(model.names.waiting, "latest")[0]
+    for deleted in model.cluster.admin.delete_records([TopicPartition(model.names.waiting, 0, end)]).values():
+        deleted.result()
+    with model.embedded("predict") as worker:
+        live(model, worker, range(4, 10), LABELS)
+        assert day_of(taught_up_to(model, 5)[0]) == 4
+        assert total(worker, "events_lost_total") == sum(day_of(each) < 4 for each in EVENTS)
+        assert "lost" in losses(model) and "their records were gone" in caplog.text
 
 
 def test_change_gives_a_running_join_other_limits_and_lets_some_through(deploy):

@@ -1,4 +1,4 @@
-"""The joiner's work, from one takeover to its end: take events, answer and log them, and release those that settle."""
+"""The joiner's work, from one takeover to its end: predict events and log them, and write those to be learned."""
 
 import logging
 import time
@@ -28,24 +28,21 @@ from streamwood_worker.kafka.feed import Feed
 from streamwood_worker.kafka.outbox import Outbox
 from streamwood_worker.kafka.ownership import Lease
 from streamwood_worker.kafka.plan import AnswerLimits
-from streamwood_worker.kafka.transactions import Record
 from streamwood_worker.owned.output import Output
 from streamwood_worker.owned.task import Work
 from streamwood_worker.roles.answering import Answering
 from streamwood_worker.roles.dead_letters import dead_letter, letter_about
 from streamwood_worker.roles.intake import Intake, Received
-from streamwood_worker.roles.joiner.examples import TOO_LARGE, examples, is_shadowed
+from streamwood_worker.roles.joiner.examples import TOO_LARGE, is_shadowed
 from streamwood_worker.roles.joiner.labels import Labels
 from streamwood_worker.roles.joiner.rewinds import Rewinds
 from streamwood_worker.roles.joiner.served import (
-    LOSSES_HEADER,
-    TOLD,
-    TOLD_HEADER,
     losses_by_row,
     outcomes_of,
     predictions_in,
 )
 from streamwood_worker.roles.joiner.times import Timing, stamps_of
+from streamwood_worker.roles.joiner.training import training_records
 from streamwood_worker.roles.joiner.waiting import PageReader, PageWriter, Released
 from streamwood_worker.roles.predictor import BATCH_REQUESTS
 from streamwood_worker.roles.role import Context
@@ -67,10 +64,10 @@ log = logging.getLogger(__name__)
 
 def as_served(settings: ModelSettings, served: Served | None) -> ModelSettings:
     """With what a command, or this worker's own threshold, has made of the served model's."""
-    names = (*JOIN_CHANGEABLE, "threshold", "positive_class") if served else ()
-    return msgspec.structs.replace(
-        settings, **{name: getattr(served and served.forest.settings, name) for name in names}
-    )
+    if served is None:
+        return settings
+    names = (*JOIN_CHANGEABLE, "threshold", "positive_class")
+    return msgspec.structs.replace(settings, **{name: getattr(served.forest.settings, name) for name in names})
 
 
 class Joining(Work[Join]):
@@ -116,10 +113,8 @@ class Joining(Work[Join]):
             wall = round(1000 * (time.time() - IN_FLIGHT_SECONDS)) if is_now else NO_TIME
             state.catch_up(partial(self._labels.supply, state, feeds[LABELS], patient=False), wall)
         # Twice as many go as came, so that a backlog of outcomes shrinks however many requests there are.
-        most, due = (
-            RELEASED_WHILE_QUIET if quiet else max(RELEASED_BETWEEN_REQUESTS, 2 * len(requests)),
-            len(state.outcomes),
-        )
+        most = RELEASED_WHILE_QUIET if quiet else max(RELEASED_BETWEEN_REQUESTS, 2 * len(requests))
+        due = len(state.outcomes)
         worth_it = tidying or self._releasing or due >= RELEASED_BETWEEN_REQUESTS
         if len(requests) >= BURST_REQUESTS and due < MOST_PUT_OFF and self._rows_to_answer(requests[-1:]):
             worth_it = False  # someone waits for the predictions of a burst, and nobody for the training records
@@ -134,9 +129,8 @@ class Joining(Work[Join]):
         self._writer.finish(output)
         self._answering.flush()  # on this thread, or the answers to later requests could keep the flush from ending
         self._dead_letters.flush()
-        return notes_of(
-            state, msgspec.structs.replace(self._notes, skips=self._rewinds.skips, revision=self._rewinds.revision)
-        )
+        notes = msgspec.structs.replace(self._notes, skips=self._rewinds.skips, revision=self._rewinds.revision)
+        return notes_of(state, notes)
 
     def check_stored(self, stored: Edition) -> None:
         adopt(
@@ -244,25 +238,10 @@ class Joining(Work[Join]):
         served, topic = self._answering.served, self._names.train
         setup = served.edition.setup if served else self._settings
         partitions = min(setup.shards, self._train_partitions) if setup.sharding == "records" else 1
-        records: dict[int, Record] = {}
-        for places, page in released.pages:
-            outcomes = released.outcomes[places]
-            labels = join.labels_of(outcomes)
-            given: dict[str, Sequence[object]] = {self._settings.target: labels}
-            if (outcomes["weight"] != 1).any():
-                given[WEIGHT_FIELD] = [None if weight == 1 else weight for weight in outcomes["weight"].tolist()]
-            missed_by = self._score(page, labels)
-            rows = zip(
-                places, outcomes["number"].tolist(), outcomes["told"].tolist(), examples(page, given), strict=True
-            )
-            for row, (place, number, told, example) in enumerate(rows):
-                if isinstance(example, bytes):
-                    headers = [(TOLD_HEADER, TOLD.pack(told))]
-                    headers += [(LOSSES_HEADER, missed_by[row])] if row in missed_by else []
-                    records[place] = Record(topic, number % partitions, b"%d" % number, example, headers)
-                elif example is not None:
-                    self._refuse_logged(number, released.offset, example)
-        output.extend([records[place] for place in sorted(records)])
+        records, refused = training_records(join, released, self._score, topic, partitions)
+        output.extend(records)
+        for number, error in refused:
+            self._refuse_logged(number, released.offset, error)
         return len(released.outcomes)
 
     def _score(self, page: Page, labels: list[Label]) -> dict[int, bytes]:
