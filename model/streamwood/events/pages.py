@@ -44,11 +44,11 @@ class Page:
     names: tuple[str, ...]  # of the added fields that are numbers
     numbers: NDArray[np.float64]  # [events, names]; NaN where missing
     texts: dict[str, list[str | None]]  # the other added fields
-    answers: Predictions  # not ready where none was given
+    predictions: Predictions  # not ready where none was given
 
     @classmethod
     def of_joined(
-        cls, numbers: NDArray[np.int64], payloads: list[Any], added: dict[str, Values], answers: Predictions
+        cls, numbers: NDArray[np.int64], payloads: list[Any], added: dict[str, Values], predictions: Predictions
     ) -> Self | None:
         """Of those of some events that have a number, if any has."""
         if not len(rows := (numbers >= 0).nonzero()[0]):
@@ -56,7 +56,7 @@ class Page:
         numeric = {name: values for name, values in added.items() if isinstance(values, np.ndarray)}
         matrix = np.array(list(numeric.values()), np.float64).reshape(len(numeric), len(payloads)).T
         texts = {name: list(values) for name, values in added.items() if name not in numeric}
-        page = cls(int(numbers[rows[0]]), payloads, True, tuple(numeric), matrix, texts, answers)
+        page = cls(int(numbers[rows[0]]), payloads, True, tuple(numeric), matrix, texts, predictions)
         return page if len(rows) == len(payloads) else page.of_rows(rows.tolist())
 
     def of_rows(self, rows: list[int]) -> Self:
@@ -67,7 +67,7 @@ class Page:
             payloads=[self.payloads[row] for row in rows],
             numbers=self.numbers[at],
             texts={name: [column[row] for row in rows] for name, column in self.texts.items()},
-            answers=self.answers.of_rows(at),
+            predictions=self.predictions.of_rows(at),
         )
 
     @property
@@ -83,7 +83,7 @@ class Page:
             payloads=self.payloads[rows],
             numbers=self.numbers[rows],
             texts={name: column[rows] for name, column in self.texts.items()},
-            answers=self.answers.of_rows(rows),
+            predictions=self.predictions.of_rows(rows),
         )
 
     def goes_on_from(self, other: "Page") -> bool:
@@ -99,7 +99,7 @@ class Page:
             shadowed=any(page.shadowed for page in pages),
             numbers=np.concatenate([page.numbers for page in pages]),
             texts={name: list(chain.from_iterable(page.texts[name] for page in pages)) for name in head.texts},
-            answers=joined_predictions([page.answers for page in pages], head.answers.classes, task),
+            predictions=joined_predictions([page.predictions for page in pages], head.predictions.classes, task),
         )
 
     def records(self, task: Task) -> Iterator[tuple[int, bytes]]:
@@ -111,8 +111,8 @@ class Page:
         elif size > 1:
             yield from self.between(self.first, self.first + size // 2).records(task)
             yield from self.between(self.first + size // 2, self.end).records(task)
-        elif self.answers.classes:
-            yield from replace(self, answers=Predictions.unready((), 1, task)).records(task)
+        elif self.predictions.classes:
+            yield from replace(self, predictions=Predictions.unready((), 1, task)).records(task)
         else:
             yield from replace(self, payloads=[b""], names=(), numbers=np.empty((1, 0)), texts={}).records(task)
 
@@ -121,7 +121,7 @@ class Page:
         try:
             stored = _decode(data)
             size, widths = len(stored.payloads), stored.half_widths
-            answers = Predictions(
+            predictions = Predictions(
                 stored.classes,
                 _floats(stored.values).reshape(size, len(stored.classes) if widths is None else 1),
                 np.frombuffer(stored.ready, np.bool_).reshape(size),
@@ -130,10 +130,10 @@ class Page:
             numbers = _floats(stored.numbers).reshape(size, len(stored.names))
         except ValueError as error:
             raise ModelFileError(f"it is not a page of events ({type(error).__name__})") from None
-        return cls(stored.first, stored.payloads, stored.shadowed, stored.names, numbers, stored.texts, answers)
+        return cls(stored.first, stored.payloads, stored.shadowed, stored.names, numbers, stored.texts, predictions)
 
     def _to_bytes(self) -> bytes:
-        answers = self.answers
+        predictions = self.predictions
         return _encode(
             _Stored(
                 first=self.first,
@@ -142,10 +142,10 @@ class Page:
                 names=self.names,
                 numbers=_bytes(self.numbers),
                 texts=self.texts,
-                classes=answers.classes,
-                values=_bytes(answers.values),
-                ready=answers.ready.tobytes(),
-                half_widths=None if answers.half_widths is None else _bytes(answers.half_widths),
+                classes=predictions.classes,
+                values=_bytes(predictions.values),
+                ready=predictions.ready.tobytes(),
+                half_widths=None if predictions.half_widths is None else _bytes(predictions.half_widths),
             )
         )
 

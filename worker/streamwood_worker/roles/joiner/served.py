@@ -37,19 +37,19 @@ def predictions_in(answers: Sequence[Answer], rows: Sequence[int], size: int, ta
     return whole
 
 
-def outcomes_of(answers: Predictions, labels: Sequence[Label], settings: ModelSettings, rules: int) -> Outcomes:
+def outcomes_of(predictions: Predictions, labels: Sequence[Label], settings: ModelSettings, rules: int) -> Outcomes:
     """Of the events that got a prediction."""
-    rows = answers.ready.nonzero()[0]
-    answers, truth = answers.of_rows(rows), [labels[row] for row in rows.tolist()]
+    rows = predictions.ready.nonzero()[0]
+    predictions, truth = predictions.of_rows(rows), [labels[row] for row in rows.tolist()]
     if settings.task == "regression":
-        return Outcomes(rows, answers, np.array(truth, np.float64))
+        return Outcomes(rows, predictions, np.array(truth, np.float64))
     canonical = VERSIONS[rules].canonical
     spelled = [(type(label), label) for label in truth]  # to a dict, True and 1 are one key
     names = {each: canonical(each[1])[0] for each in dict.fromkeys(spelled)}
-    classes = tuple(dict.fromkeys((*answers.classes, *names.values())))  # one that is new had probability 0
+    classes = tuple(dict.fromkeys((*predictions.classes, *names.values())))  # one that is new had probability 0
     columns = {each: classes.index(name) for each, name in names.items()}
-    answers = joined_predictions([answers], classes, settings.task)
-    return Outcomes(rows, answers, np.array([columns[each] for each in spelled], np.float64))
+    predictions = joined_predictions([predictions], classes, settings.task)
+    return Outcomes(rows, predictions, np.array([columns[each] for each in spelled], np.float64))
 
 
 def _is_ok(answer: Answer) -> bool:

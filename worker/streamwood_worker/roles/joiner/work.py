@@ -245,9 +245,9 @@ class Joining(Work[Join]):
         return len(released.outcomes)
 
     def _score(self, page: Page, labels: list[Label]) -> dict[int, bytes]:
-        if not page.answers.ready.any():
+        if not page.predictions.ready.any():
             return {}
-        outcomes = outcomes_of(page.answers, labels, self._settings, self._identity.record_rules)
+        outcomes = outcomes_of(page.predictions, labels, self._settings, self._identity.record_rules)
         self._metrics.score(outcomes)
         return losses_by_row(outcomes, self._settings)
 
