@@ -18,6 +18,7 @@ _OWN_IMPORT = re.compile(rb"^from streamwood\.([\w.]+) import", re.MULTILINE)
 
 # Conversions for use inside kernels, typed as what they stand for there.
 as_int = cast(Callable[[Any], int], np.int64)
+as_bool = cast(Callable[[Any], bool], np.bool_)
 unsigned = cast(Callable[[Any], int], np.uint32)  # for an index: it spares numba's test for a negative one
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.compiled import as_int, kernel, step, subroutine
+from streamwood.compiled import as_bool, as_int, kernel, step, subroutine
 from streamwood.events.arrays import NONE, Events, Ordered, Records
 from streamwood.events.counts import EVENTS
 from streamwood.events.labels.evidence import complete_before, has_found_usual_delay, has_stopped
@@ -63,7 +63,7 @@ def catch_up(tables: Tables, config: JoinConfig, labels: Records, moment: int, n
         return need
     before = min(complete_before(feed, reached), now)
     need = settle(tables, config, before, ended)
-    need = release(tables, config, before, np.bool_(True), row) if need == DONE else need
+    need = release(tables, config, before, as_bool(True), row) if need == DONE else need
     retire(tables)
     return need
 
@@ -98,9 +98,9 @@ def _advance(
     state["moment"], state["watermark"] = moment, watermark
     expire_early_labels(tables, config)
     before = min(complete_before(feed, feed["reached"]), watermark)
-    need = settle(tables, config, before, np.bool_(False))
+    need = settle(tables, config, before, as_bool(False))
     need = tell_defaults(tables, config, before, row) if need == DONE else need
-    need = release(tables, config, before, np.bool_(False), row) if need == DONE else need
+    need = release(tables, config, before, as_bool(False), row) if need == DONE else need
     retire(tables)
     return FOUND_USUAL_DELAY if need == DONE and has_found_usual_delay(tables, config) else need
 
