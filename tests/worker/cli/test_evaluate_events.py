@@ -9,7 +9,7 @@ from streamwood import Forest
 from streamwood_worker.demo.payments import SETTINGS
 from tests.worker.cli.running import run_cli
 
-EVENTS, LABELS = payments(7500)
+EVENTS, LABELS = payments(10_000)
 FRAUDS = {label["id"] for label in LABELS}
 FLAGS = ("--target", "fraud", "--label-wait", "3d", "--default-label", "false", "--entities", "customer,terminal")
 

@@ -37,7 +37,7 @@ def busy_join():
     """Of four frauds three are caught, with three false alarms."""
     metrics = Metrics("m", SETTINGS, shards=1)
     join = metrics.join(SETTINGS)
-    join.note(counts(joined=5000, matched=45, late=5))
+    join.note(counts(joined=5000, matched=45, late=5)._replace(blocked_from=0.3, without_entity={"customer": 2}))
     fraud = np.array([0.9, 0.3, 0.2, 0.1, 0.25, 0.25, 0.25, *[0.01] * 5000])
     join.score(outcomes(("false", "true"), np.c_[1 - fraud, fraud], np.arange(len(fraud)) < 4))
     return metrics, join
