@@ -126,7 +126,7 @@ class Forest(RiverHooks):
                 'time_field="time"). For rows that hold their own label, call learn.'
             )
         replay, self._join = Replay(self._ensemble, self._waiting), None
-        before, parts = replay.join.counts(), []
+        before, parts = replay.join.counts(ended=True), []
         rejected: list[RecordError] = []
         for step in replay.run(self._opened_batches(events, "requests"), self._opened_batches(labels, "labels")):
             if isinstance(step, Replayed):
@@ -139,7 +139,7 @@ class Forest(RiverHooks):
         warn_of_rejected(rejected)
         for _, error, count in replay.label_rejections.values():
             warnings.warn(f"{count:,} unusable labels were skipped. The first: {error}", stacklevel=2)
-        counts = replay.join.counts().since(before)
+        counts = replay.join.counts(ended=True).since(before)
         for loss in losses(counts, self._settings):
             warnings.warn(loss.message, stacklevel=2)
         return result_of(parts, self._ensemble, self._sorted_class_names(), fates_of(counts))

@@ -194,8 +194,10 @@ class Join:
             self._named_plan, self._names = plan, feature_names(self.settings, *plan)
         return self._names
 
-    def counts(self) -> Counts:
-        labels, state, store = self._labels, self._labels.state, self._features
+    def counts(self, ended: bool = False) -> Counts:
+        """If the events have `ended`, a label that is dated after the last of them may already be known to be late."""
+        labels, store = self._labels, self._features
+        state = labels.state_with_late(self._time.ahead) if ended else labels.state
         odd_times = _by_name(event_time.ODD_TIMES, self._time.state[0]["odd_times"])
         return Counts(
             events=_by_name(EVENTS, state["events"]),
@@ -313,5 +315,5 @@ def warm_up_join() -> None:
     list(join.take(events, lambda: False))
     join.catch_up(lambda: False)
     join.peek(events)
-    join.counts()
+    join.counts(ended=True)
     join._features.limit(0)

@@ -244,6 +244,16 @@ def test_predicted_positives_that_are_let_through_say_so_and_weigh_more():
     )
 
 
+def test_late_labels_are_named_though_they_are_dated_after_the_last_event_and_only_once():
+    events = [{"id": n, "time": START + n} for n in range(1000)]
+    labels = [{"id": n, "time": START + n + (5000 if n % 50 == 0 else 20), "y": True} for n in range(0, 1000, 5)]
+    forest = Forest(**USUAL, default_label=False, trees=2)
+    with pytest.warns(UserWarning, match="20 of 19. labels came after label_wait .* A label_wait of 2h would"):
+        assert forest.replay(events, labels).counts["labels"]["late"] == 20
+    later = [{"id": n, "time": START + n} for n in range(1000, 7000)]
+    assert forest.replay(later, []).counts["labels"]["late"] == 0
+
+
 def test_weights_come_from_the_events():
     events, labels = random_streams(4)
     weighted = [each | {"w": "heavy" if each["id"] == 7 else each["id"] % 2} for each in events]

@@ -28,14 +28,14 @@ class JoinedEvaluation(Ledger):
     def __init__(self, forest: Ensemble, settings: ModelSettings, history: History | None = None) -> None:
         super().__init__(forest, settings, history, WINDOW_POSITIVES)
         self.replay, self.leaks = Replay(forest), LeakWatch(settings.task == "classification")
-        self._counts_before = self.replay.join.counts()  # of a saved model
+        self._counts_before = self.replay.join.counts(ended=True)  # of a saved model
         # The baselines' guesses, each beside the number of events that came before it was in force.
         self._guesses = deque([(np.zeros(1, np.int64), self.scorer.reveal(joined_outcomes([], (), settings.task)))])
 
     @property
     def counts(self) -> Counts:
         """What became of these two files' rows."""
-        return self.replay.join.counts().since(self._counts_before)
+        return self.replay.join.counts(ended=True).since(self._counts_before)
 
     def run(self, events: Batches, labels: Batches) -> Iterator[Predicted]:
         """In the order of the events' times."""

@@ -24,6 +24,7 @@ from streamwood.events.labels.layout import (
     Queue,
     Tables,
 )
+from streamwood.events.labels.matching import count_late
 from streamwood.events.labels.outcomes import DONE, NEEDS_ROOM
 from streamwood.events.labels.queue import new_queue, with_room
 from streamwood.events.times import NO_TIME
@@ -168,6 +169,13 @@ class LabelJoin:
     @property
     def state(self) -> Records:
         state: Records = self.tables.state[0]
+        return state
+
+    def state_with_late(self, labels: Records) -> Records:
+        """A copy, which also counts those of these labels that will be late when they are taken."""
+        states = self.tables.state.copy()
+        count_late(self.tables, self.config, labels, states)
+        state: Records = states[0]
         return state
 
     @property

@@ -2,9 +2,9 @@
 
 import math
 
-from streamwood.compiled import step, subroutine
+from streamwood.compiled import kernel, step, subroutine
 from streamwood.durations import SECOND
-from streamwood.events.arrays import NONE, RETRACTED, Record
+from streamwood.events.arrays import NONE, RETRACTED, Record, Records
 from streamwood.events.counts import DELAY_BUCKETS, DELAYS_PER_DOUBLING, LABELS, LATENESS_BOUNDS
 from streamwood.events.labels.evidence import note_disorder, note_label
 from streamwood.events.labels.layout import CLOSED, GONE, WAITING, JoinConfig, Tables
@@ -53,6 +53,18 @@ def apply_label(tables: Tables, config: JoinConfig, label: Record, row: int) -> 
             note_label(tables, config, earliest, time, delay)
     state["labels"][kind] += not label["unusable"]
     return DONE
+
+
+@kernel
+def count_late(tables: Tables, config: JoinConfig, labels: Records, states: Records) -> None:
+    """Those of them that will be late. They are counted in `states`, and the tables stay as they are."""
+    for label in labels:
+        position = find(tables.waiting, label["key"])
+        if position != NONE and math.isfinite(label["value"]) and not label["timeless"]:
+            entry = tables.waiting.entries[position]
+            if label["earliest"] > entry["time"] + config.wait and entry["label"] != label["value"]:
+                states[0]["labels"][_LATE] += 1
+                _note_delay(states[0], config, label["earliest"] - entry["time"])
 
 
 @subroutine
