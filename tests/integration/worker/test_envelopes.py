@@ -46,7 +46,8 @@ def test_each_row_is_learned_once_across_a_restart_although_updates_lack_their_b
 
 def test_events_and_labels_may_both_be_changes(deploy):
     load_kernels(joins=True)
-    (events, labels), model = payments(4_000), deploy(**SETTINGS, envelope="debezium", trees=5)
+    (events, _), (_, labels) = payments(6_000), payments(7_000)  # later labels show that the feed went on
+    model = deploy(**SETTINGS, envelope="debezium", trees=5)
     make_topics(model, requests=1, labels=1)
     model.send("requests", (own for event in events for own in (change("c", event), change("d", before=event), None)))
     blank = {SETTINGS["target"]: None}

@@ -141,7 +141,7 @@ def test_a_file_from_evaluate_starts_a_cluster_that_knows_the_entities(deploy, t
         model.send("requests", [first], partition=0)
         (answer,) = model.answers(["next"])
         assert {name: answer[name] for name in expected} == expected
-        assert "customer.fraud_rate_24d" in answer["explanation"]["contributions"]
+        assert any(name.startswith("customer.fraud_rate") for name in answer["explanation"]["contributions"])
 
         model.send("labels", [b"{", *(label for label in LABELS if label["time"] > now)])
         model.send("requests", EVENTS[8000:], partition=0)

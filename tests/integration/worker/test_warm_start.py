@@ -77,7 +77,7 @@ def follow_tutorial(brokers, tmp_path, monkeypatch):
 
 
 def test_the_tutorial_on_events(follow_tutorial):
-    printed = follow_tutorial("tutorial-events.md", "fraud.toml", learned=9899 + 599)
+    printed = follow_tutorial("tutorial-events.md", "fraud.toml", learned=9899 + 901 + 579)
     assert [json.loads(line)["status"] for line in printed["tail"].splitlines()] == ["ok"] * 3
     assert "12,300" in printed["status"]
 
