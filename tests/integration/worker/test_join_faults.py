@@ -150,7 +150,8 @@ def test_change_gives_a_running_join_other_limits_and_lets_some_through(deploy):
     with model.embedded("train", "predict") as worker:
         live(model, worker, range(1, 11), LABELS)
         assert 1000 < total(worker, "events_waiting") <= 1500 and total(worker, "entities") < 300
-        assert 0.3 < sum(day_of(record) == 2 for record in taught_up_to(model, 6)) / 1000 < 0.6
+        # The first days are thinned more, since they are held until the first labels have shown their pace.
+        assert 0.3 < sum(day_of(record) == 6 for record in taught_up_to(model, 7)) / 1000 < 0.6
         assert losses(model) >= {"dropped", "entities_forgotten"}
 
         flags = ("--max-waiting-events", 10_000, "--entity-memory-mb", 1, "--threshold", 0.05, "--let-through", 0.5)

@@ -330,6 +330,12 @@ def test_a_limit_thins_the_events_evenly(share):
     assert sum(result.counts.settled.values()) + result.counts.waiting == 60_000
 
 
+def test_sparse_labels_that_start_a_little_late_do_not_hold_up_learning_for_long():
+    events = [event(n, n) for n in range(300)]
+    labels = [label(n, n + 20) for n in (60, 65, 70, 75, 110, 150, 190, 230)]
+    assert set(Driver(labels, **SILENCE_IS_FALSE).take(events).learned) >= set(range(100))
+
+
 def test_events_that_are_learned_already_do_not_count_against_the_limit():
     events, labels = steady(3000, share=1, delays=(1, 5))
     assert len(joined(events, labels, label_wait="1d", max_waiting_events=50).learned) > 2990

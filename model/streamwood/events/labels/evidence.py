@@ -44,7 +44,7 @@ def note_label(tables: Tables, config: JoinConfig, earliest: int, time: int, del
     if feed["labels"] <= _LEAST_GAPS + 1:
         feed["first_gap"] = feed["usual_gap"]
     if feed["labels"] <= FEW + 1:
-        feed["first_pace"] = _pace(feed)
+        feed["first_pace"] = _pace(feed["usual_gap"], feed["labels"])
     feed["by_day"] |= time > earliest
     feed["shortest_delay"] = min(feed["shortest_delay"], delay)
     feed["delays"][0] += delay
@@ -92,7 +92,7 @@ def has_stopped(tables: Tables, config: JoinConfig, now: int) -> bool:
     feed = tables.feed[0]
     if feed["broken"] or feed["labels"] <= _LEAST_GAPS:
         return bool(feed["broken"])
-    return _is_outage(tables, config, float(now - feed["latest"]), now, _pace(feed))
+    return _is_outage(tables, config, float(now - feed["latest"]), now, _pace(feed["usual_gap"], feed["labels"]))
 
 
 @subroutine
@@ -137,17 +137,19 @@ def _verdict_on_start(tables: Tables, config: JoinConfig, start: int, is_last_wo
     silence, gaps = feed["first"] - start - _short_delay(feed), feed["labels"] - 1
     is_late = silence > config.slack and (gaps < _LEAST_GAPS or silence > _LEAST_GAPS * feed["first_gap"])
     if is_late and gaps < FEW and not is_last_word:
-        return UNDECIDED
-    if is_late and gaps >= _LEAST_GAPS and _is_outage(tables, config, silence, feed["first"], feed["first_pace"]):
+        quickest = _pace(feed["usual_gap"] * gaps / FEW, FEW + 1)  # were the rest of them to come at once
+        if _is_outage(tables, config, silence, feed["first"], quickest):
+            return UNDECIDED
+    elif is_late and gaps >= _LEAST_GAPS and _is_outage(tables, config, silence, feed["first"], feed["first_pace"]):
         feed["before_start"] += 1
         return OUTAGE
     return OUTAGE if feed["before_start"] > FEW else WHOLE  # a few may only be misdated
 
 
 @step
-def _pace(feed: Record) -> float:
+def _pace(usual_gap: float, labels: int) -> float:
     """The usual gap, with a margin while few have been seen."""
-    return float(feed["usual_gap"] * (1 + _TOO_LONG / 2 / feed["labels"]))
+    return usual_gap * (1 + _TOO_LONG / 2 / labels)
 
 
 @step
@@ -155,7 +157,7 @@ def _remember(tables: Tables, start: int, end: int) -> None:
     feed = tables.feed[0]
     silence = tables.silences[feed["silences"] % SILENCES]
     silence["start"], silence["end"], silence["verdict"] = start, end, OUTAGE if feed["broken"] else UNDECIDED
-    silence["usual_gap"] = _pace(feed) if feed["labels"] > _LEAST_GAPS else math.nan
+    silence["usual_gap"] = _pace(feed["usual_gap"], feed["labels"]) if feed["labels"] > _LEAST_GAPS else math.nan
     feed["silences"], feed["broken"] = feed["silences"] + 1, False
 
 
