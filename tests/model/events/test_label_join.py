@@ -290,6 +290,21 @@ def test_a_caller_who_blocks_and_does_not_say_so(seed):
     assert result.counts.blocked_from == 0.3
 
 
+def test_once_blocking_is_found_the_entities_hear_of_a_risky_silence_only_if_it_is_believed():
+    events, frauds, blocked = risky(20_000, 8_000)
+    # These are so rare that it takes most of a wait to find that they are blocked too.
+    events = [each | {"who": str(each["risk"])} for each in events if each["risk"] != 0.32 or each["id"] % 3 == 0]
+    sent = [each for each in frauds if each["id"] not in blocked]
+    features = joined(events, sent, entities=["who"], **SILENCE_IS_FALSE).features
+    rare, free = (
+        [(each["time"] - START, own) for each, own in zip(events, features, strict=True) if each["risk"] == risk]
+        for risk in (0.32, 0.25)
+    )
+    last_heard = max(time - own["who.seconds_since_label"] for time, own in rare if time > 900)
+    assert last_heard < 1000  # the first blocked events settle at 900, and blocking is found within a wait
+    assert free[-1][1]["who.y_rate_13m"] == pytest.approx(0.25, abs=0.08)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_a_caller_who_blocks_nothing_loses_nothing(seed):
     events, frauds, _ = risky(20_000, 20_000, seed)

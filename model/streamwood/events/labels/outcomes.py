@@ -85,7 +85,7 @@ def tell_defaults(tables: Tables, config: JoinConfig, before: int, row: int) -> 
     span = tables.waiting.span[0]
     while span["told"] < span["settled"]:
         entry = tables.waiting.entries[span["told"]]
-        if entry["status"] == DEFAULTED:
+        if entry["status"] == DEFAULTED and entry["told"] != NO_TIME:
             if entry["time"] + config.wait >= before:
                 break
             if _is_full(tables):
@@ -112,10 +112,15 @@ def release(tables: Tables, config: JoinConfig, before: int, is_idle: bool, row:
             in_doubt = is_silent and not blocked and may_be_blocked(state, entry["number"], entry["risk"])
             if in_doubt and entry["time"] + config.wait + patience(state, config.wait, is_idle) >= before:
                 break
+            was_kept_back = entry["status"] == DEFAULTED and entry["told"] == NO_TIME
             if blocked:
-                if span["released"] < span["told"]:
+                if span["released"] < span["told"] and not was_kept_back:
                     _tell_entities(tables, span["released"], config.default, math.nan, before, row)
                 leave_unknown(tables, entry, _BLOCKED)
+            elif was_kept_back:
+                _tell_entities(tables, span["released"], math.nan, config.default, before, row)
+                _learn(tables, entry, row)
+                entry["status"] = CLOSED
             else:
                 _learn(tables, entry, row)
         span["released"] += 1
@@ -175,7 +180,9 @@ def _decide(tables: Tables, config: JoinConfig, entry: Record, now: int, is_last
         elif config.watches_blocking and is_blocked(state, entry["risk"]):
             leave_unknown(tables, entry, _BLOCKED)
         else:
-            entry["status"], entry["label"], entry["told"] = DEFAULTED, config.default, now
+            # Blocking is found at the highest risks first. Below them, the entities hear nothing until `release`.
+            keep_back = state["blocked_from"] > 0 and may_be_blocked(state, entry["number"], entry["risk"])
+            entry["status"], entry["label"], entry["told"] = DEFAULTED, config.default, NO_TIME if keep_back else now
     return True
 
 
