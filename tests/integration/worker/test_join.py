@@ -136,12 +136,15 @@ def test_a_file_from_evaluate_starts_a_cluster_that_knows_the_entities(deploy, t
     assert run_cli("import", tmp_path / "model", "--config", model.config()).code == 0
     (tmp_path / "next.jsonl").write_text(json.dumps(first := EVENTS[7999] | {"id": "next"}))
     expected = run_cli("predict", tmp_path / "model", tmp_path / "next.jsonl", "--explain").json
+    (tmp_path / "strangers.jsonl").write_text(json.dumps(first | {"customer": "new", "terminal": "new"}))
+    for_strangers = run_cli("predict", tmp_path / "model", tmp_path / "strangers.jsonl").json
 
     with model.embedded("train", "predict", "monitor") as worker:
         model.send("requests", [first], partition=0)
         (answer,) = model.answers(["next"])
         assert {name: answer[name] for name in expected} == expected
-        assert any(name.startswith("customer.fraud_rate") for name in answer["explanation"]["contributions"])
+        assert {"customer", "terminal"} <= {name.split(".")[0] for name in answer["explanation"]["contributions"]}
+        assert answer["probabilities"] != for_strangers["probabilities"]
 
         model.send("labels", [b"{", *(label for label in LABELS if label["time"] > now)])
         model.send("requests", EVENTS[8000:], partition=0)
