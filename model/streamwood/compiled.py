@@ -23,34 +23,43 @@ unsigned = cast(Callable[[Any], int], np.uint32)  # for an index: it spares numb
 
 
 @cache
-def cache_directory() -> Path:
-    """A folder named after this installation and all the kernels' sources.
+def cache_directory(module: str) -> Path:
+    """A folder named after this installation and the sources of the module's kernels.
 
     numba checks only a kernel's own file, so it would go on running old code after a helper elsewhere changed.
     """
     digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK} {__file__}".encode())
-    for path in kernel_sources(_PACKAGE):
-        digest.update(path.read_bytes())
+    for path in kernel_sources(module):
+        digest.update(_read(path)[0])
     root = numba.config.CACHE_DIR or os.environ.get("XDG_CACHE_HOME") or Path("~/.cache").expanduser()
     return Path(root, "streamwood", digest.hexdigest()[:16])
 
 
-def kernel_sources(package: Path) -> list[Path]:
-    """The modules that define kernels, and all that they import, since constants and layouts are compiled in too."""
-    imports = {path: _OWN_IMPORT.findall(path.read_bytes()) for path in package.rglob("*.py")}
-    found = [path for path, names in imports.items() if b"compiled" in names]
+def kernel_sources(module: str) -> list[Path]:
+    """The module and all that it imports, since constants and layouts are compiled in too."""
+    found = _files_of(module.removeprefix("streamwood."))
     for path in found:  # it grows meanwhile
-        for name in imports[path]:
-            module = package.joinpath(*name.decode().split("."))
-            named = module.glob("*.py") if module.is_dir() else [module.with_suffix(".py")]
-            found += [each for each in named if each not in found]
+        found += [each for each in _read(path)[1] if each not in found]
     return sorted(found)
+
+
+@cache
+def _read(path: Path) -> tuple[bytes, list[Path]]:
+    """A file's digest, and the files that it imports."""
+    text = path.read_bytes()
+    imported = (each for name in _OWN_IMPORT.findall(text) for each in _files_of(name.decode()))
+    return hashlib.sha256(text).digest(), list(dict.fromkeys(imported))
+
+
+def _files_of(name: str) -> list[Path]:
+    module = _PACKAGE.joinpath(*name.split("."))
+    return list(module.glob("*.py")) if module.is_dir() else [module.with_suffix(".py")]
 
 
 def _compiler(**options: Any) -> Callable[[Function], Function]:
     def decorate(function: Function) -> Function:
         # numba reads its cache setting as it decorates; other users of numba in this process keep their own.
-        ours, theirs = str(cache_directory()), numba.config.CACHE_DIR
+        ours, theirs = str(cache_directory(function.__module__)), numba.config.CACHE_DIR
         numba.config.CACHE_DIR = ours
         try:
             # Never fastmath: it makes isnan(nan) false, and results differ between processors.
@@ -83,4 +92,4 @@ def subroutine(function: Function) -> Function:
 
 def is_cached() -> bool:
     """Whether an earlier run has left the learning kernel compiled."""
-    return any(cache_directory().rglob("*learn_rows*.nbc"))
+    return any(cache_directory("streamwood.online.learning").rglob("*learn_rows*.nbc"))

@@ -10,13 +10,14 @@ from msgspec import Meta
 
 from streamwood.durations import milliseconds
 from streamwood.errors import SettingsError
+from streamwood.source_settings import SOURCE_KINDS, Source, check_sources, parsed_sources
 
 Task = Literal["classification", "regression"]
 Envelope = Literal["connect", "debezium"]
 Globs = tuple[str, ...]
 
 MAX_DELAY = 10**12  # records
-_NEED_LABEL_WAIT = ("default_label", "unknown_label", "let_through", "time_field", "labels", "entities")
+_NEED_LABEL_WAIT = ("default_label", "unknown_label", "let_through", "time_field", "labels", "entities", *SOURCE_KINDS)
 JOIN_CHANGEABLE = ("entity_memory_mb", "max_waiting_events", "unknown_label", "let_through")  # while a join runs
 _MOST_ENTITY_FIELDS = 16
 
@@ -78,9 +79,13 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
         Meta(description="The labels' own id_field and time_field, where they differ from the events'."),
     ] = {}
     entities: Annotated[tuple[str, ...], Meta(description="Fields that name something with a history.")] = ()
+    tables: Annotated[
+        dict[str, Source], Meta(description="Side tables: the latest row for each key, as of the event's time.")
+    ] = {}
+    streams: Annotated[dict[str, Source], Meta(description="Other streams: rows that happen to a key.")] = {}
     entity_memory_mb: Annotated[
-        float, Meta(ge=0.01, le=1_024, description="Hard limit on the table of entities, in MiB.")
-    ] = 256.0
+        float, Meta(ge=0.01, le=1_024, description="Hard limit on what is kept by entity and by key, in MiB.")
+    ] = 512.0
     max_waiting_events: Annotated[
         int, Meta(ge=1, le=50_000_000, description="Hard limit on waiting events. Past it, they are thinned evenly.")
     ] = 12_000_000
@@ -151,6 +156,7 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
             raise SettingsError("[labels] names a time_field, and the events have none. Set time_field too.")
         if len(self.entities) > _MOST_ENTITY_FIELDS:
             raise SettingsError(f"entities names {len(self.entities)} fields. Name up to {_MOST_ENTITY_FIELDS}.")
+        check_sources(self.tables, self.streams, self.entities)
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Self:
@@ -165,6 +171,7 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
                 given[name] = _label_text(given[name])
         if isinstance(given.get("labels"), Mapping) and (odd := given["labels"].keys() - {"id_field", "time_field"}):
             raise SettingsError(f"There is no setting {min(odd)!r} under [labels]. Give id_field or time_field.")
+        given |= {kind: parsed_sources(kind, given[kind]) for kind in SOURCE_KINDS if kind in given}
         if isinstance(given.get("classes"), list | tuple):
             given["classes"] = [_label_text(label) for label in given["classes"]]
         try:
@@ -202,6 +209,13 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     @property
     def label_time_field(self) -> str | None:
         return self.labels.get("time_field", self.time_field)
+
+    @property
+    def sources(self) -> dict[str, Source]:
+        return self.tables | self.streams
+
+    def source_time_field(self, name: str) -> str | None:
+        return self.sources[name].time_field or self.time_field
 
     @property
     def members(self) -> int:

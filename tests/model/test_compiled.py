@@ -20,8 +20,9 @@ def own_imports(path):
 
 
 def test_every_module_that_a_kernel_can_see_names_the_cache():
-    sources = set(kernel_sources(PACKAGE))
-    assert {path for path in PACKAGE.rglob("*.py") if PACKAGE / "compiled.py" in own_imports(path)} <= sources
-    assert {each for path in sources for each in own_imports(path)} <= sources
+    for path in (path for path in PACKAGE.rglob("*.py") if PACKAGE / "compiled.py" in own_imports(path)):
+        sources = set(kernel_sources(".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)))
+        assert {path, *(each for source in sources for each in own_imports(source))} <= sources
+    sources = kernel_sources("streamwood.online.learning")
     assert PACKAGE / "trees" / "layout.py" in sources  # it defines no kernel itself
-    assert PACKAGE / "forest.py" not in sources  # or every edit would cost a compilation
+    assert PACKAGE / "events" / "arrays.py" not in sources  # or every edit would cost a compilation

@@ -1,5 +1,7 @@
 """What became of each event and each label. docs/events.md has the table of these cases."""
 
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,9 +19,33 @@ UNKNOWN_BECAUSE = ("declared", "blocked", "outage", "misdated")
 # Each label is counted once. The first four are those that found their event in time.
 LABELS = ("matched", "early", "repeated", "corrected", "late", "no_event", "unusable", "dropped")
 LABELS_IN_TIME = LABELS[:4]
+# Each row of a table or a stream is counted once. The last three are refused.
+SOURCE_ROWS = ("taken", "deleted", "repeated", "outdated", "no_key", "no_time", "unusable")
 LATENESS_BOUNDS = (0.001, 0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 1.0, 1.1, 1.25, 1.5, 2.0)  # as shares of label_wait
 DELAYS_PER_DOUBLING, DELAY_BUCKETS = 8, 240  # from a second up
 WORRYING_SHARE = 0.01  # of the labels, or of the events
+
+
+class SourceCounts(NamedTuple):
+    """Of a table or a stream."""
+
+    rows: dict[str, int]  # by SOURCE_ROWS
+    asked: int = 0  # look-ups: one for each event, or each item of its array, that has the field
+    matched: int = 0  # of those, how many found rows
+    events_without_key: int = 0
+    forgotten: int = 0  # entries that had to go for room
+    ahead: int = 0  # rows that have been read, and are dated after the events so far
+    size_bytes: int = 0
+    latest: float | None = None  # the time of the latest row that has taken effect, in seconds since 1970
+    stopped: bool = False  # a stream has been silent for far longer than ever before, while the events went on
+    fields_left_out: tuple[str, ...] = ()  # some of those that are past the limit on a source's width
+
+    def since(self, before: "SourceCounts | None") -> "SourceCounts":
+        if before is None:
+            return self
+        counters = ("asked", "matched", "events_without_key", "forgotten")
+        gained: dict[str, Any] = {name: getattr(self, name) - getattr(before, name) for name in counters}
+        return self._replace(rows={case: count - before.rows[case] for case, count in self.rows.items()}, **gained)
 
 
 class Counts(NamedTuple):
@@ -46,6 +72,7 @@ class Counts(NamedTuple):
     entities: int = 0
     entities_forgotten: int = 0
     entity_bytes: int = 0
+    sources: Mapping[str, SourceCounts] = MappingProxyType({})
 
     @classmethod
     def nothing(cls) -> "Counts":
@@ -61,7 +88,8 @@ class Counts(NamedTuple):
             now, then = getattr(self, name), getattr(before, name)
             by_case = isinstance(now, dict)
             gained[name] = {case: now[case] - then.get(case, 0) for case in now} if by_case else now - then
-        return self._replace(**gained)
+        sources = {name: own.since(before.sources.get(name)) for name, own in self.sources.items()}
+        return self._replace(**gained, sources=sources)
 
     def ample_wait(self) -> str:
         """A wait that would have held all but WORRYING_SHARE of the labels that found their event."""

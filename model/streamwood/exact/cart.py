@@ -64,7 +64,7 @@ def grow_tree(columns: Columns, sample: Sample, rules: Rules, random: np.random.
 
 
 def is_compiled() -> bool:
-    return any(cache_directory().rglob("cart._grow-*.nbc"))
+    return any(cache_directory(__name__).rglob("cart._grow-*.nbc"))
 
 
 @allocating_kernel

@@ -142,7 +142,14 @@ def _to_format_3(body: Body) -> None:
 
 _FORMAT_3 = replace(
     _FORMAT_2,
-    settings={**_FORMAT_2.settings, "unknown_label": None, "let_through": None, "labels": {}},
+    settings={
+        **_FORMAT_2.settings,
+        "unknown_label": None,
+        "let_through": None,
+        "labels": {},
+        "tables": {},
+        "streams": {},
+    },
     convert=_to_format_3,
 )
 

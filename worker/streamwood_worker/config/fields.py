@@ -15,7 +15,7 @@ from streamwood_worker.config.settings import WorkerSettings
 
 VARIABLE_PREFIX = "STREAMWOOD_"
 # No flags for these: any user of a machine can read a command line, passwords included.
-TABLES = ("topics", "labels", "kafka", "schema_registry")
+TABLES = ("topics", "labels", "tables", "streams", "kafka", "schema_registry")
 
 
 @dataclass(frozen=True)

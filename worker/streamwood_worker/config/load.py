@@ -11,6 +11,7 @@ import msgspec
 
 from streamwood.errors import SettingsError
 from streamwood.settings import ModelSettings
+from streamwood.source_settings import SOURCE_KINDS, parsed_sources
 from streamwood_worker.config.fields import SETTINGS, TABLES, VARIABLE_PREFIX, nearest
 from streamwood_worker.config.settings import SECRET_TABLES, TOPIC_KINDS, WorkerSettings
 from streamwood_worker.terminal import warn
@@ -28,6 +29,7 @@ class Given:
     values: Mapping[str, Any] = field(repr=False)  # some tables hold secrets
     flags: frozenset[str] = frozenset()  # those that were given on the command line
     let_in: tuple[str, ...] = ()  # what a file or a variable ignores, and the list that overrides it does not
+    source_files: Mapping[str, Path] = field(default_factory=dict)  # of the tables and streams that name one
 
     def __contains__(self, name: str) -> bool:
         return name in self.values
@@ -68,7 +70,14 @@ def load_settings(
     values = {name: SETTINGS[name].check(*latest[name]) for name in latest}
     ignored = (SETTINGS[name].check(value, source) for name, value, source in found if name == "ignore")
     let_in = dict.fromkeys(glob for globs in ignored for glob in globs if glob not in values["ignore"])
-    return Given({**tables, **values}, frozenset(flags or ()), tuple(let_in))
+    sources = {kind: parsed_sources(kind, tables[kind]) for kind in SOURCE_KINDS if kind in tables}
+    return Given({**tables, **sources, **values}, frozenset(flags or ()), tuple(let_in), _source_files(tables, config))
+
+
+def _source_files(tables: Mapping[str, Mapping[str, Any]], config: Path | None) -> dict[str, Path]:
+    """They are relative to the settings file."""
+    sources = {name: own for kind in SOURCE_KINDS for name, own in tables.get(kind, {}).items() if "file" in own}
+    return {name: config.parent / Path(str(own["file"])).expanduser() for name, own in sources.items() if config}
 
 
 def _from_file(path: Path | None) -> Iterator[tuple[str, Any, str]]:

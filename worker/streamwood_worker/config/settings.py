@@ -10,9 +10,9 @@ from msgspec import Meta
 
 from streamwood.errors import SettingsError
 from streamwood.settings import ModelSettings
+from streamwood.source_settings import TOPIC_NAME
 
 Sharding = Literal["trees", "records"]
-TOPIC_NAME = r"^[A-Za-z0-9._-]{1,200}\Z"
 SECRET_TABLES = ("kafka", "schema_registry")  # passed on to a client. Any of their values may be a secret
 
 # librdkafka keys that the guarantees rest on, each with what to do instead.
