@@ -27,9 +27,9 @@ from streamwood_worker.roles.predictor import Predictor
 from streamwood_worker.roles.role import Context, Role
 from streamwood_worker.roles.served import ServedModel
 from streamwood_worker.roles.trainer import Trainer
-from streamwood_worker.snapshots.adoption import FREE_TO_CHANGE, adopt, join_settings, shown, stored_settings
+from streamwood_worker.snapshots.adoption import FREE_TO_CHANGE, adopt, differs, join_settings, shown, stored_settings
 from streamwood_worker.snapshots.history import History, newer
-from streamwood_worker.snapshots.join import stored_join
+from streamwood_worker.snapshots.join import settings_of_join, stored_join
 from streamwood_worker.snapshots.manifest import Edition
 from streamwood_worker.snapshots.reader import StateReader
 from streamwood_worker.supervisor import Supervisor
@@ -152,12 +152,14 @@ def _adopted(
         edition = newer(edition, History(cluster).refresh().order)
     if edition is None:
         join = stored_join(cluster)  # a joiner may have started before any trainer
-        return adopt(settings, explicit, join_settings(join.setup.settings) if join else {}, cluster.names.join), None
+        return adopt(
+            settings, explicit, join_settings(settings_of_join(join)) if join else {}, cluster.names.join
+        ), None
     # The other roles follow whatever is published, even across an import, as long as it answers the same question.
     question = {"target", "task", *FREE_TO_CHANGE, *join_settings(settings), *join_settings(edition.setup.settings)}
     binding, stored = set(explicit) if trains else question.intersection(explicit), stored_settings(edition.setup)
     for name in edition.setup.overruled:
-        if name in explicit and getattr(settings, name) != stored[name]:
+        if name in explicit and differs(settings, name, stored[name]):
             log.warning(
                 "%s is %s, as a command has set it. The value given here is not used", name, shown(stored[name])
             )

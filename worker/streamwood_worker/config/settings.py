@@ -151,6 +151,12 @@ class WorkerSettings(ModelSettings, frozen=True, kw_only=True, forbid_unknown_fi
             other = kinds.setdefault(self.topic(kind), kind)
             if other != kind and {other, kind} != shareable:
                 raise SettingsError(f"The {other} and {kind} topics are both {self.topic(kind)}. Give each its own.")
+        for name in self.sources:
+            if kind := kinds.get(self.source_topic(name)):
+                raise SettingsError(
+                    f"The source {name} would be read from {self.topic(kind)}, which is the model's {kind} topic. "
+                    f"Give it another topic under [{'tables' if name in self.tables else 'streams'}.{name}]."
+                )
         if self.one_table and self.label_id_field != self.id_field:
             raise SettingsError(
                 f"{self.topic('labels')} holds both the events and their labels, so a row has one id. Remove id_field "
@@ -191,6 +197,14 @@ class WorkerSettings(ModelSettings, frozen=True, kw_only=True, forbid_unknown_fi
     def topic(self, kind: str) -> str:
         """The name of one of the TOPIC_KINDS."""
         return getattr(self.topics, kind) or f"{self.name}.{kind}"
+
+    def source_topic(self, name: str) -> str:
+        """That of a table or a stream. Two of them may share one."""
+        return self.sources[name].topic or f"{self.name}.{name}"
+
+    @property
+    def source_topics(self) -> list[str]:
+        return list(dict.fromkeys(map(self.source_topic, self.sources)))
 
     def __rich_repr__(self) -> list[tuple[str, Any]]:
         hidden: dict[str, Any] = {table: dict.fromkeys(getattr(self, table), "...") for table in SECRET_TABLES}

@@ -16,8 +16,8 @@ class BuiltInCluster(Cluster):
 
     def __init__(self, settings: WorkerSettings) -> None:
         self._host = Producer({"test.mock.num.brokers": 1, "log_level": 0})  # the broker lives as long as this client
-        for kind in TOPIC_KINDS:
-            metadata = self._host.list_topics(settings.topic(kind), timeout=10)  # asking for a topic creates it
+        for topic in (*map(settings.topic, TOPIC_KINDS), *settings.source_topics):
+            metadata = self._host.list_topics(topic, timeout=10)  # asking for a topic creates it
         (broker,) = metadata.brokers.values()
         super().__init__(msgspec.structs.replace(settings, brokers=f"{broker.host}:{broker.port}", kafka={}))
 

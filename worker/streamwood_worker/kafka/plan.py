@@ -53,6 +53,7 @@ JOIN_TOPIC_ACCESS: dict[str, dict[str, tuple[str, ...]]] = {
     },
     "monitor": {"train": ("Read",), "waiting": ("Read",), "models": ("Read",), "join": ("Read",)},
 }
+SOURCE_ACCESS = {"predict": ("Read", "DescribeConfigs"), "train": ("Describe",)}  # the second is for `status`
 log = logging.getLogger(__name__)
 
 
@@ -93,6 +94,21 @@ def topic_plan(settings: WorkerSettings, kind: str) -> TopicPlan:
     return TopicPlan(settings.topic(kind), partitions.get(kind, 1), retention if kind in RETAINED_TOPICS else {})
 
 
+def source_plan(settings: WorkerSettings, topic: str) -> TopicPlan:
+    """A table's topic is compacted, once a replay has had time to meet a key's earlier rows. A stream needs each."""
+    tables, streams = _read_as(settings, topic)
+    retention = str(ample_retention(settings))
+    if streams:
+        return TopicPlan(topic, 1, {"retention.ms": "-1" if tables else retention})
+    return TopicPlan(topic, 1, {"cleanup.policy": "compact", "min.compaction.lag.ms": retention})
+
+
+def _read_as(settings: WorkerSettings, topic: str) -> tuple[list[str], list[str]]:
+    """The tables and the streams that are read from it."""
+    names = [name for name in settings.sources if settings.source_topic(name) == topic]
+    return [name for name in names if name in settings.tables], [name for name in names if name in settings.streams]
+
+
 def ample_retention(settings: WorkerSettings) -> int:
     """In milliseconds. An event waits longer than `label_wait` while the labels are down, or no later event comes."""
     return 2 * settings.wait_ms + SPARE_RETENTION_MS
@@ -125,6 +141,7 @@ def acls(settings: WorkerSettings, role: str) -> list[Acl]:
     names, access = Names(settings), topic_access(settings, role)
     task = {"train": names.training, "predict": names.joining if settings.label_wait else None}.get(role)
     needed = [Acl("topic", settings.topic(kind), operations) for kind, operations in access.items()]
+    needed += [Acl("topic", topic, SOURCE_ACCESS[role]) for topic in settings.source_topics if role in SOURCE_ACCESS]
     needed.append(Acl("group", names.readers, ("Describe",)))
     group = task.group if task else {"predict": names.predictors, "monitor": names.monitor}[role]
     needed.append(Acl("group", group, ("Read",)))
@@ -175,6 +192,27 @@ def check_retention(topic: str, configs: Mapping[str, str], settings: WorkerSett
             "Topic %s has retention.bytes=%s, so Kafka may delete a record before label_wait, %s, is over",
             *(topic, configs["retention.bytes"], settings.label_wait),
         )
+
+
+def expires(configs: Mapping[str, str]) -> bool:
+    """Whether Kafka deletes a topic's records by their age."""
+    return "delete" in configs.get("cleanup.policy", "") and int(configs.get("retention.ms", -1)) >= 0
+
+
+def source_topic_warning(settings: WorkerSettings, topic: str, configs: Mapping[str, str]) -> str | None:
+    """No refusal: the topic may be another team's, and the join keeps what it has read."""
+    tables, streams = _read_as(settings, topic)
+    if streams and "compact" in configs.get("cleanup.policy", ""):
+        return (
+            f"Topic {topic} is compacted, so a join that reads it from its start finds only the last row of each Kafka "
+            f"key, and the stream {streams[0]} counts too few. Set cleanup.policy=delete on it"
+        )
+    if tables and expires(configs):
+        return (
+            f"Topic {topic} has retention.ms={configs['retention.ms']}, so a join that reads it from its start will "
+            f"lack the older rows of the table {tables[0]}. Set {'retention.ms=-1' if streams else 'cleanup.policy=compact'} on it"
+        )
+    return None
 
 
 def answer_limits(topic: str, configs: Mapping[str, str]) -> AnswerLimits:

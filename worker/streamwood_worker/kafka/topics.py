@@ -21,6 +21,8 @@ from streamwood_worker.kafka.plan import (
     check_retention,
     check_state_topic,
     configs_to_try,
+    source_plan,
+    source_topic_warning,
     topic_plan,
 )
 
@@ -30,8 +32,11 @@ log = logging.getLogger(__name__)
 
 
 def create_missing(cluster: Cluster, settings: WorkerSettings, kinds: Iterable[str]) -> None:
-    plans = {settings.topic(kind): topic_plan(settings, kind) for kind in kinds}
-    missing = [plan for plan in plans.values() if cluster.describe(plan.name, sure=False) is None]
+    create_planned(cluster, settings, {settings.topic(kind): topic_plan(settings, kind) for kind in kinds}.values())
+
+
+def create_planned(cluster: Cluster, settings: WorkerSettings, plans: Iterable[TopicPlan]) -> None:
+    missing = [plan for plan in plans if cluster.describe(plan.name, sure=False) is None]
     if not missing:
         return
     listed = ", ".join(plan.name for plan in missing)
@@ -102,6 +107,23 @@ def check_for_join(cluster: Cluster, settings: WorkerSettings) -> None:
         if topic == cluster.names.waiting:
             check_retention(topic, configs, settings)
         check_record_size(topic, configs, "a large event")
+
+
+def prepare_sources(cluster: Cluster, settings: WorkerSettings) -> list[str]:
+    """Create the sources' topics where that is allowed, and return warnings. A model can run without any of them."""
+    warnings = []
+    for topic in settings.source_topics if cluster.has_admin_api else ():
+        try:
+            if settings.create_topics:
+                create_planned(cluster, settings, [source_plan(settings, topic)])
+            elif cluster.describe(topic, sure=False) is None:
+                raise ClusterError(f"There is no topic {topic}. Create it as `streamwood topics` describes.")
+        except ClusterError as error:
+            warnings.append(str(error).replace(" Nothing was started.", "").removesuffix("."))
+            continue
+        if warning := source_topic_warning(settings, topic, cluster.optional_configs(ResourceType.TOPIC, topic)):
+            warnings.append(warning)
+    return warnings
 
 
 def _create(cluster: Cluster, plan: TopicPlan) -> None:

@@ -7,14 +7,16 @@ import msgspec
 
 from streamwood.errors import SettingsError
 from streamwood.settings import JOIN_CHANGEABLE, ModelSettings
+from streamwood.source_settings import SOURCE_KINDS, Source
 from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.snapshots.manifest import Setup
 
 FREE_TO_CHANGE = {"positive_class", "threshold", "envelope"}  # nothing that is learned depends on them
+ADDABLE = ("entities", *SOURCE_KINDS)  # `change` adds to these while the join runs
 # What the join's state rests on. The forest's other settings are no business of the joiner's.
 JOIN_SETTINGS = (
     *("target", "task", "id_field", "weight_field", "features", "ignore", "numeric", "categorical", "missing"),
-    *("classes", "label_wait", "default_label", "time_field", "labels", "entities", *JOIN_CHANGEABLE),
+    *("classes", "label_wait", "default_label", "time_field", "labels", *ADDABLE, *JOIN_CHANGEABLE),
 )
 
 
@@ -24,12 +26,35 @@ def stored_settings(setup: Setup) -> dict[str, Any]:
 
 def join_settings(settings: ModelSettings) -> dict[str, Any]:
     """Empty without a join."""
-    return {name: getattr(settings, name) for name in JOIN_SETTINGS} if settings.label_wait else {}
+    return {name: essence(name, getattr(settings, name)) for name in JOIN_SETTINGS} if settings.label_wait else {}
 
 
-def same_join(one: ModelSettings, other: ModelSettings) -> bool:
+def essence(name: str, value: Any) -> Any:
+    """A setting's value, as far as a model rests on it: where a source is read from makes no difference."""
+    if name not in SOURCE_KINDS:
+        return value
+    return {own: msgspec.structs.replace(source, topic=None) for own, source in value.items()}
+
+
+def with_topics(sources: Mapping[str, Source], others: Mapping[str, Source]) -> dict[str, Source]:
+    """One that names no topic gets that of its namesake among the `others`."""
+    topics = {name: other.topic for name, other in others.items()}
+    return {name: msgspec.structs.replace(own, topic=own.topic or topics.get(name)) for name, own in sources.items()}
+
+
+def is_within(join: ModelSettings, forest: ModelSettings) -> bool:
+    """Whether the join is the forest's, or will be once it has followed what `change` has added."""
+    ours, its = join_settings(join), join_settings(forest)
+    return (
+        same_join(join, forest, but=ADDABLE)
+        and forest.entities[: len(join.entities)] == join.entities
+        and all(ours[kind].items() <= its[kind].items() for kind in SOURCE_KINDS)
+    )
+
+
+def same_join(one: ModelSettings, other: ModelSettings, but: Collection[str] = ()) -> bool:
     """But for what can change in a forest while its join runs on."""
-    free = dict.fromkeys(("ignore", *JOIN_CHANGEABLE))
+    free = dict.fromkeys(("ignore", *JOIN_CHANGEABLE, *but))
     return join_settings(one) | free == join_settings(other) | free
 
 
@@ -41,7 +66,7 @@ def binding_join_settings(forest: Setup | None) -> list[str]:
 
 def as_overruled(settings: WorkerSettings, setup: Setup) -> WorkerSettings:
     stored = stored_settings(setup)
-    return msgspec.structs.replace(settings, **{name: stored[name] for name in setup.overruled})
+    return _taking(settings, {name: stored[name] for name in setup.overruled})
 
 
 def adopt(settings: WorkerSettings, explicit: Collection[str], stored: Mapping[str, Any], where: str) -> WorkerSettings:
@@ -49,7 +74,7 @@ def adopt(settings: WorkerSettings, explicit: Collection[str], stored: Mapping[s
     conflicts = [
         f"  {name}: stored {shown(value)}, given {shown(getattr(settings, name))}"
         for name, value in stored.items()
-        if name in explicit and name not in FREE_TO_CHANGE and value != getattr(settings, name)
+        if name in explicit and name not in FREE_TO_CHANGE and differs(settings, name, value)
     ]
     if conflicts:
         remedy = (
@@ -57,7 +82,17 @@ def adopt(settings: WorkerSettings, explicit: Collection[str], stored: Mapping[s
             "model. `streamwood change` alters some of them in the running model."
         )
         raise SettingsError("\n".join([f"The settings conflict with the model in {where}:", *conflicts, remedy]))
-    return msgspec.structs.replace(settings, **{name: stored[name] for name in stored if name not in explicit})
+    own = {kind: with_topics(getattr(settings, kind), stored.get(kind, {})) for kind in SOURCE_KINDS}
+    return _taking(settings, own | {name: stored[name] for name in stored if name not in explicit})
+
+
+def differs(settings: WorkerSettings, name: str, value: object) -> bool:
+    return bool(essence(name, value) != essence(name, getattr(settings, name)))
+
+
+def _taking(settings: WorkerSettings, values: Mapping[str, Any]) -> WorkerSettings:
+    sources = {kind: with_topics(values[kind], getattr(settings, kind)) for kind in SOURCE_KINDS if kind in values}
+    return msgspec.structs.replace(settings, **{**values, **sources})
 
 
 def shown(value: object) -> str:

@@ -9,10 +9,11 @@ from streamwood.events.join import Join
 from streamwood.events.losses import Loss, losses
 from streamwood.events.pages import Page
 from streamwood.settings import ModelSettings
+from streamwood.source_settings import Source
 from streamwood_worker.kafka.cluster import Cluster, Position
 from streamwood_worker.kafka.failures import Denied
 from streamwood_worker.kafka.transactions import Record
-from streamwood_worker.snapshots.adoption import join_settings
+from streamwood_worker.snapshots.adoption import ADDABLE, join_settings
 from streamwood_worker.snapshots.manifest import Count, Edition, Manifest, Notes, Positions, Setup, Skip
 from streamwood_worker.snapshots.reader import StateReader
 
@@ -36,12 +37,30 @@ class Revision(msgspec.Struct, frozen=True):
     position: dict[Count, Count]
 
 
+class SourceNote(msgspec.Struct, frozen=True):
+    """The topic that a table's or a stream's position belongs to."""
+
+    topic: str
+    topic_id: str | None = None  # until the topic has been found
+    trouble: str | None = None  # why it cannot be read
+
+
+class Keyed(msgspec.Struct, frozen=True):
+    """What the join keeps by key. The manifest's settings are those that it began with, and `change` may have added."""
+
+    entities: tuple[str, ...]
+    tables: dict[str, Source]
+    streams: dict[str, Source]
+
+
 class JoinNotes(msgspec.Struct, frozen=True, kw_only=True):
     answer_from: dict[Count, Count] | None = None  # earlier requests are history: joined, but not answered
     voids: tuple[Void, ...] = ()
     live: bool = False  # the last events were joined about when they happened
     skips: tuple[Skip, ...] = ()  # the training records whose labels the entities have forgotten
     revision: Revision | None = None
+    keyed: Keyed | None = None
+    sources: dict[str, SourceNote] = {}
     # For `status`
     waiting: Count = 0
     losses: tuple[Loss, ...] = ()
@@ -53,6 +72,16 @@ class JoinNotes(msgspec.Struct, frozen=True, kw_only=True):
     def stored(self) -> Notes:
         notes: Notes = msgspec.to_builtins(self, str_keys=True)
         return notes
+
+
+def source_input(name: str) -> str:
+    """What a table's or a stream's position is stored under."""
+    return f"source/{name}"
+
+
+def settings_of_join(manifest: Manifest) -> ModelSettings:
+    keyed = JoinNotes.of(manifest).keyed
+    return msgspec.structs.replace(manifest.setup.settings, **msgspec.structs.asdict(keyed) if keyed else {})
 
 
 def stored_join(cluster: Cluster) -> Manifest | None:
@@ -84,8 +113,9 @@ def join_origin(cluster: Cluster, *starts: str) -> Positions:
 
 
 def notes_of(join: Join, notes: JoinNotes) -> Notes:
-    counts = join.counts()
-    return msgspec.structs.replace(notes, waiting=counts.waiting, losses=tuple(losses(counts, join.settings))).stored()
+    counts, keyed = join.counts(), Keyed(*map(join_settings(join.settings).__getitem__, ADDABLE))
+    lost = tuple(losses(counts, join.settings))
+    return msgspec.structs.replace(notes, keyed=keyed, waiting=counts.waiting, losses=lost).stored()
 
 
 def page_record(topic: str, lineage: str, first: int, page: bytes) -> Record:

@@ -13,9 +13,10 @@ from streamwood.events.pages import Page
 from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.kafka.cluster import Cluster, Position
 from streamwood_worker.kafka.transactions import Record
-from streamwood_worker.snapshots.adoption import same_join
+from streamwood_worker.snapshots.adoption import is_within, same_join
 from streamwood_worker.snapshots.generations import Frozen
 from streamwood_worker.snapshots.join import (
+    JOIN_INPUTS,
     LABELS,
     REQUESTS,
     WAITING,
@@ -24,6 +25,7 @@ from streamwood_worker.snapshots.join import (
     join_origin,
     notes_of,
     page_record,
+    settings_of_join,
     stored_join,
 )
 from streamwood_worker.snapshots.manifest import Edition, Identity, LaterFormatError, Manifest, Positions
@@ -52,7 +54,7 @@ def export_join(cluster: Cluster, forest: Ensemble) -> JoinOrigin | None:
         return None
     with closing(StateReader(cluster)) as reader:
         stored = restore(cluster.names.joining, 0, reader.log, bytes)
-    if stored is None or not same_join(stored.manifest.setup.settings, forest.settings):
+    if stored is None or not is_within(settings_of_join(stored.manifest), forest.settings):
         return None
     forest.contents.extra[JOIN_KEY] = stored.state
     return JoinOrigin(stored.manifest.identity.topic_ids, stored.manifest.positions)
@@ -81,7 +83,7 @@ def join_can_stay(cluster: Cluster, settings: WorkerSettings) -> bool:
         return False
     identity = stored.manifest.identity
     wanted = join_edition(cluster, settings, identity.lineage, identity.record_rules)
-    return identity == wanted.identity and same_join(stored.manifest.setup.settings, settings)
+    return identity == wanted.identity and same_join(settings_of_join(stored.manifest), settings)
 
 
 def new_join(
@@ -97,7 +99,7 @@ def new_join(
     start, ids = train_from or settings.train_from, edition.identity.topic_ids
     positions, notes = join_origin(cluster, start), JoinNotes()
     if train_from is None and exported and _same_inputs(exported.topic_ids, ids):
-        positions, start = dict(exported.positions), "where the model was exported"
+        positions, start = {kind: exported.positions[kind] for kind in JOIN_INPUTS}, "where the model was exported"
     if (last := _replaced(cluster)) and _same_inputs(last.identity.topic_ids, ids):
         # Requests that came while no joiner ran are still answered, and no others again.
         history = JoinNotes.of(last).answer_from or {}

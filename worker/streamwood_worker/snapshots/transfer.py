@@ -23,7 +23,7 @@ from streamwood_worker.kafka.ownership import holding_every_shard
 from streamwood_worker.kafka.plan import STATE_TOPICS
 from streamwood_worker.kafka.topics import check_for_join, create_missing, prepare_for_shards
 from streamwood_worker.kafka.transactions import TRANSACTION_SECONDS, FencedProducer, Record
-from streamwood_worker.snapshots.adoption import adopt
+from streamwood_worker.snapshots.adoption import adopt, differs
 from streamwood_worker.snapshots.current import Stored, current_edition, current_model, furthest
 from streamwood_worker.snapshots.generations import Frozen, next_manifest, records_of
 from streamwood_worker.snapshots.history import History
@@ -152,7 +152,7 @@ def _next_setup(cluster: Cluster, settings: WorkerSettings, model: ModelSettings
 
 def _outdated(cluster: Cluster, explicit: Collection[str], stored: Mapping[str, object]) -> set[str]:
     """Given settings that differ from the file's, and that a command has overruled: workers pass over those too."""
-    differing = {name for name in stored if name in explicit and stored[name] != getattr(cluster.settings, name)}
+    differing = {name for name in stored if name in explicit and differs(cluster.settings, name, stored[name])}
     last = _last_edition(cluster) if differing and cluster.describe(cluster.names.snapshots) else None
     return differing.intersection(last.setup.overruled) if last else set()
 
