@@ -1,23 +1,27 @@
 """Every loss in words, with its cause and its remedy. For `evaluate`, `replay`, the log and `status`."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from streamwood.events.counts import LABELS_IN_TIME, WORRYING_SHARE, Counts
 from streamwood.settings import ModelSettings
+from streamwood.source_settings import table_of
 
 _LEAST_EVENTS = 100  # before a field that none of them has is missed
+_LEAST_ROWS = 20  # of a stream, before it is odd that none is for an event's key
 
 
 class Loss(NamedTuple):
-    code: str
-    events: int  # or labels, or entities
+    code: str  # for an entity or a source, its name follows after a space
+    events: int  # or labels, entities, rows or fields
     message: str
 
 
 def losses(counts: Counts, settings: ModelSettings) -> Iterator[Loss]:
     """What the user has asked for is no loss: outcomes that are declared unknown, or blocked under `let_through`."""
-    for code, count, message in (*_of_events(counts, settings), *_of_labels(counts, settings)):
+    found = [*_of_events(counts, settings), *_of_labels(counts, settings), *_of_sources(counts, settings)]
+    for code, count, message in found:
         if count:
             yield Loss(code, count, message)
 
@@ -137,6 +141,83 @@ def _of_labels(counts: Counts, settings: ModelSettings) -> Iterator[tuple[str, i
         counts.labels_without_time,
         total,
         f"labels have no usable {time!r}. Write times as ISO or epoch, or give --date-format.",
+    )
+
+
+def _of_sources(counts: Counts, settings: ModelSettings) -> Iterator[tuple[str, int, str]]:
+    for name in settings.sources:
+        if name in counts.sources:
+            subject = f"The {'table' if name in settings.tables else 'stream'} {name!r}"
+            for code, count, what in (*_of_look_ups(name, counts, settings), *_of_rows(name, counts, settings)):
+                yield f"source_{code} {name}", count, f"{subject} {what}"
+
+
+def _of_look_ups(name: str, counts: Counts, settings: ModelSettings) -> Iterator[tuple[str, int, str]]:
+    """Why a source has given the events nothing. One match is enough to show that it is only sparse."""
+    own, source, is_table = counts.sources[name], settings.sources[name], name in settings.tables
+    field, taken = source.event_field, own.rows["taken"]
+    if not own.asked and own.events_without_key >= _LEAST_EVENTS:
+        parent = table_of(field, counts.sources.keys() & settings.tables.keys() - {name})
+        if parent is None or counts.sources[parent].matched:  # else that table's fault is the one to mend
+            remedy = "Set `on` to the events' field that holds its key."
+            yield "not_asked", own.events_without_key, f"is looked up by {field!r}, which no event has. {remedy}"
+    if own.matched or own.asked < _LEAST_EVENTS:
+        return
+    if taken >= (1 if is_table else _LEAST_ROWS):
+        yield (
+            "no_match",
+            own.asked,
+            f"matches no event: {own.asked:,} look-ups found none of its {taken:,} rows. Check that its {source.key!r} "
+            f"and the events' {field!r} are spelled alike (007 is not 7), and that its rows are dated before them.",
+        )
+    elif own.latest is None and not taken and own.ahead:
+        time = settings.source_time_field(name)
+        timeless = " A table's row with no time is dated by Kafka's timestamp, on a topic." if is_table else ""
+        yield (
+            "no_match",
+            own.asked,
+            "matches no event: its rows are all dated after the events so far, and an event sees only earlier rows. "
+            f"Check that its {repr(time) if time else 'time_field'} says when each row became known.{timeless}",
+        )
+    elif own.latest is None and not any(own.rows.values()):
+        yield "no_rows", own.asked, "has had no rows, so it adds nothing. Check its file or its topic."
+
+
+def _of_rows(name: str, counts: Counts, settings: ModelSettings) -> Iterator[tuple[str, int, str]]:
+    own, key, time = counts.sources[name], settings.sources[name].key, settings.source_time_field(name) or "timestamp"
+    total = sum(own.rows.values()) + own.ahead
+    for case, what in (
+        ("no_key", f"have no usable {key!r}. Set `key` to the field that its rows are found by."),
+        ("no_time", f"have no usable {time!r}. Set its time_field, and write times as ISO or epoch."),
+        ("unusable", "cannot be read. On Kafka, `streamwood errors` gives the causes."),
+    ):
+        code, count, message = _share_of(case, own.rows[case], total, f"rows were refused, since they {what}")
+        yield code, count, f"has lost rows: {message}"
+    if name in settings.tables:
+        yield (
+            "repeated",
+            own.rows["repeated"],
+            f"has {own.rows['repeated']:,} rows that repeat the {key!r} and the time of another. The last of each is "
+            f"kept. If they are versions, give each its time; if they all count, make it [streams.{name}].",
+        )
+    if own.stopped and own.latest is not None:
+        yield (
+            "stopped",
+            1,
+            f"has stopped: it has had no row since {datetime.fromtimestamp(own.latest, UTC):%Y-%m-%dT%H:%M:%SZ}, while "
+            "the events went on, so its features are stale. Check that it covers the same time as the events.",
+        )
+    yield (
+        "forgotten",
+        own.forgotten,
+        f"has lost {own.forgotten:,} entries for room. Raise entity_memory_mb ({settings.entity_memory_mb:g}) to keep "
+        "them all.",
+    )
+    yield (
+        "too_wide",
+        len(own.fields_left_out),
+        f"has too many fields, so some are left out, such as {', '.join(map(repr, own.fields_left_out[:3]))}. "
+        "Send only those that may matter, or split it into two sources.",
     )
 
 
