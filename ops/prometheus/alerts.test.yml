@@ -589,3 +589,120 @@ tests:
             exp_annotations:
               summary: "No worker is joining m's events to their labels."
               runbook: docs/runbook.md#streamwoodjoinunowned
+
+  - name: the join falls behind a topic; one that is ahead of the events is no fault
+    interval: 1m
+    input_series:
+      - { series: 'streamwood_source_lag_records{model="m", source="shops"}', values: 5x29 5000x30 }
+      - { series: 'streamwood_source_rows_ahead{model="m", source="shops"}', values: 0x60 }
+      - { series: 'streamwood_source_lag_records{model="m", source="early"}', values: 900000x60 }
+      - { series: 'streamwood_source_rows_ahead{model="m", source="early"}', values: 65536x60 }
+    alert_rule_test:
+      - { alertname: StreamwoodSourceLagging, eval_time: 29m, exp_alerts: [] }
+      - alertname: StreamwoodSourceLagging
+        eval_time: 50m
+        exp_alerts:
+          - exp_labels: { model: m, source: shops, severity: warning }
+            exp_annotations:
+              summary: "m's source shops is behind the events."
+              runbook: docs/runbook.md#streamwoodsourcelagging
+
+  - name: a stream's rows come later and later; a sparse one and a replay are no fault
+    interval: 1m
+    input_series:
+      - { series: 'streamwood_join_clock_timestamp_seconds{model="m"}', values: 0+60x90 }
+      - { series: 'streamwood_source_latest_row_timestamp_seconds{model="m", source="refunds", kind="stream"}', values: 0+60x29 1750+10x60 }
+      - { series: 'streamwood_source_rows_total{model="m", source="refunds", result="taken"}', values: 0+5x90 }
+      - { series: 'streamwood_source_latest_row_timestamp_seconds{model="m", source="sparse", kind="stream"}', values: 0x39 2400x50 }
+      - { series: 'streamwood_source_rows_total{model="m", source="sparse", result="taken"}', values: 1x39 2x50 }
+      - { series: 'streamwood_join_clock_timestamp_seconds{model="replay"}', values: -900000+5000x90 }
+      - { series: 'streamwood_source_latest_row_timestamp_seconds{model="replay", source="refunds", kind="stream"}', values: -904000+5000x90 }
+      - { series: 'streamwood_source_rows_total{model="replay", source="refunds", result="taken"}', values: 0+5x90 }
+    alert_rule_test:
+      - { alertname: StreamwoodSourceLagging, eval_time: 45m, exp_alerts: [] }
+      - alertname: StreamwoodSourceLagging
+        eval_time: 80m
+        exp_alerts:
+          - exp_labels: { model: m, source: refunds, severity: warning }
+            exp_annotations:
+              summary: "m's source refunds is behind the events."
+              runbook: docs/runbook.md#streamwoodsourcelagging
+
+  - name: a stream stops, and a table's topic is lost
+    interval: 1m
+    input_series:
+      - { series: 'streamwood_source_readable{model="m", source="shops"}', values: 1x29 0x20 }
+      - { series: 'streamwood_source_stopped{model="m", source="refunds"}', values: 0x4 1x3 0x20 1x20 }
+    alert_rule_test:
+      - { alertname: StreamwoodSourceStopped, eval_time: 25m, exp_alerts: [] }
+      - alertname: StreamwoodSourceStopped
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: { model: m, source: refunds, severity: warning }
+            exp_annotations:
+              summary: "m's source refunds has stopped, or cannot be read."
+              runbook: docs/runbook.md#streamwoodsourcestopped
+          - exp_labels: { model: m, source: shops, severity: warning }
+            exp_annotations:
+              summary: "m's source shops has stopped, or cannot be read."
+              runbook: docs/runbook.md#streamwoodsourcestopped
+
+  - name: a source never matches, and another no longer does; a sparse one is no fault
+    interval: 1m
+    input_series:
+      - { series: 'streamwood_source_matched_ratio{model="m", source="new"}', values: _x60 0x60 }
+      - { series: 'streamwood_source_lookups_total{model="m", source="new", result="no_key"}', values: _x60 0+100x60 }
+      - { series: 'streamwood_source_matched_ratio{model="m", source="shops"}', values: 0.9x120 }
+      - { series: 'streamwood_source_lookups_total{model="m", source="shops", result="matched"}', values: 0+90x59 5311+1x60 }
+      - { series: 'streamwood_source_lookups_total{model="m", source="shops", result="unmatched"}', values: 0+10x59 689+99x60 }
+      - { series: 'streamwood_source_matched_ratio{model="m", source="sparse"}', values: 0.001x120 }
+      - { series: 'streamwood_source_lookups_total{model="m", source="sparse", result="matched"}', values: 0x120 }
+      - { series: 'streamwood_source_lookups_total{model="m", source="sparse", result="unmatched"}', values: 0+100x120 }
+    alert_rule_test:
+      - { alertname: StreamwoodSourceNotMatching, eval_time: 59m, exp_alerts: [] }
+      - alertname: StreamwoodSourceNotMatching
+        eval_time: 115m
+        exp_alerts:
+          - exp_labels: { model: m, source: new, severity: warning }
+            exp_annotations:
+              summary: "m's source new matches next to no event."
+              runbook: docs/runbook.md#streamwoodsourcenotmatching
+          - exp_labels: { model: m, source: shops, severity: warning }
+            exp_annotations:
+              summary: "m's source shops matches next to no event."
+              runbook: docs/runbook.md#streamwoodsourcenotmatching
+
+  - name: a stream's rows begin to be refused, and a table's are before its first scrape
+    interval: 1m
+    input_series:
+      - { series: 'streamwood_source_rows_total{model="m", source="refunds", result="taken"}', values: 0+100x120 }
+      - { series: 'streamwood_source_rows_total{model="m", source="refunds", result="no_time"}', values: 0+0.5x69 35+5x50 }
+      - { series: 'streamwood_source_rows_total{model="m", source="shops", result="taken"}', values: _x90 900x30 }
+      - { series: 'streamwood_source_rows_total{model="m", source="shops", result="no_key"}', values: _x90 100x30 }
+    alert_rule_test:
+      - { alertname: StreamwoodSourceRowsRefused, eval_time: 65m, exp_alerts: [] }
+      - alertname: StreamwoodSourceRowsRefused
+        eval_time: 110m
+        exp_alerts:
+          - exp_labels: { model: m, source: refunds, result: no_time, severity: warning }
+            exp_annotations:
+              summary: "m's source refunds has 1% or more of its rows refused as no_time."
+              runbook: docs/runbook.md#streamwoodsourcerowsrefused
+          - exp_labels: { model: m, source: shops, result: no_key, severity: warning }
+            exp_annotations:
+              summary: "m's source shops has 1% or more of its rows refused as no_key."
+              runbook: docs/runbook.md#streamwoodsourcerowsrefused
+
+  - name: a source's entries are forgotten
+    interval: 1m
+    input_series:
+      - { series: 'streamwood_source_entries_forgotten_total{model="m", source="shops"}', values: 0x9 5x10 }
+    alert_rule_test:
+      - { alertname: StreamwoodEntitiesForgotten, eval_time: 8m, exp_alerts: [] }
+      - alertname: StreamwoodEntitiesForgotten
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { model: m, severity: warning }
+            exp_annotations:
+              summary: "m has forgotten entities, since their table is full."
+              runbook: docs/runbook.md#streamwoodentitiesforgotten

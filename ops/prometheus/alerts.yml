@@ -204,6 +204,11 @@ groups:
             or streamwood_entities_forgotten_total > 0
             unless streamwood_entities_forgotten_total offset 1h
           )
+          or sum by (model) (
+            increase(streamwood_source_entries_forgotten_total[1h]) > 0
+            or streamwood_source_entries_forgotten_total > 0
+            unless streamwood_source_entries_forgotten_total offset 1h
+          )
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.model }} has forgotten entities, since their table is full."
@@ -227,6 +232,69 @@ groups:
         annotations:
           summary: "No worker is joining {{ $labels.model }}'s events to their labels."
           runbook: docs/runbook.md#streamwoodjoinunowned
+
+  - name: streamwood-sources
+    rules:
+      # Either the join is behind the topic, or rows reach the topic long after their time. In a replay, a gap before the
+      # latest row says nothing, so the second needs live events.
+      - alert: StreamwoodSourceLagging
+        expr: |
+          max by (model, source) (streamwood_source_lag_records) > 1000
+          and max by (model, source) (streamwood_source_rows_ahead) == 0
+          or
+            (max by (model) (streamwood_join_clock_timestamp_seconds) > time() - 300)
+          - on (model) group_right () max by (model, source) (streamwood_source_latest_row_timestamp_seconds{kind="stream"})
+          > 900
+          and sum by (model, source) (increase(streamwood_source_rows_total{result="taken"}[5m])) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.model }}'s source {{ $labels.source }} is behind the events."
+          runbook: docs/runbook.md#streamwoodsourcelagging
+
+      - alert: StreamwoodSourceStopped
+        expr: max by (model, source) (streamwood_source_stopped == 1 or streamwood_source_readable == 0)
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.model }}'s source {{ $labels.source }} has stopped, or cannot be read."
+          runbook: docs/runbook.md#streamwoodsourcestopped
+
+      # It has never matched, or it gets under a twentieth of the matches that its own past leads one to expect. So a
+      # sparse stream is held to its own pace.
+      - alert: StreamwoodSourceNotMatching
+        expr: |
+          max by (model, source) (streamwood_source_matched_ratio) == 0
+          and sum by (model, source) (streamwood_source_lookups_total) >= 100
+          or
+            20 * sum by (model, source) (increase(streamwood_source_lookups_total{result="matched"}[30m]))
+          < (
+              sum by (model, source) (increase(streamwood_source_lookups_total[30m]))
+            * max by (model, source) (streamwood_source_matched_ratio) >= 20
+          )
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.model }}'s source {{ $labels.source }} matches next to no event."
+          runbook: docs/runbook.md#streamwoodsourcenotmatching
+
+      # A table may be read whole before the first scrape, which increase alone would miss.
+      - alert: StreamwoodSourceRowsRefused
+        expr: |
+          sum by (model, source, result) (
+            streamwood_source_rows_total{result=~"no_key|no_time|unusable"} > 0
+            unless streamwood_source_rows_total offset 1h
+            or increase(streamwood_source_rows_total{result=~"no_key|no_time|unusable"}[1h]) > 0
+          )
+          >= on (model, source) group_left 0.01 * sum by (model, source) (
+            streamwood_source_rows_total unless streamwood_source_rows_total offset 1h
+            or increase(streamwood_source_rows_total[1h])
+          )
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.model }}'s source {{ $labels.source }} has 1% or more of its rows refused as {{ $labels.result }}."
+          runbook: docs/runbook.md#streamwoodsourcerowsrefused
 
   - name: streamwood-pipeline
     rules:

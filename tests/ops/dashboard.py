@@ -5,7 +5,7 @@ import re
 
 from ops.compose_file import COMPOSE_FILE
 
-_OPTIONAL_METRICS = r"streamwood_(event|label|entit|join|confusion|precision|recall|http)"
+_OPTIONAL_METRICS = r"streamwood_(event|label|entit|join|source|confusion|precision|recall|http)"
 DASHBOARD = json.loads((COMPOSE_FILE.parent / "ops/grafana/dashboards/streamwood.json").read_text())
 PANELS = [panel for panel in DASHBOARD["panels"] if panel["type"] != "row"]
 QUERIES = [target["expr"] for panel in PANELS for target in panel["targets"]]

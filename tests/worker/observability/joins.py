@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamwood.events.counts import LATENESS_BOUNDS, Counts
+from streamwood.events.counts import LATENESS_BOUNDS, SOURCE_ROWS, Counts, SourceCounts
 from streamwood.results import Outcomes, Predictions
 from streamwood.settings import ModelSettings
 from streamwood_worker.observability.metrics import Metrics
@@ -28,6 +28,10 @@ def counts(joined=0, clock=0.0, unclaimed=0, **labels):
     )
 
 
+def refunds(taken=0, **others):
+    return {"refunds": SourceCounts(dict.fromkeys(SOURCE_ROWS, 0) | {"taken": taken}, **others)}
+
+
 def outcomes(classes, probabilities, truth):
     predictions = Predictions(tuple(classes), np.array(probabilities, float), np.ones(len(truth), bool))
     return Outcomes(np.arange(len(truth)), predictions, np.array(truth, float))
@@ -37,7 +41,11 @@ def busy_join():
     """Of four frauds three are caught, with three false alarms."""
     metrics = Metrics("m", SETTINGS, shards=1)
     join = metrics.join(SETTINGS)
-    join.note(counts(joined=5000, matched=45, late=5)._replace(blocked_from=0.3, without_entity={"customer": 2}))
+    odd = {"blocked_from": 0.3, "without_entity": {"customer": 2}}
+    join.note(
+        counts(joined=5000, matched=45, late=5)._replace(**odd, sources=refunds(9, asked=80, matched=7, latest=0))
+    )
+    join.source("refunds", is_table=False, lag=4, readable=True)
     fraud = np.array([0.9, 0.3, 0.2, 0.1, 0.25, 0.25, 0.25, *[0.01] * 5000])
     join.score(outcomes(("false", "true"), np.c_[1 - fraud, fraud], np.arange(len(fraud)) < 4))
     return metrics, join

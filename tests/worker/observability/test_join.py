@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from streamwood_worker.observability.metrics import Metrics
-from tests.worker.observability.joins import SETTINGS, busy_join, counts, outcomes
+from tests.worker.observability.joins import SETTINGS, busy_join, counts, outcomes, refunds
 
 
 def new_join():
@@ -33,6 +33,17 @@ def test_counters_start_at_zero_after_a_restore_and_gauges_go_on():
     assert metrics.values("streamwood_label_lateness_seconds_count") == [1]
     assert metrics.values("streamwood_events_waiting") == [9100]
     assert metrics.values("streamwood_labels_matched_ratio") == []  # one label says nothing
+
+
+def test_a_new_owner_counts_a_source_from_zero_but_knows_how_often_it_used_to_match():
+    metrics, join = new_join()
+    join.restored(counts()._replace(sources=refunds(50, asked=800, matched=200)))
+    join.note(counts()._replace(sources=refunds(53, asked=900, matched=200, events_without_key=100)))
+    join.source("refunds", is_table=False, lag=None, readable=False)
+    assert metrics.values("streamwood_source_rows_total", source="refunds", result="taken") == [3]
+    assert metrics.values("streamwood_source_lookups_total") == [0, 100, 100]
+    assert metrics.values("streamwood_source_matched_ratio") == [0.2]
+    assert metrics.values("streamwood_source_lag_records") == []
 
 
 def test_labels_with_unknown_ids_lower_the_matched_share_at_once_and_raise_it_if_their_events_come():

@@ -126,6 +126,29 @@ ENTITIES = _define("gauge", "entities", "", "Entities in the table.")
 ENTITY_SIZE = _define("gauge", "entity_table_size_bytes", "", "Size of the table of entities.")
 ENTITIES_FORGOTTEN = _define("counter", "entities_forgotten_total", "", "Entities forgotten to make room for others.")
 
+# The join's tables and streams
+SOURCE_ROWS = _define(
+    "counter",
+    "source_rows_total",
+    "source result",
+    "Rows: taken, deleted, repeated, outdated, no_key, no_time or unusable.",
+)
+SOURCE_LOOKUPS = _define("counter", "source_lookups_total", "source result", "Look-ups: matched, unmatched or no_key.")
+SOURCE_MATCHED = _define("gauge", "source_matched_ratio", "source", "Share of all the join's look-ups that matched.")
+SOURCE_READABLE = _define("gauge", "source_readable", "source", "0 while its topic cannot be read, and otherwise 1.")
+SOURCE_LAG = _define("gauge", "source_lag_records", "source", "Records of the topic that the join has yet to read.")
+SOURCE_AHEAD = _define("gauge", "source_rows_ahead", "source", "Rows that wait for the events to pass their time.")
+SOURCE_LATEST = _define(
+    "gauge", "source_latest_row_timestamp_seconds", "source kind", "The time of the latest row that has taken effect."
+)
+SOURCE_STOPPED = _define(
+    "gauge", "source_stopped", "source", "1 while a stream has been silent for far longer than ever before."
+)
+SOURCE_SIZE = _define("gauge", "source_size_bytes", "source", "Size of what is kept of the source.")
+SOURCE_FORGOTTEN = _define(
+    "counter", "source_entries_forgotten_total", "source", "Entries forgotten to make room for others."
+)
+
 # Training
 RECORDS_LEARNED = _define("counter", "records_learned_total", "shard", "Records that the shard has ever learned.")
 DRIFTS = _define("counter", "drifts_total", "shard", "Drifts that the shard's members have ever found.")

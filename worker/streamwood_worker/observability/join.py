@@ -12,6 +12,7 @@ from streamwood_worker.observability.histogram import histogram_samples
 from streamwood_worker.observability.label_flow import LabelFlow
 from streamwood_worker.observability.quality import ConfusionCounters, quality_samples
 from streamwood_worker.observability.source import Source
+from streamwood_worker.observability.sources import SourceTopic, source_counters, source_gauges
 
 WINDOW_POSITIVES = 500  # precision and recall are then good to about 4 points either way
 
@@ -27,6 +28,7 @@ class JoinMetrics(Source):
         self._restored = Counts.nothing()
         self._latest: Counts | None = None
         self._flow = LabelFlow(Counts.nothing())
+        self._topics: dict[str, SourceTopic] = {}
 
     def restored(self, counts: Counts) -> None:
         """Count on from zero, leaving out what the join's snapshot holds.
@@ -43,6 +45,10 @@ class JoinMetrics(Source):
             self._flow.note(counts)
             self._latest = counts
 
+    def source(self, name: str, *, is_table: bool, lag: int | None, readable: bool) -> None:
+        with self._lock:
+            self._topics[name] = SourceTopic(is_table, lag, readable)
+
     def score(self, outcomes: Outcomes) -> None:
         """Answers that were given, beside the labels that their events were settled with."""
         with self._lock:
@@ -56,6 +62,9 @@ class JoinMetrics(Source):
         if self._latest is not None:
             yield from self._counter_samples(self._latest.since(self._restored))
             yield from _gauge_samples(self._latest)
+            for name, own in self._latest.sources.items():
+                if name in self._topics:
+                    yield from source_gauges(name, self._topics[name], own)
 
     def _counter_samples(self, counts: Counts) -> Iterator[Sample]:
         for metric, label, cases in (
@@ -71,6 +80,8 @@ class JoinMetrics(Source):
         yield sample(catalog.LOST, counts.lost)
         yield sample(catalog.LABELS_WITHOUT_TIME, counts.labels_without_time)
         yield sample(catalog.ENTITIES_FORGOTTEN, counts.entities_forgotten)
+        for name, own in counts.sources.items():
+            yield from source_counters(name, own)
         bounds = [round(share * self._wait_seconds, 6) for share in LATENESS_BOUNDS]
         yield from histogram_samples(catalog.LATENESS, bounds, counts.lateness, counts.lateness_seconds)
 
