@@ -15,7 +15,8 @@ from streamwood.records.values import Unusable
 from streamwood.settings import ModelSettings
 
 # "events" are a join's requests, and a "table" holds their labels too. Both are opened to a `Change`.
-Use = Literal["train", "requests", "labels", "events", "table"]
+# So are the rows of a side table, whose deletes count, and of a stream, where a row happens once.
+Use = Literal["train", "requests", "labels", "events", "table", "table_rows", "stream_rows"]
 
 # What a label gains from its change: when that was made, that it does not say when, or that it takes the label away.
 CHANGED_AT, UNDATED_CHANGE, RETRACTED = "__changed_at", "__undated_change", "__retracted"
@@ -31,6 +32,7 @@ class Passed(Enum):
     UNCHANGED = "unchanged"  # its label is as it was
     NO_ROW = "no_row"  # a heartbeat, a truncation, or an update that came without its document
     UNLABELLED = "unlabelled"  # among labels: a row that has none yet
+    UPDATED = "updated"  # in a stream, which has counted the row already
 
 
 def opener_of(
@@ -38,6 +40,12 @@ def opener_of(
 ) -> "Opener | None":
     """`extra` is where the labels of learned rows are remembered, if they are. `named` fields are never dropped."""
     return None if settings.envelope is None and use != "table" else Opener(settings, use, extra, named)
+
+
+def rows_opener(settings: ModelSettings, source: str) -> "Opener | None":
+    """For the rows of a side table or a stream."""
+    named = (settings.sources[source].key, settings.source_time_field(source))
+    return opener_of(settings, "table_rows" if source in settings.tables else "stream_rows", None, named)
 
 
 class Opener:
@@ -94,10 +102,12 @@ class Opener:
     def _opened(self, change: Change, before: object, name: bytes | None, touched: Iterable[str] | None) -> object:
         if change.op == DELETED:
             self._was_learned_with(name, None)
-            return self._retraction(change)
+            return change if self._use == "table_rows" else self._retraction(change)
         if change.op not in (CREATED, READ, UPDATED, None):
             return Passed.NO_ROW
-        if self._use in ("events", "table"):
+        if self._use == "stream_rows" and change.op == UPDATED:
+            return Passed.UPDATED
+        if self._use in ("events", "table", "table_rows", "stream_rows"):
             return change
         row = dict(change)
         if self._use == "requests":

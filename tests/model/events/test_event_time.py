@@ -82,7 +82,7 @@ def test_rows_are_sorted_by_time_and_equal_times_keep_their_order(on_disk, monke
     if on_disk:
         monkeypatch.setattr(spool, "HELD_BYTES", 1)
         monkeypatch.setattr(spool, "_FILE_BYTES", 10_000)
-        monkeypatch.setattr(sorting, "_RUN_ROWS", 700)
+        monkeypatch.setattr(sorting, "_RUN_BYTES", 100_000)
     draw = random.Random(1)
     rows = [{"row": row, "time": draw.randrange(300)} for row in range(5000)]
     source = Unsorted(
