@@ -152,9 +152,9 @@ class WorkerSettings(ModelSettings, frozen=True, kw_only=True, forbid_unknown_fi
             if other != kind and {other, kind} != shareable:
                 raise SettingsError(f"The {other} and {kind} topics are both {self.topic(kind)}. Give each its own.")
         for name in self.sources:
-            if kind := kinds.get(self.source_topic(name)):
+            if taken := kinds.get(self.source_topic(name)):
                 raise SettingsError(
-                    f"The source {name} would be read from {self.topic(kind)}, which is the model's {kind} topic. "
+                    f"The source {name} would be read from {self.topic(taken)}, which is the model's {taken} topic. "
                     f"Give it another topic under [{'tables' if name in self.tables else 'streams'}.{name}]."
                 )
         if self.one_table and self.label_id_field != self.id_field:

@@ -1,6 +1,7 @@
 """The topics and ACLs that a model needs. No Kafka call is made here."""
 
 import logging
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import combinations
 from typing import NamedTuple
@@ -21,6 +22,8 @@ BATCH_HEADER_BYTES = 200  # a broker's limit is on a batch of records, with its 
 RETAINED_TOPICS = ("requests", "labels", "waiting")  # made with an ample retention. Only the last must have one
 SPARE_RETENTION_MS = 7 * DAY  # for an outage, as Kafka's default allows the other topics
 LEAST_ANSWER_BYTES = 1000  # the least limit that librdkafka takes
+# The timestamp of a table's row that is known from the start. The header says the same where Kafka would not keep it.
+FROM_THE_START, FROM_THE_START_HEADER = 1, "streamwood-from-the-start"
 
 # What each role does with each topic. Read and Write each imply Describe.
 TOPIC_ACCESS: dict[str, dict[str, tuple[str, ...]]] = {
@@ -199,6 +202,13 @@ def expires(configs: Mapping[str, str]) -> bool:
     return "delete" in configs.get("cleanup.policy", "") and int(configs.get("retention.ms", -1)) >= 0
 
 
+def keeps_old_timestamps(configs: Mapping[str, str]) -> bool:
+    """Whether a record that is stamped 1970 is taken, and stays as it is. Not if the configs are unknown."""
+    limits = (configs.get(f"message.timestamp.{name}.max.ms", 2**63) for name in ("before", "difference"))
+    is_taken = min(map(int, limits)) > 1000 * time.time()
+    return is_taken and configs.get("message.timestamp.type") == "CreateTime" and not expires(configs)
+
+
 def source_topic_warning(settings: WorkerSettings, topic: str, configs: Mapping[str, str]) -> str | None:
     """No refusal: the topic may be another team's, and the join keeps what it has read."""
     tables, streams = _read_as(settings, topic)
@@ -208,9 +218,10 @@ def source_topic_warning(settings: WorkerSettings, topic: str, configs: Mapping[
             f"key, and the stream {streams[0]} counts too few. Set cleanup.policy=delete on it"
         )
     if tables and expires(configs):
+        remedy = "retention.ms=-1" if streams else "cleanup.policy=compact"
         return (
             f"Topic {topic} has retention.ms={configs['retention.ms']}, so a join that reads it from its start will "
-            f"lack the older rows of the table {tables[0]}. Set {'retention.ms=-1' if streams else 'cleanup.policy=compact'} on it"
+            f"lack the older rows of the table {tables[0]}. Set {remedy} on it"
         )
     return None
 

@@ -5,6 +5,7 @@ from typing import Self
 
 import msgspec
 
+from streamwood.events.counts import SourceCounts
 from streamwood.events.join import Join
 from streamwood.events.losses import Loss, losses
 from streamwood.events.pages import Page
@@ -43,6 +44,7 @@ class SourceNote(msgspec.Struct, frozen=True):
     topic: str
     topic_id: str | None = None  # until the topic has been found
     trouble: str | None = None  # why it cannot be read
+    least_delay: int | None = None  # from a row's own time to its Kafka timestamp, in milliseconds
 
 
 class Keyed(msgspec.Struct, frozen=True):
@@ -64,6 +66,7 @@ class JoinNotes(msgspec.Struct, frozen=True, kw_only=True):
     # For `status`
     waiting: Count = 0
     losses: tuple[Loss, ...] = ()
+    source_counts: dict[str, SourceCounts] = {}
 
     @classmethod
     def of(cls, manifest: Manifest | None) -> Self:
@@ -115,7 +118,9 @@ def join_origin(cluster: Cluster, *starts: str) -> Positions:
 def notes_of(join: Join, notes: JoinNotes) -> Notes:
     counts, keyed = join.counts(), Keyed(*map(join_settings(join.settings).__getitem__, ADDABLE))
     lost = tuple(losses(counts, join.settings))
-    return msgspec.structs.replace(notes, keyed=keyed, waiting=counts.waiting, losses=lost).stored()
+    return msgspec.structs.replace(
+        notes, keyed=keyed, waiting=counts.waiting, losses=lost, source_counts=dict(counts.sources)
+    ).stored()
 
 
 def page_record(topic: str, lineage: str, first: int, page: bytes) -> Record:
