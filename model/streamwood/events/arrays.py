@@ -10,6 +10,9 @@ from streamwood.compiled import as_int, step
 Records = NDArray[Any]  # with named fields
 Record = Any
 Keys = NDArray[np.uint64]
+Numbers = NDArray[np.int64]
+Reals = NDArray[np.float64]
+Flags = NDArray[np.bool_]
 NONE = -1  # no position in an array
 
 # A label's value is a number, or the code of a class. These two say that there is none to learn.
@@ -30,10 +33,14 @@ LABEL = np.dtype(
 UPDATE = np.dtype(
     [
         ("row", "<i8"),  # it comes just before this row of the batch
+        ("number", "<i8"),  # the event's
         ("event_time", "<i8"),
         ("told", "<i8"),  # when they first heard of it
         ("old", "<f8"),
         ("new", "<f8"),
+        # The feature store fills in what it averages of each: the number, kept within reach; or 1 or 0 for a class.
+        ("old_value", "<f8"),
+        ("new_value", "<f8"),
     ]
 )
 
@@ -52,6 +59,9 @@ class Events(NamedTuple):
     entity_keys: Keys  # [rows, entity fields]
     amounts: NDArray[np.float64]  # [rows, AMOUNTS]
 
+    def of_rows(self, rows: slice) -> "Events":
+        return self._make(array[rows] for array in self)
+
 
 class Ordered(NamedTuple):
     """A batch of events and the labels that come among them, as one input."""
@@ -61,6 +71,18 @@ class Ordered(NamedTuple):
     watermarks: NDArray[np.int64]  # once it has come
     labels_before: NDArray[np.int64]  # how many of `labels` come before it
     labels: Records
+
+    def of_rows(self, rows: slice) -> "Ordered":
+        """With the labels that come after the row before them."""
+        taken, counts = self.labels_before[rows.start - 1] if rows.start else 0, self.labels_before[rows]
+        labels = self.labels[taken : counts.max(initial=taken)]
+        return Ordered(self.times[rows], self.moments[rows], self.watermarks[rows], counts - taken, labels)
+
+
+def widened(entity_keys: Keys, fields: int) -> Keys:
+    """The events so far have none of the entities that were added."""
+    more = fields - entity_keys.shape[1]
+    return np.pad(entity_keys, ((0, 0), (0, more))) if more else entity_keys
 
 
 class Index(NamedTuple):

@@ -1,6 +1,5 @@
 """The decoder: named columns become typed arrays of ids, times, numbers and labels. It knows nothing of their use."""
 
-import re
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,7 +8,7 @@ from numpy.typing import NDArray
 from streamwood.durations import HOUR
 from streamwood.envelopes import opening
 from streamwood.errors import RecordError, SettingsError
-from streamwood.events.arrays import LABEL, RETRACTED, UNKNOWN, Events, Keys, Records
+from streamwood.events.arrays import LABEL, RETRACTED, UNKNOWN, Events, Flags, Keys, Numbers, Records
 from streamwood.events.times import NO_TIME, Times, hours_and_weekdays, read_times, writes_digits
 from streamwood.records.batch import usable_rows
 from streamwood.records.columns import Columns, Values
@@ -22,13 +21,14 @@ from streamwood.records.placeholders import settled_labels
 from streamwood.records.rules import VERSIONS
 from streamwood.records.selection import Kind, Selection, treatments
 from streamwood.records.values import Unusable, category_code, plain_number
+from streamwood.records.values_3 import is_placeholder
 from streamwood.results import Label
 from streamwood.settings import ModelSettings
 
 Stamps = NDArray[np.int64] | None  # Kafka's timestamps
 AMOUNTS = 4  # numeric fields that are decoded
 
-_AMOUNT = re.compile(r"amount|amt|price|total|value|cost|quantity|qty", re.IGNORECASE)
+_SLACK = 50  # this share of the wait is too short to matter
 _UNUSABLE_MARK = 0.5  # the code of no class
 _NO, _YES = ("false", "0", "no", "n", "f"), ("true", "1", "yes", "y", "t")
 
@@ -49,9 +49,9 @@ class Known:
 
 class SourceDecoder:
     def __init__(self, settings: ModelSettings, known: Known) -> None:
-        self._settings, self.known = settings, known
-        self._reading, self._selection = Reading(VERSIONS[known.rules], settings.missing), Selection.of(settings)
-        self._default = _as_sent(settings.default_label)
+        self.settings, self.known = settings, known
+        self.reading, self.selection = Reading(VERSIONS[known.rules], settings.missing), Selection.of(settings)
+        self._default, self.slack = _as_sent(settings.default_label), settings.wait_ms // _SLACK
         self._unknown = self._name(_as_sent(settings.unknown_label), ())
 
     def default_label(self) -> float:
@@ -62,7 +62,7 @@ class SourceDecoder:
         (label,) = self._values([self._default], rejected)
         if rejected or np.isnan(label):
             cause = rejected[0].message if rejected else "That counts as missing. Give a label, or leave it out."
-            raise SettingsError(f"default_label is {self._settings.default_label!r}. {cause}")
+            raise SettingsError(f"default_label is {self.settings.default_label!r}. {cause}")
         return float(label)
 
     def means_no(self, code: float) -> bool:
@@ -72,7 +72,7 @@ class SourceDecoder:
 
     def events(self, columns: Columns, stamps: Stamps, learning: bool) -> tuple[Events, dict[str, Values]]:
         """Also the hours and weekdays of their times. Unless `learning`, nothing is found out from them."""
-        settings, usable = self._settings, np.ones(columns.size, np.bool_)
+        settings, usable = self.settings, np.ones(columns.size, np.bool_)
         usable[list(columns.rejected)] = False
         times = self._times(columns, "events", settings.time_field, stamps, learning)
         if learning and stamps is not None and len(timed := (times.starts != NO_TIME).nonzero()[0]):
@@ -86,33 +86,33 @@ class SourceDecoder:
         return events, {f"{settings.time_field}.hour": hours, f"{settings.time_field}.weekday": weekdays}
 
     def event_times(self, columns: Columns) -> NDArray[np.int64]:
-        return self._times(columns, "events", self._settings.time_field, None).starts
+        return self._times(columns, "events", self.settings.time_field, None).starts
 
     def ids(self, columns: Columns, name: str, kind: int = 0) -> Keys:
-        return read_keys(_column(columns, name), self._reading.missing_keys, kind, self.known.as_spelt)
+        return read_keys(_column(columns, name), self.reading.missing_keys, kind, self.known.as_spelt)
 
     def entity_keys(self, columns: Columns) -> Keys:
-        keys = np.empty((columns.size, len(self._settings.entities)), np.uint64)
-        for place, name in enumerate(self._settings.entities):
+        keys = np.empty((columns.size, len(self.settings.entities)), np.uint64)
+        for place, name in enumerate(self.settings.entities):
             keys[:, place] = self.ids(columns, name, kind=place + 1)
         return keys
 
     def _amounts(self, columns: Columns, learning: bool) -> NDArray[np.float64]:
         amounts, chosen = np.full((columns.size, AMOUNTS), np.nan), self.known.amounts
-        if not self._settings.entities:
+        if not self.settings.entities:
             return amounts
         choosing = learning and len(chosen) < AMOUNTS
         kinds = {
             name: kind
-            for name, kind in treatments(tuple(columns.values), self._selection).items()
-            if name in chosen or (choosing and kind != "categorical" and name not in self._settings.entities)
+            for name, kind in treatments(tuple(columns.values), self.selection).items()
+            if name in chosen or (choosing and kind != "categorical" and name not in self.settings.entities)
         }
-        found = Features.of(self._plain(columns, kinds, learning), kinds, self._reading).numbers
+        found = Features.of(self._plain(columns, kinds, learning), kinds, self.reading).numbers
         numbers = {name: found[feature] for name in kinds if (feature := Feature(name, False, name)) in found}
         if choosing:
             # The first fields to hold a number, so that the choice is the same however the events are batched.
             ranked = sorted(
-                (held.argmax(), kinds[name] != "numeric", not _AMOUNT.search(name), name)
+                (held.argmax(), kinds[name] != "numeric", name)
                 for name, column in numbers.items()
                 if name not in chosen and (held := ~np.isnan(column)).any()
             )
@@ -127,7 +127,7 @@ class SourceDecoder:
         self, columns: Columns, stamps: Stamps = None, stand_ins: Stamps = None
     ) -> tuple[Records, dict[int, RecordError]]:
         """Those that tell something, and why any are refused. `stand_ins` are the times of those that have none."""
-        settings, rejected = self._settings, dict(columns.rejected)
+        settings, rejected = self.settings, dict(columns.rejected)
         labels, id_field = np.zeros(columns.size, LABEL), settings.label_id_field
         labels["key"], labels["value"] = self.ids(columns, id_field), self.label_values(columns, rejected)
         labels["earliest"], labels["time"] = self.label_times(columns, stamps)
@@ -150,7 +150,11 @@ class SourceDecoder:
 
     def label_times(self, columns: Columns, stamps: Stamps = None) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The first and the last moment at which each can have become known."""
-        times = self._times(columns, "labels", self._settings.label_time_field, stamps)
+        return self._no_sooner_than_changed(
+            self._times(columns, "labels", self.settings.label_time_field, stamps), columns, stamps
+        )
+
+    def _no_sooner_than_changed(self, times: Times, columns: Columns, stamps: Stamps) -> tuple[Numbers, Numbers]:
         changed = np.full(columns.size, NO_TIME)
         if opening.CHANGED_AT in columns.values:
             changed = read_times(columns.values[opening.CHANGED_AT], digits=False).starts
@@ -159,7 +163,7 @@ class SourceDecoder:
         return np.maximum(times.starts, changed), np.maximum(times.ends, changed)
 
     def label_values(self, columns: Columns, rejected: dict[int, RecordError]) -> NDArray[np.float64]:
-        settings, targets = self._settings, _column(columns, self._settings.target)
+        settings, targets = self.settings, _column(columns, self.settings.target)
         special = np.zeros(columns.size)
         if self._unknown is not None:
             uniques, index = distinct(targets)
@@ -174,7 +178,7 @@ class SourceDecoder:
         elif self._default is not None:
             targets = self._in_one_spelling(targets)
         rows = usable_rows(columns.size, columns.rejected)
-        targets = settled_labels(targets, settings, self._reading, Notations(self.known.notations), rows)
+        targets = settled_labels(targets, settings, self.reading, Notations(self.known.notations), rows)
         return np.where(special, special, self._values(targets, rejected))
 
     def label_marks(self, targets: Values) -> NDArray[np.float64]:
@@ -188,7 +192,7 @@ class SourceDecoder:
 
     def _mark(self, value: object) -> float:
         if (name := self._name(value)) is None:
-            is_missing = self._reading.rules.scalar(value, self._settings.missing) is Unusable.MISSING
+            is_missing = self.reading.rules.scalar(value, self.settings.missing) is Unusable.MISSING
             return np.nan if is_missing else _UNUSABLE_MARK
         truth = None if self._truth(self._default) is None else self._truth(value)
         return float(category_code(name if truth is None else str(truth)))
@@ -200,7 +204,7 @@ class SourceDecoder:
         uniques, index = distinct(targets)
         met = [self._default, *(spelling for _, spelling in self.known.classes.values())]
         usual: dict[bool | None, object] = {}
-        for value in (*met, *map(_as_sent, self._settings.classes), *(uniques[at] for at in dict.fromkeys(index))):
+        for value in (*met, *map(_as_sent, self.settings.classes), *(uniques[at] for at in dict.fromkeys(index))):
             usual.setdefault(self._truth(value), value)
         spelt = [value if (truth := self._truth(value)) is None else usual[truth] for value in uniques]
         return [spelt[at] for at in index.tolist()]
@@ -210,13 +214,13 @@ class SourceDecoder:
         return True if name in _YES else False if name in _NO else None
 
     def _name(self, value: object, missing: tuple[str, ...] | None = None) -> str | None:
-        rules = self._reading.rules
-        found = rules.scalar(value, self._settings.missing if missing is None else missing)
+        rules = self.reading.rules
+        found = rules.scalar(value, self.settings.missing if missing is None else missing)
         return None if isinstance(found, Unusable) else rules.canonical(found)[0]
 
     def _values(self, targets: Values, rejected: dict[int, RecordError]) -> NDArray[np.float64]:
-        labels = read_labels(targets, None, self._settings, self._reading, rejected)
-        if self._settings.task == "regression":
+        labels = read_labels(targets, None, self.settings, self.reading, rejected)
+        if self.settings.task == "regression":
             return labels.targets
         places = np.nan_to_num(labels.targets, nan=-1).astype(np.intp)
         places[list(rejected)] = -1
@@ -225,16 +229,30 @@ class SourceDecoder:
             self.known.classes.setdefault(codes[place], labels.spellings[place])
         return np.array([*codes, np.nan])[places]
 
-    # Both
+    # Tables and streams
+
+    def source_times(self, source: str, columns: Columns, stamps: Stamps = None) -> Numbers:
+        """When each row is known: at the end of its day, if it has only a date; at its stamp, if it has no time."""
+        times = self._times(columns, f"[{source}]", self.settings.source_time_field(source), stamps)
+        known = self._no_sooner_than_changed(times, columns, stamps)[1]
+        return known if stamps is None else np.where(known == NO_TIME, stamps, known)
+
+    def has_time(self, source: str, columns: Columns) -> Flags:
+        """Whether each row holds anything in its time field, be it usable or not."""
+        uniques, index = distinct(_column(columns, self.settings.source_time_field(source) or ""))
+        scalars = (self.reading.rules.scalar(value, self.settings.missing) for value in uniques)
+        return np.array([own is not Unusable.MISSING and not is_placeholder(own) for own in scalars], np.bool_)[index]
+
+    # All
 
     def _plain(self, columns: Columns, kinds: dict[str, Kind], noting: bool) -> dict[str, Values]:
         rows = usable_rows(columns.size, columns.rejected) if noting else None
-        return Notations(self.known.notations).rewritten(columns.values, kinds, self._reading, rows)
+        return Notations(self.known.notations).rewritten(columns.values, kinds, self.reading, rows)
 
     def _times(self, columns: Columns, source: str, name: str | None, stamps: Stamps, learning: bool = True) -> Times:
         if name is None:
             return Times.exact(np.full(columns.size, NO_TIME) if stamps is None else stamps)
-        values, missing, digits = _column(columns, name), self._settings.missing, self.known.digits
+        values, missing, digits = _column(columns, name), self.settings.missing, self.known.digits
         if learning and source not in digits and (found := writes_digits(values, missing)) is not None:
             digits[source] = found
         return read_times(values, missing, digits.get(source))

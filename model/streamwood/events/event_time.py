@@ -139,7 +139,7 @@ def _order(
         elif usable[row]:
             state["odd_times"][0] += 1
             ordered.times[row] = state["moment"] = state["watermark"]
-        while due < len(labels) and labels[due]["time"] < state["moment"]:
+        while usable[row] and due < len(labels) and labels[due]["time"] < state["moment"]:
             state["label_watermark"] = max(state["label_watermark"], labels[due]["time"])
             due += 1
         ordered.moments[row], ordered.watermarks[row] = state["moment"], state["watermark"]

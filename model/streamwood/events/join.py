@@ -3,7 +3,7 @@
 Its state is a function of the ordered input and of the predictions that were given, however those were batched.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple, Self
@@ -14,35 +14,36 @@ from numpy.typing import NDArray
 from streamwood.ensemble import Ensemble
 from streamwood.errors import RecordError, SettingsError
 from streamwood.events import event_time
-from streamwood.events.arrays import UPDATE, Events, Records, Updates
+from streamwood.events.arrays import UPDATE, Events, Flags, Records
 from streamwood.events.change_state import ChangeState
 from streamwood.events.counts import EVENTS, LABELS, SETTLED, UNKNOWN_BECAUSE, Counts
 from streamwood.events.decoder import SourceDecoder, Stamps
 from streamwood.events.event_time import NO_FOLLOWERS, EventTime, Times
 from streamwood.events.features import loop as roles
-from streamwood.events.features.layout import Sums
-from streamwood.events.features.plan import LAST_LABEL, Plan, feature_names
-from streamwood.events.features.store import FeatureStore
+from streamwood.events.finding.finder import MoreRows
 from streamwood.events.labels.label_join import LabelJoin
 from streamwood.events.labels.layout import RISK_STEPS, JoinConfig
 from streamwood.events.labels.queue import kept_part
 from streamwood.events.row_memory import RowMemory
-from streamwood.events.storing import Stored, read_join, write_join
+from streamwood.events.serving import Serving
+from streamwood.events.storing import Stored, checking, read_join, write_join
 from streamwood.events.times import NO_TIME
 from streamwood.records.columns import Columns, Values
-from streamwood.records.keys import NO_KEY
 from streamwood.records.rules import newest_rules
 from streamwood.records.threshold import let_through, predicted_positive
 from streamwood.results import Label, Predictions
 from streamwood.settings import ModelSettings
 
 JOIN_KEY = "join"  # in a model's `extra`
-_SLACK = 50  # this share of the wait is too short to matter
 _FEW_CLASSES = 4_096
 _ROLE_OF = {"joined": roles.NEW, "repeated": roles.AGAIN, "unusable": roles.SKIPPED}
 _ROLES = np.array([_ROLE_OF.get(kind, roles.ASKED) for kind in EVENTS], np.uint8)
 
 MoreLabels = Callable[[], bool]  # it adds some to the join, or says that there are none for now
+
+
+def _no_rows(source: str) -> bool:
+    return False
 
 
 class Taken(NamedTuple):
@@ -64,22 +65,21 @@ class Join:
         stored = stored or Stored.new(settings, rules or newest_rules())
         self.settings, self.decoder = settings, SourceDecoder(settings, stored.known)
         default, self._classifies = self.decoder.default_label(), settings.task == "classification"
-        config, slack = _config(settings, default), settings.wait_ms // _SLACK
-        self._time = EventTime(slack, stored.time, stored.labels_ahead)
-        self._labels = LabelJoin(config, stored.labels)
-        self._features = FeatureStore(stored.features, self._classifies, 2 * slack, _entity_bytes(settings))
+        self._time = EventTime(self.decoder.slack, stored.time, stored.labels_ahead)
+        self._labels = LabelJoin(_config(self.decoder, default), stored.labels)
+        with checking():
+            self._features = Serving(self.decoder, stored.features, stored.finder, default)
         self._without_entity, self._most_classes = stored.without_entity, _FEW_CLASSES
         self._changes = stored.changes
-        self._named_plan: object = None
-        self._names: dict[str, tuple[int, int]] = {}
-        if np.isfinite(default):
-            self._features.rate_class(default, inverted=True)
+        self.follow(settings)
 
     def follow(self, settings: ModelSettings) -> None:
-        """Take the settings that a command can change."""
+        """Take the settings that a command can change. It can add entities, at the end, and sources."""
         self.settings, self.decoder = settings, SourceDecoder(settings, self.decoder.known)
-        self._labels.config = _config(settings, self._labels.config.default)
-        self._features.limit(_entity_bytes(settings))
+        self._labels.config, fields = _config(self.decoder, self._labels.config.default), len(settings.entities)
+        self._features.follow(self.decoder, has_new_entities=fields > len(self._without_entity))
+        self._labels.widen(fields)
+        self._without_entity = np.pad(self._without_entity, (0, fields - len(self._without_entity)))
 
     # The input
 
@@ -105,23 +105,49 @@ class Join:
     def note_missed_labels(self) -> None:
         self._labels.note_missed_labels()
 
+    def source_times(self, name: str, columns: Columns, stamps: Stamps = None) -> NDArray[np.int64]:
+        return self.decoder.source_times(name, columns, stamps)
+
+    def add_rows(
+        self, name: str, columns: Columns, stamps: Stamps = None, deleted: Flags | None = None
+    ) -> dict[int, RecordError]:
+        """Of a table or a stream. Like labels, they wait for their time. A row that is `deleted` needs only its key."""
+        return self._features.sources[name].add(columns, stamps, deleted)
+
+    def reread_sources(self, names: Collection[str] | None = None) -> None:
+        """These, or all, will be given again from their start. No row is counted twice."""
+        for name, source in self._features.sources.items():
+            if names is None or name in names:
+                source.read_again()
+
     def take(
-        self, columns: Columns, more_labels: MoreLabels, stamps: Stamps = None, following: Times = NO_FOLLOWERS
+        self,
+        columns: Columns,
+        more_labels: MoreLabels,
+        stamps: Stamps = None,
+        following: Times = NO_FOLLOWERS,
+        more_rows: MoreRows = _no_rows,
     ) -> Iterator[Taken]:
         """Give each part's predictions to `note_predictions` before the next part is asked for."""
         self._forget_unused_classes()
         events, calendar = self.decoder.events(columns, stamps, learning=True)
-        self._without_entity += (events.entity_keys[events.usable] == NO_KEY).sum(axis=0)
-        ordered = self._time.order(events.times, events.usable, more_labels, following)
-        for rows, kinds, numbers, updates in self._labels.take(events, ordered):
-            updates.changes["row"] -= rows.start
-            asked = roles.Rows(_ROLES[kinds], ordered.moments[rows], events.entity_keys[rows], events.amounts[rows])
-            added = {name: values[rows] for name, values in calendar.items()}
-            if self.settings.entities:
-                added |= self._named(self._features.take(asked, self._with_rated_class(updates)))
-                self._follow_delay()
-            part = self.with_features(columns.between(rows.start, rows.stop), added)
-            yield Taken(rows, part, added, numbers, events.times[rows])
+        ordered, features = self._time.order(events.times, events.usable, more_labels, following), self._features
+        for part, found in features.gather(columns, events, ordered.moments, more_rows):
+            own, first = events.of_rows(part)._replace(entity_keys=found.entity_keys), part.start
+            self._without_entity += found.without_entity(self.settings.entities, own.usable)
+            for stretch, kinds, numbers, updates in self._labels.take(own, ordered.of_rows(part), first):
+                updates.changes["row"] -= stretch.start
+                rows, within = (
+                    slice(first + stretch.start, first + stretch.stop),
+                    found.between(stretch.start, stretch.stop),
+                )
+                asked = roles.Rows(_ROLES[kinds], ordered.moments[rows], within.entity_keys, events.amounts[rows])
+                added = {name: values[rows] for name, values in calendar.items()}
+                added |= features.take(asked, within, updates, numbers, self.next_number)
+                features.follow_delay(self._labels.usual_delay)
+                served = self.with_features(columns.between(rows.start, rows.stop), added)
+                yield Taken(rows, served, added, numbers, events.times[rows])
+            features.tidy(self._labels.first_unretired, int(ordered.watermarks[part.stop - 1]))
 
     def note_predictions(self, taken: Taken, predictions: Predictions) -> None:
         """One for each of its rows. What was predicted for an event tells whether its caller blocked it."""
@@ -137,7 +163,9 @@ class Join:
             weights[let_through(predictions, taken.columns.values[self.settings.id_field], self.settings)] = 1 / share
         self._labels.note_predictions(taken.numbers[joined], risks[joined], weights[joined])
 
-    def catch_up(self, more_labels: MoreLabels, now: int = NO_TIME, ended: bool = False) -> None:
+    def catch_up(
+        self, more_labels: MoreLabels, now: int = NO_TIME, ended: bool = False, more_rows: MoreRows = _no_rows
+    ) -> None:
         """While no event comes: take the labels that are due, and settle what had to wait for them.
 
         `now` is the wall's time, if the stream is live. After `ended`, no more labels are expected.
@@ -146,14 +174,15 @@ class Join:
         labels, ahead = self._time.labels_before(moment, more_labels), self._time.ahead
         next_label = int(ahead["earliest"].min()) if len(ahead) and now == NO_TIME else NO_TIME
         for updates in self._labels.catch_up(labels, moment, next_label, ended):
-            if self.settings.entities:
-                self._features.hear(self._with_rated_class(updates))
-                self._follow_delay()
+            self._features.hear(updates, self.next_number)
+            self._features.follow_delay(self._labels.usual_delay)
+        for name, source in self._features.sources.items():
+            source.advance(moment, partial(more_rows, name))
 
     def peek(self, columns: Columns, stamps: Stamps = None) -> Columns:
         """Each event with the features that it would have if it came next, unless it holds its own. Nothing changes."""
         events, added = self.decoder.events(columns, stamps, learning=False)
-        features = self._named(self._features.read(self._as_next(events))) if self.settings.entities else {}
+        features = self._features.peek(columns, events, self._as_next(events))
         given = {name: columns.values[name] for name in features if name in columns.values}
         if given:
             logged = np.logical_or.reduce([_present(values) for values in given.values()]).tolist()
@@ -173,8 +202,8 @@ class Join:
         changes["event_time"] = np.where(times == NO_TIME, changes["told"], times)
         changes["old"], changes["new"] = (np.nan, labels) if counted else (labels, np.nan)
         rows = np.isfinite(labels) & ((told != NO_TIME) | (times != NO_TIME))
-        if self.settings.entities:
-            self._features.hear(Updates(changes[rows], self.decoder.entity_keys(learned)[rows]))
+        changes["old"][~rows] = changes["new"][~rows] = np.nan
+        self._features.revise(learned, self.decoder.events(learned, None, learning=False)[0], changes)
 
     # The outcomes
 
@@ -204,15 +233,17 @@ class Join:
         return self._labels.next_number
 
     @property
-    def feature_names(self) -> dict[str, tuple[int, int]]:
-        plan = self._features.plan, tuple(self.decoder.known.amounts)
-        if plan != self._named_plan:
-            self._named_plan, self._names = plan, feature_names(self.settings, *plan)
-        return self._names
+    def feature_names(self) -> Collection[str]:
+        """Of those that the join adds at present."""
+        return self._features.names
+
+    def origin_of(self, feature: str) -> str | None:
+        """The source, entity, pair or field that the join makes a feature from. None for an event's own field."""
+        return self._features.origin_of(feature)
 
     def counts(self, ended: bool = False) -> Counts:
         """If the events have `ended`, a label that is dated after the last of them may already be known to be late."""
-        labels, store = self._labels, self._features
+        labels, store, watermark = self._labels, self._features.store, self._time.watermark
         state = labels.state_with_late(self._time.ahead) if ended else labels.state
         odd_times = _by_name(event_time.ODD_TIMES, self._time.state[0]["odd_times"])
         return Counts(
@@ -233,17 +264,20 @@ class Join:
             not_as_inserted=int(self._changes.state["not_as_inserted"]) if self._changes else 0,
             labels_stopped=labels.labels_stopped,
             blocked_from=int(state["blocked_from"]) / RISK_STEPS or None,
-            watermark=None if self._time.watermark == NO_TIME else self._time.watermark / 1000,
+            watermark=None if watermark == NO_TIME else watermark / 1000,
             entities=store.entities,
             entities_forgotten=int(store.state["forgotten"]),
-            entity_bytes=store.size_bytes,
+            entity_bytes=self._features.size_bytes,
+            sources={name: source.counts(watermark) for name, source in self._features.sources.items()},
         )
 
     # Storing
 
-    def to_bytes(self) -> bytes:
-        parts = self._time.state, self._time.ahead, self._labels.stored(), self._features.stored()
-        return write_join(Stored(self.decoder.known, *parts, self._without_entity, self._changes))
+    def to_bytes(self, keep_records: bool = True) -> bytes:
+        """Without records, it holds no name that may be a person's, and nothing of a waiting event's words or items."""
+        store, finder = self._features.stored(keep_records)
+        parts = self._time.state, self._time.ahead, self._labels.stored(), store
+        return write_join(Stored(self.decoder.known, *parts, self._without_entity, self._changes, finder))
 
     @classmethod
     def from_bytes(cls, data: bytes, settings: ModelSettings) -> Self:
@@ -263,29 +297,9 @@ class Join:
 
     def _as_next(self, events: Events) -> roles.Rows:
         kinds, moment = self._labels.kinds_of(events), self._time.moment
-        afterwards = moment + (self._features.state["pending"] > 0)
+        afterwards = moment + (self._features.store.state["pending"] > 0)
         moments = np.where(events.times == NO_TIME, afterwards, np.maximum(events.times, moment))
         return roles.Rows(_ROLES[kinds], moments, events.entity_keys, events.amounts)
-
-    def _with_rated_class(self, updates: Updates) -> Updates:
-        """Without a default label, rates are about the first class that comes, unless that means no."""
-        if self._classifies and len(updates.changes) and np.isnan(self._features.state["reference"]):
-            first = float(updates.changes["new"][0])
-            self._features.rate_class(first, self.decoder.means_no(first))
-        return updates
-
-    def _follow_delay(self) -> None:
-        if self._features.plan.provisional and (delay := self._labels.usual_delay):
-            self._features.follow(Plan.for_labels(self.settings.wait_ms, delay))
-
-    def _named(self, features: Sums) -> dict[str, Values]:
-        by_feature, found = features.transpose(1, 2, 0).copy(), dict[str, Values]()
-        for name, (entity, place) in self.feature_names.items():
-            found[name] = by_feature[entity, place]
-            if place == LAST_LABEL and self._classifies:
-                classes = map(self.decoder.known.classes.get, by_feature[entity, place].tolist())
-                found[name] = [known and known[0] for known in classes]
-        return found
 
     def with_features(self, columns: Columns, added: dict[str, Values]) -> Columns:
         """An event's own value for the target is left out: only a label gives that."""
@@ -304,14 +318,11 @@ class Join:
             self._most_classes = 2 * len(known.classes) + _FEW_CLASSES
 
 
-def _config(settings: ModelSettings, default: float) -> JoinConfig:
+def _config(decoder: SourceDecoder, default: float) -> JoinConfig:
+    settings = decoder.settings
     wait, share = settings.wait_ms, settings.let_through
     watches = bool(settings.task == "classification" and np.isfinite(default) and share != 1)
-    return JoinConfig(wait, wait // _SLACK, settings.max_waiting_events, default, share not in (None, 1), watches)
-
-
-def _entity_bytes(settings: ModelSettings) -> int:
-    return int(settings.entity_memory_mb * 2**20)
+    return JoinConfig(wait, decoder.slack, settings.max_waiting_events, default, share not in (None, 1), watches)
 
 
 def _by_name(names: tuple[str, ...], counts: NDArray[np.int64]) -> dict[str, int]:
@@ -327,11 +338,21 @@ def _present(values: Values) -> NDArray[np.bool_]:
 @cache
 def warm_up_join() -> None:
     """Compile or load the join's kernels, so that no event has to wait for them."""
-    join = Join(ModelSettings(target="y", task="regression", label_wait="1s", time_field="at", entities=("who",)))
-    events = Columns(3, {"id": [1, 2, 3], "at": [2, 1, 3], "who": [1, 2, 3]})
+    given = {"target": "y", "task": "regression", "label_wait": "1s", "time_field": "at", "entities": ["who"]}
+    join = Join(ModelSettings.parse(given | {"tables": {"a": {"key": "who"}}, "streams": {"b": {"key": "who"}}}))
+    own: dict[str, Values] = {
+        "id": [1, 2, 3],
+        "at": [2, 1, 3],
+        "who": [1, 2, 3],
+        "items": [[1]] * 3,
+        "text": ["a few words"] * 3,
+    }
+    events = Columns(3, own)
+    for name in join.settings.sources:
+        join.add_rows(name, events)
     list(join.take(events, lambda: False))
     join.catch_up(lambda: False)
     join.peek(Columns(1, {"at": [4], "who": [1]}))
     join.counts(ended=True)
-    join._features.limit(0)
+    join._features.store.limit(0)
     RowMemory.warm_up()

@@ -1,5 +1,7 @@
 """The join as bytes. The hash indexes are left out, and made again when it is read."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import msgspec
@@ -34,12 +36,13 @@ class Stored(NamedTuple):
     features: store.Stored
     without_entity: NDArray[np.int64]
     changes: ChangeState | None = None  # only once a table's changes have come
+    finder: Body | None = None  # as `Finder` stores itself. A join of format 2 has none
 
     @classmethod
     def new(cls, settings: ModelSettings, rules: int) -> "Stored":
         fields, time = len(settings.entities), event_time.EventTime(0)
         parts = label_join.Stored.new(fields), store.Stored.new(Plan.first(settings), fields)
-        return cls(Known(rules), time.state, time.ahead, *parts, np.zeros(fields, np.int64))
+        return cls(Known(rules), time.state, time.ahead, *parts, np.zeros(fields, np.int64), finder={})
 
 
 def write_join(stored: Stored) -> bytes:
@@ -52,6 +55,8 @@ def write_join(stored: Stored) -> bytes:
     body: Body = {name: pieces_of(array) for name, array in (arrays | table.rows._asdict()).items()}
     if stored.changes:
         body["changes"] = stored.changes.stored()
+    if stored.finder is not None:
+        body["finder"] = stored.finder
     about = msgspec.to_builtins(known, order="deterministic")
     about |= {"classes": [(code, *both) for code, both in known.classes.items()]}
     return seal(_KIND, body | {"known": about, "plan": table.plan})
@@ -59,8 +64,8 @@ def write_join(stored: Stored) -> bytes:
 
 def read_join(data: bytes, settings: ModelSettings) -> Stored:
     """Every size and position is checked, since the kernels check no bounds."""
-    (version, body), fields = unseal(_KIND, data), len(settings.entities)
-    try:
+    version, body = unseal(_KIND, data)
+    with checking():
         if version == 2:
             body = from_format_2(body, settings)
         classes = {code: (name, spelling) for code, name, spelling in body["known"]["classes"]}
@@ -68,10 +73,18 @@ def read_join(data: bytes, settings: ModelSettings) -> Stored:
         require(known.rules in VERSIONS and len(known.amounts) <= AMOUNTS)
         time, ahead = array_of(body["time"], event_time.STATE, 1), array_of(body["labels_ahead"], LABEL)
         require(time["events"] >= 0)
-        without_entity = array_of(body["without_entity"], "<i8", fields)
+        without_entity = array_of(body["without_entity"], "<i8")
+        require((fields := len(without_entity)) <= len(settings.entities))
         changes = ChangeState.of(body["changes"]) if "changes" in body else None
-        return Stored(known, time, ahead, _label_join(body, fields), _store(body, fields), without_entity, changes)
-    except (LookupError, TypeError, ValueError, msgspec.ValidationError):
+        parts = _label_join(body, fields), _store(body, fields)
+        return Stored(known, time, ahead, *parts, without_entity, changes, body.get("finder"))
+
+
+@contextmanager
+def checking() -> Iterator[None]:
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError, msgspec.ValidationError):
         raise damaged(_KIND, "its parts do not fit each other, or the settings") from None
 
 

@@ -87,8 +87,11 @@ def _time(value: object, missing: Collection[str], digits: bool) -> tuple[int, b
             found = (math.floor(number * ms + 0.5) for most, ms in _UNITS if abs(number) < most)
             return next(found, NO_TIME), False, 0
     moment = _from_text(value) if isinstance(value, str) else value
-    if not isinstance(moment, date):
-        return NO_TIME, False, 0
+    return moment_of(moment) if isinstance(moment, date) else (NO_TIME, False, 0)
+
+
+def moment_of(moment: date) -> tuple[int, bool, int]:
+    """One row of `Times`."""
     if not isinstance(moment, datetime):
         return (moment - _EPOCH.date()) // _MILLISECOND, True, 0
     if (offset := moment.utcoffset()) is None:

@@ -14,7 +14,7 @@ from streamwood.records.columns import Values
 from streamwood.records.notation import Stamp
 from streamwood.records.rules import RecordRules
 from streamwood.records.selection import Kind
-from streamwood.records.values import Scalar, Unusable, category_code
+from streamwood.records.values import Scalar, Unusable
 
 _NUMBERS = frozenset({float, int, bool, type(None)})
 _HASHABLE = _NUMBERS | {str}
@@ -196,7 +196,7 @@ def _parts(name: str, value: object, kind: Kind, reading: Reading) -> list[tuple
             parts = [(_feature(f"{name}.{part}", False, name), float(number), "") for part, number in calendar.items()]
             return [*parts, (_feature(name, False, name), scalar.number, "")] if isinstance(scalar, Stamp) else parts
     category, _ = rules.canonical(scalar)
-    return [(_feature(name, True, name), category_code(category), category)]
+    return [(_feature(name, True, name), rules.code(category), category)]
 
 
 _cached_parts = lru_cache(maxsize=8192)(_parts)

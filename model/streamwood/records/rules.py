@@ -18,6 +18,7 @@ class RecordRules:
     forced_number: Callable[[Scalar], float | None]
     calendar_parts: Callable[[Scalar], dict[str, float] | None]
     canonical: Callable[[Scalar], tuple[str, Label]]
+    code: Callable[[str], float] = values.category_code
     has_notations: bool = False
     has_placeholders: bool = False  # what `NA` means depends on its field
     keeps_numbers: bool = False  # of those that are read as epoch times
@@ -36,6 +37,7 @@ VERSIONS = {
 VERSIONS[3] = replace(
     VERSIONS[2],
     scalar=values_3.scalar,
+    code=values_3.code,
     has_placeholders=True,
     keeps_numbers=True,
     sorts_without_case=True,

@@ -110,3 +110,8 @@ def canonical(value: Scalar) -> tuple[str, Label]:
 def category_code(name: str) -> float:
     """A stable hash that float64 holds exactly, so every shard agrees on it without talking."""
     return float(int.from_bytes(blake2b(name.encode(), digest_size=6).digest(), "little"))
+
+
+def hash_text(code: float) -> str:
+    """What a category is called where its name is not kept."""
+    return f"#{int(code):012x}"

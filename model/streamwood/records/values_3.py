@@ -3,12 +3,15 @@
 `NA` is a region as well as a gap among numbers. Which it is depends on its field, and is in `placeholders`.
 """
 
+import re
 from collections.abc import Collection
 
 from streamwood.records import values_2
-from streamwood.records.values import Scalar, Unusable, storable
+from streamwood.records.values import Scalar, Unusable, category_code, storable
 
 NO_NAMES = ("N/A", "n/a", "#N/A", "<NA>", "\\N", "?")  # no class, id or entity is called so
+
+_HASH_TEXT = re.compile(r"#[0-9a-f]{12}")
 
 # Placeholders, in lower case. Dashes name classes too, so they are always labels. "None" is an answer, not a gap.
 _GAPS = frozenset(
@@ -31,6 +34,11 @@ def scalar(value: object, missing: Collection[str]) -> Scalar | Unusable:
         text = value.strip()
         return Unusable.MISSING if not text or text in missing else storable(text)
     return values_2.scalar(value, missing)
+
+
+def code(name: str) -> float:
+    """A category may come as its hash: that is all that a model file keeps of a name in a side table."""
+    return float(int(name[1:], 16)) if _HASH_TEXT.fullmatch(name) else category_code(name)
 
 
 def is_placeholder(value: object) -> bool:

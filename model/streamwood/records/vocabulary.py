@@ -19,6 +19,7 @@ from streamwood.records.selection import Selection, treatment
 from streamwood.records.target_table import TargetTable, share_room, table_features
 from streamwood.records.turnover import SCARCE, WAITING_BYTES, Newcomers, gone_at_review, repeated, stopped
 from streamwood.records.usage import MANY_VALUES, NAME_BYTES, NAME_COST, RECENT_VALUES, Usage
+from streamwood.records.values import hash_text
 from streamwood.settings import ModelSettings
 
 MAX_NAMES_PER_FEATURE = 1_000
@@ -356,10 +357,6 @@ def batch_column(batch: Batch, rows: NDArray[np.intp], feature: Feature) -> NDAr
     if feature not in batch.features:
         return np.full(len(rows), np.nan)
     return batch.matrix[:, batch.features.index(feature)][rows]
-
-
-def hash_text(code: float) -> str:
-    return f"#{int(code):012x}"
 
 
 def feature_cost(feature: Feature) -> int:

@@ -10,7 +10,8 @@ from streamwood.online.refit import Refit
 from streamwood.records.features import Feature
 from streamwood.records.relevance import Relevance
 from streamwood.records.usage import Usage
-from streamwood.records.vocabulary import Vocabulary, hash_text
+from streamwood.records.values import hash_text
+from streamwood.records.vocabulary import Vocabulary
 
 # Snapshots and pickles are whole. So is a file whose owner asks for its records.
 Form = Literal["whole", "file", "published"]

@@ -110,6 +110,7 @@ def _hear(table: Table, config: StoreConfig, change: Record, keys: Keys) -> None
     state, is_first = table.state[0], math.isnan(change["old"])
     old = 0.0 if is_first else min(max(_value(state, config, change["old"]), state["lowest"]), state["highest"])
     new = 0.0 if math.isnan(change["new"]) else _within_reach(state, _value(state, config, change["new"]))
+    change["old_value"], change["new_value"] = old, new
     _hear_in(table, config, as_int(OVERALL), change, old, new)
     for key in keys:
         if key != NO_KEY:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamwood.events.arrays import UPDATE, Index, Keys, Records, Updates
+from streamwood.events.arrays import UPDATE, Index, Keys, Records, Updates, widened
 from streamwood.events.decoder import AMOUNTS
 from streamwood.events.features.layout import FIRST_ENTITY, STATE, Aggregates, StoreConfig, Sums, Table
 from streamwood.events.features.loop import ASKED, Rows, read_events, take_events
@@ -72,6 +72,10 @@ class FeatureStore:
         """The sums stay as they are, and decay at the new rates from here on."""
         self.plan = plan
         self.limit(self._most_bytes)
+
+    def widen(self, fields: int) -> None:
+        """There are further entities."""
+        self._table = self._table._replace(pending_keys=widened(self._table.pending_keys, fields))
 
     def limit(self, most_bytes: int) -> None:
         """If more entities are held than fit, those that tell least are forgotten."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.events.arrays import UPDATE, Events, Ordered, Records, Updates
+from streamwood.events.arrays import UPDATE, Events, Ordered, Records, Updates, widened
 from streamwood.events.counts import LABELS
 from streamwood.events.labels import loop
 from streamwood.events.labels.layout import (
@@ -89,8 +89,19 @@ class LabelJoin:
         outcomes["row"] = 0
         return Stored(tables.state, tables.waiting, tables.early, tables.feed, tables.silences, outcomes)
 
-    def take(self, events: Events, ordered: Ordered) -> Iterator[Stretch]:
-        """After each stretch, and before the next, the caller may `note_predictions` for it."""
+    def widen(self, fields: int) -> None:
+        """There are further entities."""
+        waiting, room = self.tables.waiting, self.tables.updates
+        self.tables = self.tables._replace(
+            waiting=waiting._replace(entity_keys=widened(waiting.entity_keys, fields)),
+            updates=room._replace(entity_keys=widened(room.entity_keys, fields)),
+        )
+
+    def take(self, events: Events, ordered: Ordered, first_row: int = 0) -> Iterator[Stretch]:
+        """After each stretch, and before the next, the caller may `note_predictions` for it.
+
+        The outcomes count their rows from `first_row`.
+        """
         size, row, why = len(events.keys), 0, NEEDS_ROOM
         kinds, numbers = np.zeros(size, np.int64), np.full(size, -1)
         self._make_room(size, len(ordered.labels))
@@ -102,7 +113,7 @@ class LabelJoin:
 
         while why != DONE:
             start = row
-            why, updates = self._run(go_on)
+            why, updates = self._run(go_on, first_row)
             yield Stretch(slice(start, row), kinds[start:row], numbers[start:row], updates)
             self.state["predicted"] = self.next_number
         self.state["labels_taken"] = 0
@@ -159,6 +170,12 @@ class LabelJoin:
         in_order = np.isfinite(self.config.default)
         return int((self.outcomes[:1] if in_order else self.outcomes)["number"].min(initial=waiting))
 
+    @property
+    def first_unretired(self) -> int:
+        """The entities will hear nothing more of the events numbered below this."""
+        retired = self.span["retired"]
+        return int(self.tables.waiting.entries[retired]["number"]) if retired < self.span["end"] else self.next_number
+
     def open_numbers(self) -> NDArray[np.int64]:
         entries = self.tables.waiting.entries[self.span["released"] : self.span["end"]]
         is_open = np.isin(entries["status"], (WAITING, LABELLED, DEFAULTED))
@@ -212,7 +229,7 @@ class LabelJoin:
         waiting, early = with_room(self.tables.waiting, events), with_room(self.tables.early, labels)
         self.tables = self.tables._replace(waiting=waiting, early=early)
 
-    def _run(self, kernel: Callable[[], int]) -> tuple[int, Updates]:
+    def _run(self, kernel: Callable[[], int], first_row: int = 0) -> tuple[int, Updates]:
         """Until it stops for something other than room."""
         state, room, why = self.state, self.tables.updates, NEEDS_ROOM
         changes, keys = [], []
@@ -221,6 +238,7 @@ class LabelJoin:
             changes.append(room.changes[: state["updates"]].copy())
             keys.append(room.entity_keys[: state["updates"]].copy())
             if state["outcomes"]:
+                self.tables.outcomes["row"][: state["outcomes"]] += first_row
                 self._outcomes.extend(self.tables.outcomes[: state["outcomes"]])
             state["updates"] = state["outcomes"] = 0
         return why, Updates(_joined(changes), _joined(keys))

@@ -225,6 +225,7 @@ def _tell_entities(tables: Tables, position: int, old: float, new: float, time: 
         entry["told"] = time
     change = tables.updates.changes[state["updates"]]
     change["row"], change["event_time"], change["told"] = row, entry["time"], entry["told"]
+    change["number"] = entry["number"]
     change["old"], change["new"] = old if had_one else math.nan, new if has_one else math.nan
     for field in range(tables.waiting.entity_keys.shape[1]):
         tables.updates.entity_keys[state["updates"], field] = tables.waiting.entity_keys[position, field]

@@ -1,0 +1,255 @@
+"""The finder as the join drives it. Like the join, its state is a function of the ordered input."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from streamwood.events.arrays import Events, Flags, Numbers, Reals, Updates
+from streamwood.events.decoder import SourceDecoder
+from streamwood.events.finding.choice import Choice, Chosen
+from streamwood.events.finding.gathering import Gathered, Gathering, Shapes
+from streamwood.events.finding.histories import Histories, Reading, label_writes, pairs_of, plain_keys
+from streamwood.events.finding.items import Arrays, arrays_in, counts_of, lengths_of
+from streamwood.events.finding.pace import Pace
+from streamwood.events.finding.targets import MOST_TARGETS, Heard, heard_of, target_names
+from streamwood.events.finding.waiting_keys import Listed, WaitingKeys
+from streamwood.events.finding.words import WordModel
+from streamwood.events.keyed.offers import FIRST, Offer, Offers
+from streamwood.events.keyed.scales import Scale, Scales
+from streamwood.events.keyed.slots import Slots
+from streamwood.events.memory import MOST_TEXTS, Memory
+from streamwood.events.sources.source import Answer, Asked, Source
+from streamwood.events.sources.stream import Stream
+from streamwood.events.sources.table import Table
+from streamwood.events.stored_arrays import require
+from streamwood.records.columns import Columns, Values
+from streamwood.records.selection import treatment
+from streamwood.storage.formats import Body
+
+MoreRows = Callable[[str], bool]  # it adds some of that source's to the join, or says that there are none for now
+
+_FIRST_REVIEW, _LONGEST_BETWEEN = 256, 32_768  # in events
+_MOST_AT_ONCE = 16_384  # events and items, so that long arrays need no more memory than short ones
+
+
+class About(msgspec.Struct):
+    events: int = 0
+    next_review: int = _FIRST_REVIEW
+    classes: list[float] = []  # the first that came
+    in_arrays: list[str] = []  # the entities that have been met there
+    shapes: Shapes = msgspec.field(default_factory=Shapes)
+    scales: dict[str, Scale] = {}
+    chosen: Chosen = msgspec.field(default_factory=Chosen)
+    pace: Pace = msgspec.field(default_factory=Pace)
+    texts: dict[str, list[tuple[float, float]]] = {}  # see `WordModel`
+
+
+class Stretch(NamedTuple):
+    """Consecutive events, as the label join has taken them."""
+
+    moments: Numbers
+    are_new: Flags
+    numbers: Numbers  # -1 for one that does not wait
+    next_number: int  # after these
+
+
+class Finder:
+    def __init__(self, decoder: SourceDecoder, stored: Body | None) -> None:
+        wait, held = decoder.settings.wait_ms, stored or {}
+        self._about = about = msgspec.convert(held.get("about", {}), About, str_keys=True)
+        require(len(about.classes) <= MOST_TARGETS + 1 and about.events < about.next_review)
+        self._scales, self._histories = Scales(wait, about.scales), Histories(decoder.slack, held.get("histories"))
+        self._waiting = WaitingKeys(wait, about.pace, held.get("waiting"))
+        self._choice = Choice(about.chosen, wait, held.get("sample"))
+        self._texts = {name: WordModel(means, held["words"][name]) for name, means in about.texts.items()}
+        self.sources: dict[str, Source[Any]] = {}
+        require(held.get("sources", {}).keys() <= decoder.settings.sources.keys())
+        self.follow(decoder, held.get("sources"))
+
+    def follow(self, decoder: SourceDecoder, stored: Mapping[str, Body] | None = None) -> None:
+        """There may be further entities and sources, and another limit."""
+        self._decoder, settings = decoder, decoder.settings
+        self._memory = memory = Memory.of(settings)
+        for name in settings.sources:
+            if name not in self.sources:
+                kind = Table if name in settings.tables else Stream
+                self.sources[name] = kind(name, decoder, (stored or {}).get(name))
+            self.sources[name].decoder = decoder
+            self.sources[name].slots.limit(memory.table if name in settings.tables else memory.stream)
+        for slots in self._histories.slots:
+            slots.limit(memory.histories // 2)
+        for model in self._texts.values():
+            model.slots.limit(memory.text)
+        self._waiting.limit(memory.waiting_keys)
+
+    def stored(self, keep_records: bool) -> Body:
+        about = self._about
+        if not keep_records:
+            items = {name: fields.without_names() for name, fields in about.shapes.items.items()}
+            about = msgspec.structs.replace(about, shapes=msgspec.structs.replace(about.shapes, items=items))
+        return {
+            "about": msgspec.to_builtins(about, str_keys=True),
+            "histories": self._histories.stored(),
+            "waiting": self._waiting.stored(keep_records),
+            "sample": self._choice.stored(keep_records),
+            "words": {name: model.slots.stored() for name, model in self._texts.items()},
+            "sources": {name: self.sources[name].stored(keep_records) for name in sorted(self.sources)},
+        }
+
+    # Events
+
+    def parts(self, columns: Columns, learning: bool) -> Iterator[tuple[slice, Arrays]]:
+        """Small enough to gather at once. While `learning`, none passes a review, so take each before the next."""
+        arrays, start = arrays_in(columns, self._about.shapes.arrays, self._reads_array, learning), 0
+        reach = sum((counts_of(lengths_of(own)) for own in arrays.values()), np.ones(columns.size, np.int64)).cumsum()
+        while start < columns.size:
+            stop = max(int(reach.searchsorted((reach[start - 1] if start else 0) + _MOST_AT_ONCE, "right")), start + 1)
+            stop = min(stop, start + self._about.next_review - self._about.events) if learning else stop
+            yield slice(start, stop), {name: own[start:stop] for name, own in arrays.items()}
+            start = stop
+
+    def gather(self, columns: Columns, arrays: Arrays, events: Events, moments: Numbers, more: MoreRows) -> Gathered:
+        """The sources' rows take effect as the events pass their times."""
+
+        def look_up(name: str, asked: Asked, keyless: int) -> Answer:
+            self.sources[name].about.events_without_key += keyless
+            return self.sources[name].take(asked, moments, partial(more, name), self._scales)
+
+        return Gathering(self._about.shapes, self._decoder, moments, True).gather(columns, arrays, events, look_up)
+
+    def take(self, found: Gathered, stretch: Stretch, updates: Updates, covered: range) -> dict[str, Values]:
+        """The features that are served. `covered` are the half-lives that the feature store has."""
+        heard, size = self._heard(updates), len(stretch.moments)
+        self._admit_texts(found.words)
+        in_arrays = {own.name for own in found.histories if own.in_array and len(own.listed.rows)}
+        self._about.in_arrays = sorted(in_arrays.union(self._about.in_arrays))
+        words = {name: own for name, own in found.words.items() if name in self._texts}
+        self._waiting.add(words | _item_keys(found), stretch.numbers, stretch.moments)
+        joined = np.append(0, (stretch.numbers >= 0).cumsum())
+        groups = [*self._texts, *self._entities_and_pairs]
+        told = self._waiting.of(heard.numbers, stretch.next_number - joined[-1] + joined[heard.before], groups)
+
+        offers = found.offers | self._take_histories(found, stretch, heard, told, covered)
+        for name, model in self._texts.items():
+            offers |= self._scores(name, model.take(words.get(name), size, told.get(name), heard))
+        self._choice.take(offers, self._is_wanted, stretch.numbers, stretch.moments)
+        self._choice.hear(heard)
+        self._about.events += size
+        return self._choice.serve(offers)
+
+    def hear(self, updates: Updates, next_number: int) -> None:
+        """While no event comes."""
+        if len(updates.changes):
+            nothing, keys = np.zeros(0, np.int64), updates.entity_keys[:0]
+            self.take(Gathered.nothing(keys), Stretch(nothing, nothing > 0, nothing, next_number), updates, range(0))
+
+    def tidy(self, first_number: int, moment: int) -> None:
+        """After a part. No label can come any more for the events before that number."""
+        about, settings = self._about, self._decoder.settings
+        self._waiting.drop_before(first_number)
+        if about.events >= about.next_review:
+            about.next_review += min(about.next_review // 2, _LONGEST_BETWEEN)
+            self._scales.review()
+            self._choice.review(self._scales, moment - (0 if settings.default_label is None else settings.wait_ms))
+
+    def look(self, columns: Columns, arrays: Arrays, events: Events, moments: Numbers) -> Gathered:
+        """As `gather`, for events that do not come. Nothing changes."""
+        gathering = Gathering(self._about.shapes, self._decoder, moments, False)
+        return gathering.gather(
+            columns, arrays, events, lambda name, asked, _: self.sources[name].peek(asked, self._scales)
+        )
+
+    def peek(self, found: Gathered, moments: Numbers, covered: range) -> dict[str, Values]:
+        offers = found.offers | self._histories.peek(found.histories, moments, self._reading(covered))
+        for name in found.words.keys() & self._texts.keys():
+            offers |= self._scores(name, self._texts[name].peek(found.words[name], len(moments), len(self._targets)))
+        return self._choice.serve(offers)
+
+    def revise(self, found: Gathered, updates: Updates) -> None:
+        """`updates` has a change for each of these events."""
+        heard, nothing = self._heard(updates), np.zeros(0, np.int64)
+        stretch, nobody = Stretch(nothing, nothing > 0, nothing, 0), found._replace(histories=[])
+        self._take_histories(nobody, stretch, heard, _item_keys(found), range(0))
+        for name in found.words.keys() & self._texts.keys():
+            self._texts[name].take(None, 0, found.words[name], heard)
+
+    # Looking
+
+    @property
+    def served(self) -> list[str]:
+        return self._choice.served
+
+    @property
+    def classes(self) -> list[float]:
+        return self._about.classes
+
+    @property
+    def in_arrays(self) -> list[str]:
+        return self._about.in_arrays
+
+    @property
+    def origins(self) -> list[str]:
+        """The events' own fields that features are made from."""
+        shapes = self._about.shapes
+        return [*shapes.arrays, *(part.field for part in shapes.own.parts if part.holds != "number")]
+
+    @property
+    def size_bytes(self) -> int:
+        held: list[Slots] = [*self._histories.slots, *(own.slots for own in self._texts.values())]
+        held += (source.slots for source in self.sources.values())
+        return self._waiting.size_bytes + sum(slots.size_bytes for slots in held)
+
+    def _take_histories(
+        self, found: Gathered, stretch: Stretch, heard: Heard, items: Mapping[str, Listed], covered: range
+    ) -> Offers:
+        if not (entities := self._decoder.settings.entities):
+            return {}
+        keys = [*plain_keys(entities, heard.entity_keys).values()]
+        keys += (items[name] for name in self._entities_and_pairs if name in items)
+        writes = label_writes(heard, keys)
+        return self._histories.take(found.histories, stretch.moments, stretch.are_new, writes, self._reading(covered))
+
+    def _heard(self, updates: Updates) -> Heard:
+        return heard_of(updates, self._about.classes if self._decoder.settings.task == "classification" else None)
+
+    def _admit_texts(self, words: Mapping[str, Listed]) -> None:
+        new = sorted((own.rows[0], name) for name, own in words.items() if name not in self._texts and len(own.rows))
+        for _, name in new[: MOST_TEXTS - len(self._texts)]:
+            self._texts[name] = WordModel(self._about.texts.setdefault(name, []), None)
+            self._texts[name].slots.limit(self._memory.text)
+
+    def _scores(self, name: str, scores: Reals) -> Offers:
+        names = [name, *(f"{name.removesuffix('.words')}.{own}_words" for own in self._targets[1:])]
+        return {own: Offer(values, FIRST, own) for own, values in zip(names, scores.T, strict=True)}
+
+    def _reading(self, covered: range) -> Reading:
+        return Reading(self._scales, self._targets, dict.fromkeys(self._decoder.settings.entities, covered))
+
+    @property
+    def _targets(self) -> list[str]:
+        return target_names(self._decoder.settings.target, self._about.classes, self._decoder.known)
+
+    @property
+    def _entities_and_pairs(self) -> list[str]:
+        entities = self._decoder.settings.entities
+        return [*entities, *pairs_of(entities)]
+
+    def _is_wanted(self, name: str) -> bool:
+        return treatment(name, self._decoder.selection) is not None
+
+    def _reads_array(self, name: str) -> bool:
+        """Also one that is left out, if the settings name something in it."""
+        settings = self._decoder.settings
+        named = (*settings.entities, *settings.features, *(own.event_field for own in settings.sources.values()))
+        return self._is_wanted(name) or any(f"{own}.".startswith(f"{name}.") for own in named)
+
+
+def _item_keys(found: Gathered) -> dict[str, Listed]:
+    """A pair may be in two arrays."""
+    keys: dict[str, Listed] = {}
+    for own in (own for own in found.histories if own.in_array):
+        keys[own.name] = keys[own.name].beside(own.listed) if own.name in keys else own.listed
+    return keys

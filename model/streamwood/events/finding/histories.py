@@ -1,0 +1,207 @@
+"""The histories of entities, of pairs of them, and of those inside arrays: their events, numbers and labels."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations, islice
+from typing import NamedTuple
+
+import numpy as np
+
+from streamwood.events.arrays import Flags, Keys, Numbers, Reals
+from streamwood.events.finding.items import pooled
+from streamwood.events.finding.targets import Heard
+from streamwood.events.finding.waiting_keys import Listed
+from streamwood.events.keyed.offers import FIRST, SECOND, THIRD, Offer, Offers
+from streamwood.events.keyed.scales import Life, Scales
+from streamwood.events.keyed.series import (
+    HALF_LIVES,
+    SPREAD,
+    Found,
+    Reads,
+    Writes,
+    joined_reads,
+    joined_writes,
+    keys_for,
+    new_series,
+    only_read,
+    write_and_read,
+)
+from streamwood.events.keyed.slots import Slots
+from streamwood.records.keys import NO_KEY
+from streamwood.records.selection import OVERALL_FIELD
+from streamwood.storage.formats import Body
+
+_MOST_PAIRS = 10
+_PRIOR_WEIGHT = 4.0  # in labels: a key with fewer is taken to be much like all the others
+
+
+class History(NamedTuple):
+    """What some events have of one entity or pair."""
+
+    name: str
+    listed: Listed
+    numbers: dict[str, Reals]  # that are set against their usual values; one for each key
+    in_array: bool
+
+    def between(self, start: int, stop: int) -> "History":
+        own = self.listed.span(start, stop)
+        numbers = {name: values[own] for name, values in self.numbers.items()}
+        return History(self.name, self.listed.between(start, stop), numbers, self.in_array)
+
+
+def pairs_of(entities: Sequence[str]) -> dict[str, tuple[int, int]]:
+    """An entity that is added at the end takes no pair away."""
+    pairs = sorted(combinations(range(len(entities)), 2), key=lambda pair: pair[::-1])
+    return {f"{entities[one]}+{entities[other]}": (one, other) for one, other in islice(pairs, _MOST_PAIRS)}
+
+
+def paired(one: Keys, other: Keys) -> Keys:
+    return np.where((one == NO_KEY) | (other == NO_KEY), np.uint64(NO_KEY), one * SPREAD + other)
+
+
+def listed(keys: Keys, rows: Numbers | None = None) -> Listed:
+    held = (keys != NO_KEY).nonzero()[0]
+    return Listed(held if rows is None else rows[held], keys[held])
+
+
+def plain_keys(entities: Sequence[str], keys: Keys) -> dict[str, Listed]:
+    """Of the entities that are not inside arrays, and of their pairs."""
+    found = {name: listed(keys[:, place]) for place, name in enumerate(entities)}
+    return found | {name: listed(paired(keys[:, a], keys[:, b])) for name, (a, b) in pairs_of(entities).items()}
+
+
+class Reading(NamedTuple):
+    """What the features of a history are made from."""
+
+    scales: Scales
+    targets: list[str]
+    covered: Mapping[str, range]  # by entity: the half-lives at which the feature store serves it already
+
+
+class Histories:
+    def __init__(self, slack: int, stored: Body | None) -> None:
+        self._slack = slack
+        self.events, self.labels = new_series(stored and stored["events"]), new_series(stored and stored["labels"])
+
+    def stored(self) -> Body:
+        return {"events": self.events.stored(), "labels": self.labels.stored()}
+
+    def take(self, asked: list[History], moments: Numbers, are_new: Flags, told: Writes, reading: Reading) -> Offers:
+        """Each event is read for, and then counted if it is new."""
+        parts = []
+        for own in asked:
+            rows, is_new = own.listed.rows, are_new[own.listed.rows]
+            for name, values in sorted({"": np.zeros(len(rows)), **own.numbers}.items()):
+                at = (is_new & ~np.isnan(values)).nonzero()[0]
+                keys = keys_for(own.listed.keys[at], name)
+                parts.append(Writes(rows[at] + 1, keys, moments[rows[at]], values[at], np.ones(len(at))))
+        events = write_and_read(self.events, joined_writes(parts), _event_reads(asked, moments), self._slack)
+        labels = write_and_read(self.labels, told, _label_reads(asked, moments, reading.targets), self._slack)
+        return _offers(asked, len(moments), events, labels, reading, learning=True)
+
+    def peek(self, asked: list[History], moments: Numbers, reading: Reading) -> Offers:
+        events = only_read(self.events, _event_reads(asked, moments))
+        labels = only_read(self.labels, _label_reads(asked, moments, reading.targets))
+        return _offers(asked, len(moments), events, labels, reading, learning=False)
+
+    @property
+    def slots(self) -> tuple[Slots, Slots]:
+        return self.events, self.labels
+
+
+def label_writes(heard: Heard, keys: Sequence[Listed]) -> Writes:
+    """For the keys of each label's event, and for all events together."""
+    parts, places = [], [heard.before[:0]]
+    for target in range(heard.old.shape[1]):
+        values, weights = heard.changes(target)
+        for rows, own in (_everyone(len(values)), *keys):
+            at = heard.tells_of(target)[rows]
+            rows = rows[at]
+            own_keys = keys_for(own[at], str(target))
+            parts.append(Writes(heard.before[rows], own_keys, heard.times[rows], values[rows], weights[rows]))
+            places.append(rows)
+    return joined_writes(parts).of_rows(np.concatenate(places).argsort(kind="stable"))
+
+
+def _everyone(size: int) -> Listed:
+    return Listed(np.arange(size), keys_for(np.zeros(size, np.uint64), OVERALL_FIELD))
+
+
+def _event_reads(asked: list[History], moments: Numbers) -> Reads:
+    series = ((own.listed, name) for own in asked for name in ("", *sorted(own.numbers)))
+    return joined_reads([_reads(*both, moments, held) for both, held in zip(series, _held(asked), strict=True)])
+
+
+def _held(asked: list[History]) -> Iterator[Flags | slice]:
+    """A number's usual value is read only for the events that have that number."""
+    for own in asked:
+        yield slice(None)
+        yield from (~np.isnan(own.numbers[name]) for name in sorted(own.numbers))
+
+
+def _label_reads(asked: list[History], moments: Numbers, targets: list[str]) -> Reads:
+    everyone = [_everyone(len(moments)), *(own.listed for own in asked)]
+    return joined_reads([_reads(own, str(at), moments, slice(None)) for at in range(len(targets)) for own in everyone])
+
+
+def _reads(own: Listed, what: str, moments: Numbers, at: Flags | slice) -> Reads:
+    return Reads(own.rows[at], keys_for(own.keys[at], what), moments[own.rows[at]])
+
+
+class _InTurn:
+    """Hands out what was found, in the order in which it was asked for."""
+
+    def __init__(self, found: Found) -> None:
+        self._found, self._start = found, 0
+
+    def next(self, count: int) -> Found:
+        self._start += count
+        return self._found.of_reads(slice(self._start - count, self._start))
+
+
+def _offers(asked: list[History], size: int, events: Found, labels: Found, reading: Reading, learning: bool) -> Offers:
+    by_key, event_series, label_series = [Offers() for _ in asked], _InTurn(events), _InTurn(labels)
+    for own, offers in zip(asked, by_key, strict=True):
+        found, lives = event_series.next(len(own.listed.rows)), reading.scales.lives(own.name)
+        if learning:
+            reading.scales.note(own.name, found.seconds_since)
+        for life, rank in _ranked(own, lives, reading):
+            offers[f"{own.name}.count_{life.text}"] = Offer(found.counts[:, life.rung], rank, own.name, life)
+        if own.in_array or own.name not in reading.covered:
+            offers[f"{own.name}.seconds_since_event"] = Offer(found.seconds_since, SECOND, own.name)
+        for name in sorted(own.numbers):
+            values, life = own.numbers[name].clip(-1e25, 1e25), lives[-1]
+            usual, held = np.full(len(values), np.nan), ~np.isnan(values)
+            usual[held] = event_series.next(int(np.count_nonzero(held))).means(life.rung)
+            ratio = np.round((values - usual) / (abs(values) + abs(usual) + 1e-300), 4)
+            offers[f"{own.name}.{name}_vs_usual_{life.text}"] = Offer(ratio, SECOND, f"{own.name}.{name}", life)
+    for place, target in enumerate(reading.targets):
+        overall = label_series.next(size)
+        for own, offers in zip(asked, by_key, strict=True):
+            found, family = label_series.next(len(own.listed.rows)), f"{own.name}.{target}"
+            scale = f"{own.name}.{reading.targets[0]}"
+            if learning and not place:
+                reading.scales.note(scale, found.seconds_since)
+            for life, rank in _ranked(own, reading.scales.lives(scale), reading, every=bool(place)):
+                counts, usual = found.counts[:, life.rung], overall.means(life.rung)[own.listed.rows]
+                lift = (found.sums[:, life.rung] - counts * usual) / (counts + _PRIOR_WEIGHT)
+                lift[abs(lift) < 1e-6 * abs(usual)] = 0  # what float32 has lost of the sums
+                offers[f"{family}_lift_{life.text}"] = Offer(lift, rank, family, life)
+    result = Offers()
+    for own, offers in zip(asked, by_key, strict=True):
+        result |= pooled(offers, own.listed.rows, size) if own.in_array else _spread(offers, own.listed.rows, size)
+    return result
+
+
+def _ranked(own: History, lives: list[Life], reading: Reading, every: bool = False) -> list[tuple[Life, int]]:
+    if own.in_array or own.name not in reading.covered or every:
+        return [(lives[1], THIRD), (lives[3], SECOND)]
+    return [(life, FIRST) for life in lives if HALF_LIVES[life.rung] not in reading.covered[own.name]]
+
+
+def _spread(offers: Offers, rows: Numbers, size: int) -> Offers:
+    if len(rows) == size:
+        return offers
+    values = np.full((len(offers), size), np.nan)
+    for own, offer in zip(values, offers.values(), strict=True):
+        own[rows] = offer.values
+    return {name: offer._replace(values=own) for (name, offer), own in zip(offers.items(), values, strict=True)}

@@ -1,0 +1,50 @@
+"""Labels as numbers that can be averaged: the target itself, or ones and zeros for each of the first classes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamwood.events.arrays import Flags, Keys, Numbers, Reals, Updates
+from streamwood.events.decoder import Known
+
+MOST_TARGETS = 8
+
+
+class Heard(NamedTuple):
+    """Labels that have come, changed or gone."""
+
+    before: Numbers  # the event that each comes just before
+    numbers: Numbers  # of their own events
+    times: Numbers
+    entity_keys: Keys
+    old: Reals  # [labels, targets]; NaN for none
+    new: Reals
+
+    def changes(self, target: int) -> tuple[Reals, Reals]:
+        """Of a sum, and of a count."""
+        old, new = self.old[:, target], self.new[:, target]
+        return np.nan_to_num(new) - np.nan_to_num(old), np.isnan(old).astype(np.float64) - np.isnan(new)
+
+    def tells_of(self, target: int) -> Flags:
+        return ~np.isnan(self.old[:, target]) | ~np.isnan(self.new[:, target])
+
+
+def heard_of(updates: Updates, classes: list[float] | None) -> Heard:
+    """The first target is what the entities average. From the third on, each of the `classes` that come has its own."""
+    changes = updates.changes
+    old, new = ([np.where(np.isnan(changes[name]), np.nan, changes[f"{name}_value"])] for name in ("old", "new"))
+    if classes is not None:
+        codes, firsts = np.unique(changes["new"], return_index=True)
+        arrivals = sorted((int(at), float(code)) for code, at in zip(codes, firsts, strict=True) if code == code)
+        since = {code: first for first, code in arrivals if code not in classes}
+        classes += list(since)[: MOST_TARGETS + 1 - len(classes)]
+        for code in classes[2:]:
+            for columns, labels in ((old, changes["old"]), (new, changes["new"])):
+                columns.append(np.where(np.isnan(labels), np.nan, labels == code))
+                columns[-1][: since.get(code, 0)] = np.nan
+    about = changes["row"].copy(), changes["number"].copy(), changes["told"].copy(), updates.entity_keys
+    return Heard(*about, np.column_stack(old), np.column_stack(new))
+
+
+def target_names(target: str, classes: list[float], known: Known) -> list[str]:
+    return [target, *(f"{target}={known.classes[code][0][:40]}" for code in classes[2:])]

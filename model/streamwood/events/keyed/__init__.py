@@ -1,0 +1,1 @@
+"""State by key, in bounded memory: what the tables, the streams and the found features are made of."""

@@ -1,0 +1,59 @@
+"""Time scales. Each kind of series is read at half-lives that suit how long ago a key's last record usually was."""
+
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from msgspec import Meta, Struct
+
+from streamwood.durations import SECOND, rounded
+from streamwood.events.arrays import Reals
+from streamwood.events.keyed.series import HALF_LIVES
+
+_TOP = len(HALF_LIVES) - 1
+# From the usual gap to a thousand gaps. At still longer half-lives, a count would only tell the stream's age.
+_STEPS = (0, 1, 2, 4)
+_HIGHEST_BASE = _TOP - len(_STEPS) + 1
+_BOUNDS = np.sqrt(np.array(HALF_LIVES[:-1], float) * HALF_LIVES[1:]) / SECOND  # between the rungs
+_LEAST_GAPS = 32
+_SETTLED = (0.35, 0.65)  # the base stays while it is between these quantiles of the gaps
+
+
+class Life(NamedTuple):
+    scale: str
+    rung: int
+
+    @property
+    def text(self) -> str:
+        return _TEXTS[self.rung]
+
+
+_TEXTS = [rounded(life)[1] for life in HALF_LIVES]
+
+
+class Scale(Struct):
+    base: Annotated[int, Meta(ge=0, le=_HIGHEST_BASE)]
+    gaps: Annotated[list[int], Meta(min_length=len(HALF_LIVES), max_length=len(HALF_LIVES))]  # by the nearest rung
+
+
+class Scales:
+    def __init__(self, wait: int, by_name: dict[str, Scale]) -> None:
+        """Until a scale's gaps are known, `wait` stands among its half-lives."""
+        self.by_name = by_name
+        self._first_base = min(max(int(_BOUNDS.searchsorted(wait / SECOND)) - 1, 0), _HIGHEST_BASE)
+
+    def lives(self, name: str) -> list[Life]:
+        """Four, shortest first."""
+        base = self.by_name[name].base if name in self.by_name else self._first_base
+        return [Life(name, min(base + step, _TOP)) for step in _STEPS]
+
+    def note(self, name: str, seconds_since: Reals) -> None:
+        if len(rungs := _BOUNDS.searchsorted(seconds_since[seconds_since > 0])):
+            scale = self.by_name.setdefault(name, Scale(self._first_base, [0] * len(HALF_LIVES)))
+            scale.gaps = (np.bincount(rungs, minlength=len(HALF_LIVES)) + scale.gaps).tolist()
+
+    def review(self) -> None:
+        for scale in self.by_name.values():
+            if (total := sum(scale.gaps)) >= _LEAST_GAPS:
+                low, high = np.cumsum(scale.gaps).searchsorted(np.multiply(_SETTLED, total)).tolist()
+                scale.base = min(max(scale.base, low), high, _HIGHEST_BASE)
+                scale.gaps = [count // 2 for count in scale.gaps]

@@ -1,0 +1,200 @@
+"""A series is the values that one thing takes for one key: a customer's refunds, or a product's labels.
+
+No value is kept. A series has a decayed count and a decayed sum at every half-life of one ladder, so the time scale
+that is in use can change without any history being read again.
+"""
+
+import math
+from functools import lru_cache
+from hashlib import blake2b
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamwood.compiled import kernel, step
+from streamwood.durations import DAY, HOUR, MINUTE
+from streamwood.events.arrays import NONE, Flags, Keys, Numbers, Reals, Record, Records
+from streamwood.events.keyed.slots import WRITE, Slots, in_turn
+from streamwood.events.stored_arrays import Packed
+from streamwood.events.times import NO_TIME
+
+HALF_LIVES = (MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY, 7 * DAY, 30 * DAY, 180 * DAY, 1000 * DAY)
+_RUNGS = len(HALF_LIVES)
+_RATES = np.log(2) / np.array(HALF_LIVES)
+SPREAD = np.uint64(0x9E3779B97F4A7C15)  # odd, so that multiplying by it mixes a key and loses nothing
+_LARGEST = 1e25  # so that a sum fits in float32
+
+# The values of the latest time are held apart from the others, so that an event of that very time need not see them.
+_SERIES = np.dtype(
+    [
+        ("counts", "<f4", (_RUNGS,)),
+        ("sums", "<f4", (_RUNGS,)),
+        ("time", "<i8"),
+        ("last", "<f8"),
+        ("latest_time", "<i8"),
+        ("latest_last", "<f8"),
+        ("latest_count", "<f4"),
+        ("latest_sum", "<f4"),
+    ]
+)
+
+
+class Writes(NamedTuple):
+    before: Numbers  # the event that it comes just before
+    keys: Keys
+    times: Numbers
+    values: Reals
+    weights: Reals  # 1 for a new value; 0 for a change of one; -1 to take one away
+
+    def of_rows(self, rows: Numbers) -> "Writes":
+        return self._make(array[rows] for array in self)
+
+
+class Reads(NamedTuple):
+    events: Numbers
+    keys: Keys
+    moments: Numbers
+
+
+class Found(NamedTuple):
+    """For each read. Where a series has nothing, the counts and sums are 0, and the rest is NaN."""
+
+    counts: Reals  # [reads, half-lives]
+    sums: Reals
+    lasts: Reals
+    seconds_since: Reals
+
+    @classmethod
+    def nothing(cls, size: int) -> "Found":
+        return cls(np.zeros((size, _RUNGS)), np.zeros((size, _RUNGS)), np.full(size, np.nan), np.full(size, np.nan))
+
+    def of_reads(self, reads: slice) -> "Found":
+        return Found(*(array[reads] for array in self))
+
+    def means(self, rung: int) -> Reals:
+        counts = self.counts[:, rung]
+        return self.sums[:, rung] / np.where(counts > 1e-30, counts, np.nan)
+
+
+NO_WRITES = Writes._make(np.zeros(0, kind) for kind in (np.int64, np.uint64, np.int64, np.float64, np.float64))
+NO_READS = Reads(*NO_WRITES[:3])
+
+
+def new_series(stored: Packed | None = None) -> Slots:
+    return Slots({"series": np.zeros(0, _SERIES)}, stored)
+
+
+def keys_for(keys: Keys, what: str) -> Keys:
+    """Of the series that these keys have for one thing."""
+    return keys ^ hashed(what)
+
+
+@lru_cache(maxsize=1 << 16)
+def hashed(text: str) -> np.uint64:
+    return np.uint64(int.from_bytes(blake2b(text.encode(), digest_size=8).digest(), "little"))
+
+
+def joined_writes(parts: list[Writes]) -> Writes:
+    return Writes(*map(np.concatenate, zip(NO_WRITES, *parts, strict=True)))
+
+
+def joined_reads(parts: list[Reads]) -> Reads:
+    return Reads(*map(np.concatenate, zip(NO_READS, *parts, strict=True)))
+
+
+def write_and_read(slots: Slots, writes: Writes, reads: Reads, slack: int) -> Found:
+    """In the order of their events. A series that is over `slack` ahead of a read was put there by a misdated event."""
+    order, kinds = in_turn(writes.before, reads.events)
+    rows, are_new = slots.place(np.concatenate([writes.keys, reads.keys])[order], kinds)
+    return _run(slots, _Turns(order, kinds, rows, are_new), writes, reads, slack)
+
+
+def only_read(slots: Slots, reads: Reads) -> Found:
+    size = len(reads.keys)
+    turns = _Turns(np.arange(size), np.zeros(size, np.uint8), slots.find(reads.keys), np.zeros(size, np.bool_))
+    return _run(slots, turns, NO_WRITES, reads, -NO_TIME)
+
+
+class _Turns(NamedTuple):
+    places: Numbers  # among the writes and then the reads
+    kinds: NDArray[np.uint8]
+    rows: Numbers
+    are_new: Flags
+
+
+def _run(slots: Slots, turns: _Turns, writes: Writes, reads: Reads, slack: int) -> Found:
+    found = Found.nothing(len(reads.keys))
+    _take_turns(slots.arrays["series"], turns, writes, reads.moments, slack, found)
+    return found
+
+
+@kernel
+def _take_turns(all_series: Records, turns: _Turns, writes: Writes, moments: Numbers, slack: int, found: Found) -> None:
+    for turn in range(len(turns.places)):
+        if turns.rows[turn] == NONE:
+            continue
+        series, place = all_series[turns.rows[turn]], turns.places[turn]
+        if turns.kinds[turn] == WRITE:
+            if turns.are_new[turn]:
+                _clear(series)
+            _write(series, writes.times[place], writes.values[place], writes.weights[place])
+        else:
+            place -= len(writes.keys)
+            now = moments[place]
+            if series["latest_time"] - slack > now:
+                series["time"], series["latest_time"] = min(series["time"], now), now
+            _read(series, now, found, place)
+
+
+@step
+def _clear(series: Record) -> None:
+    for rung in range(_RUNGS):
+        series["counts"][rung] = series["sums"][rung] = 0.0
+    series["time"] = series["latest_time"] = NO_TIME
+    series["last"] = series["latest_last"] = math.nan
+    series["latest_count"] = series["latest_sum"] = 0.0
+
+
+@step
+def _write(series: Record, time: int, value: float, weight: float) -> None:
+    count, total, last = weight, min(max(value, -_LARGEST), _LARGEST), value
+    if time == series["latest_time"]:
+        series["latest_count"] += count
+        series["latest_sum"] += total
+        series["latest_last"] = last
+        return
+    if time > series["latest_time"]:  # the values that were the latest join the others
+        time, series["latest_time"] = series["latest_time"], time
+        count, series["latest_count"] = series["latest_count"], count
+        total, series["latest_sum"] = series["latest_sum"], total
+        last, series["latest_last"] = series["latest_last"], last
+    age = time - series["time"]
+    for rung in range(_RUNGS):
+        left = _left(rung, abs(age))
+        kept, share = (left, 1.0) if age >= 0 else (1.0, left)
+        series["counts"][rung] = series["counts"][rung] * kept + count * share
+        series["sums"][rung] = series["sums"][rung] * kept + total * share
+    if age >= 0:
+        series["time"], series["last"] = time, last
+
+
+@step
+def _read(series: Record, now: int, found: Found, place: int) -> None:
+    has_passed = series["latest_time"] < now
+    time = series["latest_time"] if has_passed else series["time"]
+    if time == NO_TIME:
+        return
+    found.lasts[place] = series["latest_last"] if has_passed else series["last"]
+    found.seconds_since[place] = max(now - time, 0) / 1000
+    for rung in range(_RUNGS):
+        kept = _left(rung, max(now - series["time"], 0))
+        share = _left(rung, now - time) if has_passed else 0.0
+        found.counts[place, rung] = max(series["counts"][rung] * kept + series["latest_count"] * share, 0.0)
+        found.sums[place, rung] = series["sums"][rung] * kept + series["latest_sum"] * share
+
+
+@step
+def _left(rung: int, age: int) -> float:
+    exponent = _RATES[rung] * age
+    return math.exp(-exponent) if exponent < 60 else 0.0
