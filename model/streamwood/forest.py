@@ -28,7 +28,7 @@ from streamwood.records.columnar import ColumnarRecords
 from streamwood.records.decoder import Records
 from streamwood.records.inputs import Data, Targets
 from streamwood.records.threshold import answered_classes
-from streamwood.replaying import ReplayResult, fates_of, in_batches, result_of, save, with_features
+from streamwood.replaying import ReplayResult, in_batches, result_of, save, source_batches, with_features
 from streamwood.results import RESTARTED, Label, Predictions, joined_predictions
 from streamwood.river_hooks import RiverHooks
 from streamwood.settings import ModelSettings, Task
@@ -70,7 +70,7 @@ class Forest(RiverHooks):
 
     def learn(self, data: Data, y: Targets | None = None) -> int:
         """Learn the rows in order, on top of what is known. Returns how many were learned; warns of unusable ones."""
-        self._refuse_entities("learn")
+        self._refuse_history("learn")
         contents, before = self._ensemble.contents, self._ensemble.records_learned
         rows = self._labelled(data, y, self._settings, contents.extra)
         if not before or isinstance(rows, ColumnarRecords):  # later dicts are read as a topic's are
@@ -94,7 +94,7 @@ class Forest(RiverHooks):
 
     def fit(self, data: Data, y: Targets | None = None, **options: Any) -> FitReport:
         """Replace the model with one fitted to all the rows: boosted, or of exact trees if any option is given."""
-        self._refuse_entities("fit")
+        self._refuse_history("fit")
         chosen = FitOptions.parse(_plain(options)) if options else None
         settings = fit_settings(self._settings, chosen)
         rows = self._labelled(data, y, settings, {})
@@ -108,7 +108,7 @@ class Forest(RiverHooks):
 
     def learn_one(self, x: Mapping[str, Any], y: Label) -> None:
         """Learn one record. An unusable one raises `RecordError`, except that a wild target only warns."""
-        self._refuse_entities("learn_one")
+        self._refuse_history("learn_one")
         (row,) = opened([x], self._settings, "requests")
         lesson = self._ensemble.learn([{**row, self._settings.target: y} if isinstance(row, Mapping) else row])
         if lesson.restarts:
@@ -118,22 +118,26 @@ class Forest(RiverHooks):
                 raise error
             warn_of_rejected([error])
 
-    def replay(self, events: Data, labels: Data) -> ReplayResult:
+    def replay(
+        self, events: Data, labels: Data, sources: Mapping[str, Data] | None = None, *, features: bool = False
+    ) -> ReplayResult:
         """Predict each event in the order of their times, and learn it once its outcome is known.
 
-        For one table whose label is filled in later, give its changes as both.
+        For one table whose label is filled in later, give its changes as both. `sources` holds the rows of each
+        table and stream, by name. With `features`, the result holds each event's, as they were served.
         """
         if self._settings.label_wait is None or self._settings.time_field is None:
             raise SettingsError(
                 'replay needs the settings label_wait and time_field, as in Forest(..., label_wait="7d", '
                 'time_field="time"). For rows that hold their own label, call learn.'
             )
-        replay, self._join = Replay(self._ensemble, self._waiting), None
+        rows = source_batches({} if sources is None else sources, self._ensemble)
+        replay, self._join = Replay(self._ensemble, self._waiting, features), None
         before, parts = replay.join.counts(ended=True), []
         rejected: list[RecordError] = []
         are_changes = labels is events or self._settings.envelope == "debezium"  # the replay opens those itself
         asked = in_batches(events) if are_changes else self._opened_batches(events, "requests")
-        for step in replay.run(asked, None if labels is events else self._opened_batches(labels, "labels")):
+        for step in replay.run(asked, None if labels is events else self._opened_batches(labels, "labels"), rows):
             if isinstance(step, Replayed):
                 parts.append(step)
                 rejected += step.rejected.values()
@@ -144,10 +148,15 @@ class Forest(RiverHooks):
         warn_of_rejected(rejected)
         for _, error, count in replay.label_rejections.values():
             warnings.warn(f"{count:,} unusable labels were skipped. The first: {error}", stacklevel=2)
+        for name, by_code in replay.sources.rejections.items():
+            for row, error, count in by_code.values():
+                warnings.warn(
+                    f"{count:,} rows of {name} were skipped. The first has index {row}: {error}", stacklevel=2
+                )
         counts = replay.join.counts(ended=True).since(before)
         for loss in losses(counts, self._settings):
             warnings.warn(loss.message, stacklevel=2)
-        return result_of(parts, self._ensemble, self._sorted_class_names(), fates_of(counts), replay.changes)
+        return result_of(replay, parts, self._ensemble, self._sorted_class_names(), counts)
 
     # Predicting
 
@@ -224,7 +233,7 @@ class Forest(RiverHooks):
         trees = self._ensemble.held_trees
         if alpha == "auto":
             assert data is not None
-            self._refuse_entities('prune("auto")', "Give prune a number.")
+            self._refuse_history('prune("auto")', "Give prune a number.")
             held_out = self._labelled(data, y, self._settings, {})
 
             def loss(pruned: list[AnyTree]) -> float:
@@ -306,10 +315,14 @@ class Forest(RiverHooks):
                 remedy = "Call replay first, with events that span more than label_wait."
             raise StreamwoodError(f"The forest has learned nothing yet. {remedy}")
 
-    def _refuse_entities(self, method: str, remedy: str = "Call replay(events, labels).") -> None:
+    def _refuse_history(self, method: str, remedy: str = "Call replay(events, labels).") -> None:
         if self._settings.entities:
             raise SettingsError(
                 f"{method} cannot work out the features of entities, which depend on when each label came. {remedy}"
+            )
+        if self._settings.sources:
+            raise SettingsError(
+                f"{method} cannot look up tables and streams, whose rows count as of each event's time. {remedy}"
             )
 
 

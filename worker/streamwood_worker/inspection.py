@@ -10,6 +10,7 @@ import numpy as np
 from streamwood.ensemble import Ensemble
 from streamwood.ensemble.describe import Line, as_text
 from streamwood.ensemble.node_stream import stream_nodes
+from streamwood.events.contributions import kind_of
 from streamwood.events.join import Join
 from streamwood.settings import ModelSettings
 from streamwood.trees.pruning import WeakestLinks
@@ -148,6 +149,14 @@ def _join_object(forest: Ensemble) -> Report:
         **{name: getattr(settings, name) for name in ("label_wait", "default_label", "time_field", "entities")},
         "entities_remembered": counts.entities,
         "entity_bytes": counts.entity_bytes,
+        "sources": {
+            name: {
+                "kind": kind_of(name, settings),
+                "bytes": own.size_bytes,
+                "latest": own.latest and moment(own.latest),
+            }
+            for name, own in counts.sources.items()
+        },
         "waiting": counts.waiting,
         "clock": None if clock is None else str(np.datetime_as_string(clock, timezone="UTC")),
     }
@@ -163,6 +172,9 @@ def _join_lines(join: Report) -> Iterator[str]:
             f"Remembers {join['entities_remembered']:,} entities ({listing(join['entities'])}) "
             f"in {join['entity_bytes'] / 1024:,.0f} KiB more."
         )
+    for name, own in join["sources"].items():
+        latest = f", up to {own['latest']}" if own["latest"] else ""
+        yield f"Holds the {own['kind']} {name} in {own['bytes'] / 1024:,.0f} KiB more{latest}."
 
 
 def _field_lines(report: Report) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """A forest and its join, taken through events and labels that are at hand. It ends as a worker's would."""
 
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -15,8 +15,10 @@ from streamwood.ensemble.predicting import beside_truth, predict_rows
 from streamwood.errors import RecordError
 from streamwood.events.arrays import Records
 from streamwood.events.changes.files import inputs_of
-from streamwood.events.join import Join, MoreLabels, Taken
+from streamwood.events.join import JOIN_KEY, Join, MoreLabels, Taken
 from streamwood.events.pages import PAGE_EVENTS, Page
+from streamwood.events.replay_sources import Batches, Rejections, SourceReader, note_rejections
+from streamwood.events.served import Served, served_features
 from streamwood.events.sorting import BATCH_ROWS, Numbers, Unsorted
 from streamwood.events.spool import VALUE_BYTES, Spool
 from streamwood.events.times import NO_TIME
@@ -27,9 +29,6 @@ from streamwood.records.decoder import to_columns
 from streamwood.records.selection import DELAY_FIELD, WEIGHT_FIELD
 from streamwood.records.wire import decode_all
 from streamwood.results import Lesson, Outcomes, Predictions, joined_predictions
-from streamwood.settings import Task
-
-Batches = Iterable[Sequence[object]]
 
 
 @dataclass(frozen=True)
@@ -44,6 +43,7 @@ class Replayed:
     predictions: Predictions
     outcomes: Outcomes  # those of them that were learned
     rejected: dict[int, RecordError]
+    features: Served  # if the replay keeps them
 
 
 class Taught(NamedTuple):
@@ -51,12 +51,6 @@ class Taught(NamedTuple):
     batch: Batch
     source_rows: Numbers  # of each taught record; -1 for one that was waiting in the model
     known_from: Numbers  # for each of them, how many events were predicted before it was learned
-
-
-class LabelRejections(NamedTuple):
-    first_row: int
-    error: RecordError
-    labels: int
 
 
 class _Unsettled(NamedTuple):
@@ -70,21 +64,27 @@ class _Unsettled(NamedTuple):
 class Replay:
     """Each event is predicted by the forest as it is once every outcome that was known by then has been learned."""
 
-    def __init__(self, forest: Ensemble, waiting: WaitingRecords | None = None) -> None:
+    def __init__(self, forest: Ensemble, waiting: WaitingRecords | None = None, keep_features: bool = False) -> None:
         """`waiting` holds the records of the events that wait in the forest's join. It is kept up to date."""
-        self._forest, self.join = forest, Join.of(forest)
+        self._forest, self.join, self.keep_features = forest, Join.of(forest), keep_features
         self.waiting = WaitingRecords.taken_from(forest.contents.extra) if waiting is None else waiting
-        self.label_rejections: dict[str, LabelRejections] = {}  # by code
+        self.label_rejections: dict[str, Rejections] = {}  # by code
         self.source_rows = np.zeros(0, np.int64)  # of all the events, in the order of their times
         self.predicted = 0
         self._unsettled, self._spool = deque[_Unsettled](), Spool[Replayed]()
 
-    def run(self, events: Batches, labels: Batches | None) -> Iterator[Replayed | Taught]:
-        """Both are read at once, and put in order. At the end the forest holds the join, and with it the entities.
+    def run(
+        self, events: Batches, labels: Batches | None, sources: Mapping[str, Batches] | None = None
+    ) -> Iterator[Replayed | Taught]:
+        """All are read at once, and put in order. At the end the forest holds the join, and with it the entities.
 
         Without `labels`, the events are the changes of a table that holds its labels too.
+        `sources` are the rows of tables and streams, by name. Those that the join has had before may come again.
         """
         decoder = self.join.decoder
+        if sources and JOIN_KEY in self._forest.contents.extra:
+            self.join.reread_sources()
+        self.sources = SourceReader(self.join, sources or {})
         events, labels, self.changes = inputs_of(self.join, events, labels)
         all_events = Unsorted(events, decoder.event_times)
         all_labels = Unsorted(labels, lambda columns: decoder.label_times(columns)[1])
@@ -93,14 +93,14 @@ class Replay:
         return self._steps(all_events, partial(self._add_labels, all_labels.in_time_order(), all_labels.times))
 
     def _steps(self, all_events: Unsorted, more_labels: MoreLabels) -> Iterator[Replayed | Taught]:
-        join = self.join
+        join, more_rows = self.join, self.sources.more_rows
         for columns, source_rows in all_events.in_time_order():
-            for taken in join.take(columns, more_labels):
+            for taken in join.take(columns, more_labels, more_rows=more_rows):
                 yield from self._take(taken, source_rows[taken.rows])
                 yield from self._settled(join.first_open)
         while more_labels():  # they take effect once later events reach their time
             pass
-        join.catch_up(more_labels, ended=True)
+        join.catch_up(more_labels, ended=True, more_rows=more_rows)
         (nobody,) = self._forest.decoder.batches(Columns(0, {}), labelled=False)
         yield from self._learn_and_predict(nobody, 0)
         yield from self._settled(join.next_number)
@@ -111,12 +111,7 @@ class Replay:
         if (found := next(labels, None)) is None:
             return False
         columns, rows = found
-        for row, error in self.join.add_labels(columns, stand_ins=times[rows]).items():
-            new = LabelRejections(int(rows[row]), error, 0)
-            known = self.label_rejections.get(error.code, new)
-            self.label_rejections[error.code] = min(known, new, key=lambda own: own.first_row)._replace(
-                labels=known.labels + 1
-            )
+        note_rejections(self.label_rejections, self.join.add_labels(columns, stand_ins=times[rows]), rows)
         return True
 
     def _take(self, taken: Taken, source_rows: Numbers) -> Iterator[Taught]:
@@ -137,8 +132,11 @@ class Replay:
         self.waiting.drop_before(self.join.first_open)
         if size:
             nothing = Outcomes(rows[:0], predictions.of_rows(rows[:0]), np.zeros(0))
-            done = Replayed(first, source_rows, batch.ids, taken.times, rows, predictions, nothing, batch.rejected)
-            self._spool.put(first, done, predictions.values.nbytes + size * VALUE_BYTES)
+            features = served_features(taken.columns, batch) if self.keep_features else {}
+            about = first, source_rows, batch.ids, taken.times
+            done = Replayed(*about, rows, predictions, nothing, batch.rejected, features)
+            row_bytes = VALUE_BYTES + sum(VALUE_BYTES if own.dtype == object else 8 for own in features.values())
+            self._spool.put(first, done, predictions.values.nbytes + size * row_bytes)
 
     def _learn_and_predict(self, asked: Batch, first_row: int) -> Generator[Taught, None, Predictions]:
         """All the outcomes there are, each just before the row at which it was known."""
@@ -165,14 +163,13 @@ class Replay:
         places = np.fromiter(chain.from_iterable(own for own, _ in gathered), np.intp)
         if not len(places):
             return outcomes[:0], iter(())
-        order = places.argsort().tolist()
-        page, held = _end_to_end([page for _, page in gathered], settings.task).of_rows(order), outcomes[places[order]]
-        added: dict[str, Values] = {**dict(zip(page.names, page.numbers.T.copy(), strict=True)), **page.texts}
+        order = places.argsort()
+        (payloads, added), held = _end_to_end([page for _, page in gathered], order), outcomes[places[order]]
         given: dict[str, Values] = {settings.target: self.join.labels_of(held)}
         given[DELAY_FIELD] = np.where(held["delay"] > 0, held["delay"], np.nan)
         if (held["weight"] != 1).any():
             given[WEIGHT_FIELD] = held["weight"]
-        records = [decode_all([each])[0][0] if type(each) is bytes else each for each in page.payloads]
+        records = [decode_all([each])[0][0] if type(each) is bytes else each for each in payloads]
 
         def parts() -> Iterator[Columns]:
             start = 0
@@ -229,15 +226,27 @@ def _flat_records(taken: Taken) -> list[dict[str, Any]]:
     return records
 
 
-def _end_to_end(pages: list[Page], task: Task) -> Page:
-    """Under all the added fields that any of them has."""
-    names = tuple(dict.fromkeys(chain.from_iterable(dict.fromkeys(page.names for page in pages))))
-    for place, page in enumerate(pages):
-        if page.names != names:
-            numbers = np.full((len(page.payloads), len(names)), np.nan)
-            numbers[:, list(map(names.index, page.names))] = page.numbers
-            pages[place] = replace(page, names=names, numbers=numbers)
-    return Page.joined(pages, task)
+def _end_to_end(pages: list[Page], order: NDArray[np.intp]) -> tuple[list[Any], dict[str, Values]]:
+    """Their events in that order, with all the added fields that any of them has. The served ones change."""
+    names = dict.fromkeys(chain.from_iterable(dict.fromkeys(page.names for page in pages)))
+    places = {name: place for place, name in enumerate(names)}
+    numbers, start = np.full((len(order), len(places)), np.nan), 0
+    texts: dict[str, list[Any]] = {}
+    for page in pages:
+        rows = slice(start, start := start + len(page.payloads))
+        numbers[rows, list(map(places.__getitem__, page.names))] = page.numbers
+        for name, column in page.texts.items():
+            if name not in texts:
+                texts[name] = [None] * len(order)
+            texts[name][rows] = column
+    added: dict[str, Values] = dict(zip(places, numbers[order].T.copy(), strict=True))
+    payloads, rows_in_order = list(chain.from_iterable(page.payloads for page in pages)), order.tolist()
+    for name, column in texts.items():
+        if name in places:  # it was a number on other pages
+            held = numbers[:, places[name]].tolist()
+            column = [number if number == number else text for number, text in zip(held, column, strict=True)]
+        added[name] = [column[row] for row in rows_in_order]
+    return [payloads[row] for row in rows_in_order], added
 
 
 def _at_rows(predictions: Predictions, rows: NDArray[np.intp], size: int) -> Predictions:

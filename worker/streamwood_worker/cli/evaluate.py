@@ -37,14 +37,21 @@ def evaluate(
     model_out: Annotated[Path | None, typer.Option(metavar="MODEL", help="Save the model here.")] = None,
     keep_records: KeepRecords = False,
     predictions_out: Annotated[Path | None, typer.Option(metavar="CSV", help="Write each prediction here.")] = None,
+    features_out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="With --labels: write each event's features as served, as .parquet or .csv."),
+    ] = None,
     plot: Annotated[Path | None, typer.Option(metavar="PNG", help="Draw the score over time here.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Score a forest on a file, or on events and their later labels: predict, then learn. Needs no Kafka."""
     if labels and delay:
         raise SettingsError("--delay is for rows that hold their own label. With --labels, times decide: leave it out.")
+    if features_out and not labels:
+        raise SettingsError("--features-out writes what the join adds to events, so it needs --labels.")
 
     from streamwood.replaying import save
+    from streamwood_worker.evaluation.features_file import FeaturesFile
     from streamwood_worker.evaluation.history import History
     from streamwood_worker.evaluation.predictions_csv import write_event_predictions, write_predictions
     from streamwood_worker.evaluation.prequential import Evaluation
@@ -53,21 +60,26 @@ def evaluate(
     from streamwood_worker.evaluation.summary import check_rows, summary_lines, summary_object
     from streamwood_worker.kernels import load_kernels
 
-    data = [file, labels] if labels else [file]
-    check_outputs([predictions_out, plot], [*data, model] if model else data)
-    check_outputs([predictions_out, plot, model_out], data)  # a model may replace the one that it grew from
+    data = [file, *filter(None, [labels]), *given.source_files.values()]
+    outputs = [predictions_out, features_out, plot]
+    check_outputs(outputs, [*data, model] if model else data)
+    check_outputs([*outputs, model_out], data)  # a model may replace the one that it grew from
+    features = FeaturesFile(features_out) if features_out else None
     if plot:
         check_picture(plot)
     history = History() if plot else None
     evaluation: Evaluation | JoinedEvaluation
     if labels:
-        forest, settings, pair = open_forest_and_pair(file, labels, dialect, given, model)
-        sources = [pair.events] if pair.is_one_table else list(pair)
+        forest, settings, pair, sides = open_forest_and_pair(file, labels, dialect, given, model)
+        sources = [*([pair.events] if pair.is_one_table else pair), *sides.values()]
         load_kernels(joins=True)
-        evaluation = JoinedEvaluation(forest, settings, history)
+        evaluation = JoinedEvaluation(forest, settings, history, keep_features=features is not None)
         steps = evaluation.run(
-            pair.events.batches(), None if pair.is_one_table else pair.labels.batches(progress=False)
+            pair.events.batches(),
+            None if pair.is_one_table else pair.labels.batches(progress=False),
+            {name: each.batches() for name, each in sides.items()},
         )
+        steps = features.keeping(steps, forest) if features else steps
     else:
         forest, settings, source = open_forest_and_source(file, dialect, given, model, delay)
         sources = [source]
@@ -82,6 +94,8 @@ def evaluate(
     else:
         for _ in steps:
             pass
+    if features and isinstance(evaluation, JoinedEvaluation):
+        features.write(settings)
     check_rows(evaluation)
 
     if model_out:

@@ -78,6 +78,11 @@ def fit(
             "fit cannot work out the features of entities, which depend on when each label came. "
             "Use `streamwood evaluate EVENTS --labels LABELS --model-out MODEL`, or leave entities out."
         )
+    if given.get("tables") or given.get("streams"):
+        raise SettingsError(
+            "fit cannot look up tables and streams, whose rows count as of each event's time. "
+            "Use `streamwood evaluate EVENTS --labels LABELS --model-out MODEL`, or leave them out."
+        )
     check_outputs([model_out], [file])
     source = open_source(file, dialect, given.values)
     settings = fit_settings(settings_for(source, given, ModelSettings), options)

@@ -3,7 +3,7 @@
 import sys
 from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 import typer
@@ -12,6 +12,10 @@ from streamwood_worker.cli.options import DataFile, file_flags, setting_flags
 from streamwood_worker.config.load import Given
 from streamwood_worker.files.dialect import Dialect
 from streamwood_worker.terminal import listing, warn
+
+if TYPE_CHECKING:
+    from streamwood.ensemble import Ensemble
+    from streamwood.events.join import Join
 
 _PROBABILITIES_AT_ONCE = 1 << 16  # each answer names every class
 
@@ -28,11 +32,10 @@ def predict(
     from streamwood.ensemble import Ensemble
     from streamwood.ensemble.answers import set_threshold
     from streamwood.events.join import JOIN_KEY, Join
-    from streamwood.records.columns import Columns
     from streamwood.records.threshold import threshold_warning
     from streamwood.replaying import with_features
     from streamwood_worker.files.opening import open_source
-    from streamwood_worker.files.survey import field_names
+    from streamwood_worker.files.survey import fields_with_items
     from streamwood_worker.kernels import load_kernels
 
     forest = Ensemble.load(model)
@@ -46,15 +49,11 @@ def predict(
     source.tell_model(forest)
     load_kernels(joins=settings.label_wait is not None)
     join = None if settings.label_wait is None else Join.of(forest)
-    if settings.entities and JOIN_KEY not in forest.contents.extra:
-        warn(f"{model} holds no history of its entities, so each counts as new.")
+    if (settings.entities or settings.sources) and JOIN_KEY not in forest.contents.extra:
+        warn(f"{model} holds no history of its entities or sources, so each key counts as new.")
 
-    present = set(field_names(source.head))
-    if join:
-        present.update(join.peek(Columns(1, {})).values)
-    used = [*settings.entities, *filter(None, [settings.time_field])]
-    used += [name for name, share in forest.importances().items() if share > 0 and name not in used]
-    if absent := [name for name in used if name not in present]:
+    present = fields_with_items(source.head)
+    if absent := [name for name in _fields_used(forest, join) if name not in present]:
         warn(f"{file} lacks fields that the model uses, so they count as missing: {listing(absent)}.")
     encode_lines = msgspec.json.Encoder().encode_lines
     size = _PROBABILITIES_AT_ONCE // max(len(forest.classes), 1)
@@ -69,3 +68,18 @@ def predict(
     for message, count in doubts.items():
         if message != doubt:
             warn(f"{count:,} answer(s) carry this warning: {message}")
+
+
+def _fields_used(forest: "Ensemble", join: "Join | None") -> list[str]:
+    """Those that a row has to bring: the join works out the others."""
+    from streamwood.events.contributions import kind_of
+    from streamwood_worker.files.side_files import keys_named
+
+    settings = forest.settings
+    used = [key.field for key in keys_named(settings) if key.table is None] + [settings.time_field]
+    for name in (name for name, share in forest.importances().items() if share > 0):
+        if origin := join and join.origin_of(name):
+            used.append(origin if kind_of(origin, settings) == "field" else None)
+        elif name.rpartition(".")[0] != settings.time_field:
+            used.append(name)
+    return list(dict.fromkeys(filter(None, used)))

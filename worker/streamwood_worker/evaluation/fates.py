@@ -65,6 +65,9 @@ def check_fates(evaluation: JoinedEvaluation) -> None:
     counts, settings = evaluation.counts, evaluation.settings
     for row, error, count in evaluation.replay.label_rejections.values():
         warn(f"set aside {count:,} label(s). The first is row {row + 1:,} of the labels: {error.message}")
+    for name, by_code in evaluation.replay.sources.rejections.items():
+        for row, error, count in by_code.values():
+            warn(f"set aside {count:,} row(s) of {name}. The first is row {row + 1:,} of its file: {error.message}")
     for loss in losses(counts, settings):
         warn(loss.message)
     for field in evaluation.leaks.telling_fields():

@@ -3,13 +3,14 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamwood.ensemble import Ensemble
 from streamwood.errors import RecordError
+from streamwood.events.served import Served
 from streamwood.records.columns import Values
 from streamwood.results import Lesson, Outcomes, Predictions
 from streamwood.scoring.baselines import Guesses
@@ -29,6 +30,7 @@ class Predicted:
     outcomes: Outcomes  # those of them that have a label
     rejected: dict[int, RecordError]
     times: NDArray[np.int64] | None = None  # of events
+    features: Served = field(default_factory=dict)  # of events, if they are kept
 
 
 @dataclass

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamwood.events.sorting import reordered
 from streamwood.events.spool import VALUE_BYTES, Spool
@@ -27,7 +28,7 @@ Line = tuple[Any, ...]
 
 
 def write_predictions(steps: Iterable[Predicted], settings: ModelSettings, path: Path) -> None:
-    with _csv_writer(path) as writer:
+    with csv_writer(path) as writer:
         writer.writerow(_header(settings))
         for step in steps:
             writer.writerows(_lines(step, settings).values())
@@ -42,15 +43,13 @@ def write_event_predictions(evaluation: JoinedEvaluation, steps: Iterable[Predic
         shares[:, columns] = step.predictions.values[:, : len(columns)]
         by_row = dict(compress(zip(step.rows.tolist(), shares.tolist(), strict=True), step.predictions.ready))
         assert step.times is not None
-        times = np.datetime_as_string(step.times.astype("datetime64[ms]"), "ms", "UTC").tolist()
-        timed, passed = (step.times != NO_TIME).tolist(), _let_through(step, settings)
+        times, passed = iso_times(step.times), _let_through(step, settings)
         lines = [
-            (*line, times[row].replace(".000Z", "Z") if timed[row] else "", *passed[row], *by_row.get(row, ()))
-            for row, line in _lines(step, settings).items()
+            (*line, times[row], *passed[row], *by_row.get(row, ())) for row, line in _lines(step, settings).items()
         ]
         spool.put(count, lines, len(lines) * len(lines[0]) * VALUE_BYTES)
     header = (*_header(settings), "time", *(["let_through"] if settings.let_through else []))
-    with _csv_writer(path) as writer:
+    with csv_writer(path) as writer:
         writer.writerow((*header, *(f"probability_{name}" for name in classes)))
         for batch in reordered(map(spool.pop, range(1, count + 1)), evaluation.replay.source_rows):
             for line in batch:  # a class that had not been met had no chance
@@ -58,8 +57,14 @@ def write_event_predictions(evaluation: JoinedEvaluation, steps: Iterable[Predic
                 writer.writerow(line + (absent,) * (len(header) + len(classes) - len(line)))
 
 
+def iso_times(times: NDArray[np.int64]) -> list[str]:
+    """In UTC; empty where there is none."""
+    texts = np.datetime_as_string(times.astype("datetime64[ms]"), "ms", "UTC").tolist()
+    return [text.replace(".000Z", "Z") if ok else "" for text, ok in zip(texts, times != NO_TIME, strict=True)]
+
+
 @contextmanager
-def _csv_writer(path: Path) -> Iterator[Any]:
+def csv_writer(path: Path) -> Iterator[Any]:
     with writing(path), path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         yield csv.writer(file, lineterminator="\n")
 
@@ -79,7 +84,7 @@ def _lines(step: Predicted, settings: ModelSettings) -> dict[int, Line]:
         for index, is_ready, own in zip(step.rows.tolist(), step.predictions.ready, cells, strict=True):
             rows[index] = (labels.get(index, ""), *(own if is_ready else nothing), "")
     numbers = (step.file_rows + 1).tolist()
-    return {at: (numbers[at], None if step.ids is None else _inert(step.ids[at]), *rows[at]) for at in sorted(rows)}
+    return {at: (numbers[at], None if step.ids is None else inert(step.ids[at]), *rows[at]) for at in sorted(rows)}
 
 
 def _let_through(step: Predicted, settings: ModelSettings) -> list[Line]:
@@ -91,14 +96,14 @@ def _let_through(step: Predicted, settings: ModelSettings) -> list[Line]:
 
 
 def _labels(outcomes: Outcomes) -> list[Any]:
-    names = [_inert(name) for name in outcomes.predictions.classes]
+    names = [inert(name) for name in outcomes.predictions.classes]
     return [names[int(truth)] if names else truth for truth in outcomes.truth.tolist()]
 
 
 def _class_cells(predictions: Predictions, settings: ModelSettings) -> Iterable[tuple[Any, ...]]:
     if not predictions.classes:  # nothing has been learned, so no row is ready
         return [()] * len(predictions.ready)
-    names, answered = [_inert(name) for name in predictions.classes], answered_classes(predictions, settings)
+    names, answered = [inert(name) for name in predictions.classes], answered_classes(predictions, settings)
     probabilities = predictions.values[np.arange(len(answered)), answered]
     return zip((names[column] for column in answered.tolist()), probabilities.tolist(), strict=True)
 
@@ -109,5 +114,5 @@ def _number_cells(predictions: Predictions) -> Iterable[tuple[Any, ...]]:
     return zip(*(column.tolist() for column in (values, values - half_widths, values + half_widths)), strict=True)
 
 
-def _inert(value: object) -> object:
+def inert(value: object) -> object:
     return f"'{value}" if isinstance(value, str) and FORMULA.match(value) else value

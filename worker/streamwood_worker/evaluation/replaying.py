@@ -2,12 +2,13 @@
 
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import takewhile
 
 import numpy as np
 
 from streamwood.ensemble import Ensemble
+from streamwood.events.contributions import Contribution, contributions
 from streamwood.events.counts import Counts
 from streamwood.events.replay import Replay, Replayed, Taught
 from streamwood.results import joined_outcomes
@@ -25,9 +26,11 @@ Batches = Iterable[Sequence[Record]]
 class JoinedEvaluation(Ledger):
     """Like the forest, the baselines know only the labels that had been learned when an event was predicted."""
 
-    def __init__(self, forest: Ensemble, settings: ModelSettings, history: History | None = None) -> None:
+    def __init__(
+        self, forest: Ensemble, settings: ModelSettings, history: History | None = None, keep_features: bool = False
+    ) -> None:
         super().__init__(forest, settings, history, WINDOW_POSITIVES)
-        self.replay, self.leaks = Replay(forest), LeakWatch(settings.task == "classification")
+        self.replay, self.leaks = Replay(forest, None, keep_features), LeakWatch(settings.task == "classification")
         self._counts_before = self.replay.join.counts(ended=True)  # of a saved model
         # The baselines' guesses, each beside the number of events that came before it was in force.
         self._guesses = deque([(np.zeros(1, np.int64), self.scorer.reveal(joined_outcomes([], (), settings.task)))])
@@ -37,11 +40,15 @@ class JoinedEvaluation(Ledger):
         """What became of these two files' rows."""
         return self.replay.join.counts(ended=True).since(self._counts_before)
 
-    def run(self, events: Batches, labels: Batches | None) -> Iterator[Predicted]:
+    @property
+    def contributions(self) -> dict[str, Contribution]:
+        return contributions(self.replay.join, self.forest.importances(), self.counts, self.replay.sources.unread)
+
+    def run(self, events: Batches, labels: Batches | None, sources: Mapping[str, Batches]) -> Iterator[Predicted]:
         """In the order of the events' times. Without `labels`, the events are a table's changes."""
-        replay = self.replay
+        replay, rows = self.replay, {name: self._untimed(batches) for name, batches in sources.items()}
         with self._timed():
-            steps = replay.run(self._untimed(events), None if labels is None else self._untimed(labels))
+            steps = replay.run(self._untimed(events), None if labels is None else self._untimed(labels), rows)
         with progress_bar(known=True) as show:
             while True:
                 with self._timed():
@@ -69,9 +76,8 @@ class JoinedEvaluation(Ledger):
         self._score(size, step.outcomes, np.concatenate(guesses)[in_force])
         for index, error in sorted(step.rejected.items()):
             self._set_aside(int(step.source_rows[index]), error)
-        return Predicted(
-            step.source_rows, step.ids, step.rows, step.predictions, step.outcomes, step.rejected, step.times
-        )
+        results = step.predictions, step.outcomes, step.rejected
+        return Predicted(step.source_rows, step.ids, step.rows, *results, step.times, step.features)
 
     def _untimed(self, batches: Batches) -> Iterator[Sequence[Record]]:
         """The replay reads the files, and that is no part of the model's time."""

@@ -1,7 +1,8 @@
 """Scores as people read them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
+from streamwood.events.contributions import Contribution
 from streamwood.scoring.scorer import Scorer
 from streamwood.scoring.scores import Scores
 from streamwood_worker.terminal import printable
@@ -69,6 +70,30 @@ def threshold_lines(scorer: Scorer) -> Iterator[str]:
             ]
         )
     yield from _aligned(rows)
+    yield ""
+
+
+def contribution_lines(contributions: Mapping[str, Contribution]) -> Iterator[str]:
+    """Nothing unless the join adds to the events."""
+    if not contributions:
+        return
+    rows, best = [["Added by", "rows", "matched", "features", "importance"]], ["most of all"]
+    for name, own in contributions.items():
+        share = own.get("matched_share")
+        rows.append(
+            [
+                f"{name[:40]} ({own['kind']})",
+                f"{sum(own['rows'].values()):,}" if "rows" in own else "-",
+                "-" if share is None else f"{share:.1%}",
+                f"{len(own['features']):,}",
+                f"{own['importance']:.1%}",
+            ]
+        )
+        best.append(printable(own["features"][0][:60]) if own["features"] else "")
+    yield from (f"{line}   {feature}".rstrip() for line, feature in zip(_aligned(rows), best, strict=True))
+    for name, own in contributions.items():
+        if unread := own.get("rows", {}).get("unread"):
+            yield f"{unread:,} rows of {name} lie far past the last event. They were not read, and no model holds them."
     yield ""
 
 

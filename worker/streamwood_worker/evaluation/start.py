@@ -12,7 +12,8 @@ from streamwood.settings import ModelSettings
 from streamwood_worker.config.load import Given
 from streamwood_worker.files.dialect import Dialect
 from streamwood_worker.files.opening import open_source
-from streamwood_worker.files.pair import Pair, are_one_table, settings_for_pair
+from streamwood_worker.files.pair import Pair, are_one_table, describe_pair, settings_for_pair
+from streamwood_worker.files.side_files import check_key_fields, open_sources
 from streamwood_worker.files.source import Source
 from streamwood_worker.files.survey import settings_for
 from streamwood_worker.snapshots.adoption import FREE_TO_CHANGE
@@ -41,7 +42,7 @@ def open_forest_and_source(
 
 def open_forest_and_pair(
     events: Path, labels: Path, dialect: Dialect, given: Given, model: Path | None
-) -> tuple[Ensemble, ModelSettings, Pair]:
+) -> tuple[Ensemble, ModelSettings, Pair, dict[str, Source]]:
     saved, stored = _saved(model, given)
     if saved and saved.settings.label_wait is None:
         raise SettingsError(
@@ -61,7 +62,10 @@ def open_forest_and_pair(
     first = open_source(events, dialect, known, "table" if one_table else "events", saved)
     pair = Pair(first, first if one_table else open_source(labels, dialect, known, "labels", saved))
     settings = settings_for_pair(pair, given, **stored)
-    return _forest(saved, settings, given, *pair), settings, pair
+    sources = open_sources(given.source_files, dialect, settings, is_warm_start=saved is not None)
+    check_key_fields(pair.events, sources, settings)
+    describe_pair(pair, settings)
+    return _forest(saved, settings, given, *pair), settings, pair, sources
 
 
 def _saved(model: Path | None, given: Given) -> tuple[Ensemble | None, dict[str, Any]]:

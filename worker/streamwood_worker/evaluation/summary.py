@@ -12,7 +12,7 @@ from streamwood.settings import ModelSettings
 from streamwood_worker.evaluation.fates import check_fates, fate_lines
 from streamwood_worker.evaluation.ledger import Ledger
 from streamwood_worker.evaluation.replaying import JoinedEvaluation
-from streamwood_worker.evaluation.report import score_lines, threshold_lines
+from streamwood_worker.evaluation.report import contribution_lines, score_lines, threshold_lines
 from streamwood_worker.files.dialect import FileError
 from streamwood_worker.terminal import listing, printable, warn
 
@@ -79,8 +79,12 @@ def summary_object(evaluation: Ledger) -> dict[str, Any]:
         "model_bytes": forest.size_bytes,
         "importances": forest.importances(),
         "fields": fields_object(forest),
-        **({"join": fates_of(evaluation.counts)} if isinstance(evaluation, JoinedEvaluation) else {}),
+        **(_join_object(evaluation) if isinstance(evaluation, JoinedEvaluation) else {}),
     }
+
+
+def _join_object(evaluation: JoinedEvaluation) -> dict[str, Any]:
+    return {"join": fates_of(evaluation.counts), "sources": evaluation.contributions}
 
 
 def summary_lines(evaluation: Ledger) -> Iterator[str]:
@@ -93,6 +97,7 @@ def summary_lines(evaluation: Ledger) -> Iterator[str]:
     if isinstance(evaluation, JoinedEvaluation):
         yield from fate_lines(evaluation.counts, evaluation.settings)
         yield ""
+        yield from contribution_lines(evaluation.contributions)
     if important := [f"{name} {share:.0%}" for name, share in forest.importances().items() if share >= 0.01]:
         yield printable(f"Fields that matter most: {listing(important, 6)}")
     yield (

@@ -5,8 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from streamwood.ensemble import Ensemble
-from streamwood.envelopes.opening import Use, opener_of
+from streamwood.envelopes.opening import Use, opener_of, rows_opener
 from streamwood.settings import ModelSettings
 from streamwood_worker.config.load import Given
 from streamwood_worker.files.dialect import Dialect
@@ -22,8 +24,27 @@ def named_fields(settings: Mapping[str, Any]) -> frozenset[str]:
         *map(known.get, _OF_ONE_FIELD),
         *known.get("labels").values(),
         *(own for each in _OF_SEVERAL for own in known.get(each)),
+        *key_fields(settings),
     }
     return frozenset(names - {None})
+
+
+def key_fields(settings: Mapping[str, Any], source: str | None = None) -> list[str]:
+    """Those that name an entity or a source's row, in the events or in that source. They are read as ids are."""
+    known = Given(settings)
+    sources = known.get("tables") | known.get("streams")
+    wanted = [*known.get("entities"), *(each.event_field for each in sources.values())]
+    if source is None:
+        return wanted
+    added = (name.removeprefix(f"{source}.") for name in wanted if name.startswith(f"{source}."))
+    return [sources[source].key, *added]
+
+
+def open_rows(path: Path, dialect: Dialect, settings: ModelSettings, name: str) -> Source:
+    """The file of a side table or a stream."""
+    key, *others = key_fields(msgspec.structs.asdict(settings), name)
+    dialect = replace(dialect, expected_names=frozenset(filter(None, (key, *others, settings.source_time_field(name)))))
+    return Source(path, dialect, key, others, rows_opener(settings, name))
 
 
 def open_source(
@@ -40,4 +61,4 @@ def open_source(
     if use == "labels":
         of_envelopes["id_field"] = known.get("labels").get("id_field", known.get("id_field"))
     opener = opener_of(ModelSettings(task="classification", **of_envelopes), use, {}, dialect.expected_names)
-    return Source(path, dialect, of_envelopes["id_field"], () if use == "labels" else known.get("entities"), opener)
+    return Source(path, dialect, of_envelopes["id_field"], () if use == "labels" else key_fields(settings), opener)

@@ -73,8 +73,6 @@ def settings_for_pair(pair: Pair, given: Given, **fallbacks: Any) -> ModelSettin
                 f"The {setting} {name!r} is not a field of {labels.path}, which has {listing(in_labels)}. Rename the "
                 f'column, or name it in the --config file: under [labels], {setting} = "...".'
             )
-    for entity in known.get("entities"):
-        require_field(events, in_events, "entity", entity)
     if known.get("weight_field") is not None:
         require_field(events, in_events, "weight_field", known.get("weight_field"))
     if target in in_events and not pair.is_one_table:
@@ -83,12 +81,18 @@ def settings_for_pair(pair: Pair, given: Given, **fallbacks: Any) -> ModelSettin
         fallbacks["task"] = task_of(labels, known)
     settings = given.build(ModelSettings, **fallbacks)
     _check_times(pair, settings)
+    return settings
+
+
+def describe_pair(pair: Pair, settings: ModelSettings) -> None:
+    in_events = field_names(pair.events.head)
     # A glob may also be meant for the features that the join adds.
-    warn_of_idle_globs([*in_events, *feature_names(settings, Plan.for_scale(settings.wait_ms), in_events)], settings)
-    describe_fields(events, in_events, settings)
+    added = feature_names(settings, Plan.for_scale(settings.wait_ms), in_events)
+    warn_of_idle_globs([*in_events, *added], settings)
+    describe_fields(pair.events, in_events, settings)
+    in_labels = field_names(pair.labels.head)
     if not pair.is_one_table and settings.envelope != "debezium" and (hint := envelope_hint(in_labels)):
         warn(hint)
-    return settings
 
 
 def _of_table(table: Source, known: Given) -> list[str]:

@@ -72,6 +72,16 @@ def field_names(records: Sequence[Record]) -> list[str]:
     return list(dict.fromkeys(name for part in parts for name in part.values))
 
 
+def fields_with_items(records: Sequence[Record]) -> list[str]:
+    """Also the fields of the objects in arrays, such as `items.product`."""
+    names = field_names(records)
+    for columns in to_columns(records):
+        for name, values in columns.values.items():
+            items = [item for value in values if type(value) is list for item in value[:16] if type(item) is dict]
+            names += (f"{name}.{inner}" for part in to_columns(items) for inner in part.values)
+    return list(dict.fromkeys(names))
+
+
 def infer_task(
     target: str, values: Sequence[object], missing: Sequence[str], notation: Notation = PLAIN
 ) -> tuple[Task, str]:
