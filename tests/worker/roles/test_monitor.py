@@ -3,13 +3,18 @@
 import itertools
 import random
 
+import msgspec
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from streamwood.ensemble import Ensemble
+from streamwood.events.pages import Page
 from streamwood.records.wire import encode_json
+from streamwood.results import Predictions
 from streamwood.settings import ModelSettings
+from streamwood.source_settings import Source
 from streamwood_worker.demo.stream import drifting_records
 from streamwood_worker.observability.metrics import Metrics
 from streamwood_worker.roles.monitor.sampler import MOST_BACKLOG, trimmed
@@ -29,8 +34,8 @@ def served(forest, positions):
 class Watched:
     """A forest that has learned these records, as published, under watch."""
 
-    def __init__(self, learned):
-        forest = Ensemble(SETTINGS)
+    def __init__(self, learned, settings=SETTINGS):
+        forest = Ensemble(settings)
         forest.learn(learned)
         forest = Ensemble.from_bytes(forest.to_bytes(published=True))
         self.metrics = Metrics("m", SETTINGS, shards=1)
@@ -118,6 +123,22 @@ def test_a_leaked_label_shows_as_an_important_field_that_requests_lack():
     assert lacking.pop("refunded") == model.by_field("field_importance_ratio")["refunded"] > 0.5
     assert set(lacking.values()) == {0}
     assert model.by_field("field_missing_ratio", source="requests")["refunded"] == 1
+
+
+@pytest.mark.parametrize(
+    ("field", "is_lacking"),
+    [("refunds.count_7d", False), ("country.words", False), ("title.words", True), ("card.refunded", True)],
+)
+def test_a_feature_that_the_join_has_stopped_serving_is_not_lacking(field, is_lacking):
+    joined = msgspec.structs.replace(SETTINGS, label_wait="1d", streams={"refunds": Source(key="id")})
+    learned = [record | {field: float(record["review"])} for record in RECORDS[:1500]]
+    model = Watched(learned[:1000], joined)
+    model.train(learned[1000:], 1000)
+    unanswered = Predictions((), np.zeros((500, 0)), np.zeros(500, bool))
+    page = Page.of_joined(np.arange(500), list(map(encode_json, RECORDS[:500])), {}, unanswered)
+    model.watch.pages([value for _, value in page.records(joined.task)])
+    assert (max(model.by_field("field_lacking_ratio").values()) > 0.1) == is_lacking
+    assert (field in model.by_field("field_missing_ratio")) == is_lacking
 
 
 def test_dates_move_by_nature_and_raise_no_signal():

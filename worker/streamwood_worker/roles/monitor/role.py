@@ -8,7 +8,6 @@ from streamwood.envelopes.opening import opener_of
 from streamwood_worker.kafka.receiving import in_batches
 from streamwood_worker.roles.dry_run import without_dry_runs
 from streamwood_worker.roles.intake import Intake
-from streamwood_worker.roles.joiner.examples import requests_in
 from streamwood_worker.roles.monitor.election import Election
 from streamwood_worker.roles.monitor.sampler import Sampler
 from streamwood_worker.roles.monitor.watch import Watch
@@ -71,7 +70,7 @@ class Monitor:
                     metrics.passed(len(batch) - len(places))
                 for batch in in_batches(requests.read()[0]):
                     if settings.label_wait:
-                        watch.requests(requests_in([message.value() for message in batch], settings.target))
+                        watch.pages([message.value() for message in batch])
                     else:
                         watch.requests(intake.take(without_dry_runs(batch), unlabelled).payloads())
                 self._rest(election, worked=time.thread_time() - start)

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from streamwood.records.decoder import Payloads
 from streamwood_worker.observability.monitor import MonitorMetrics
+from streamwood_worker.roles.joiner.examples import requests_in
+from streamwood_worker.roles.monitor.retired import retired_features
 from streamwood_worker.roles.monitor.unseen import RecentForests
 from streamwood_worker.roles.served import Served
 
@@ -14,6 +16,7 @@ class Watch:
     def __init__(self, metrics: MonitorMetrics, served: Served) -> None:
         self._metrics = metrics
         self._forests = RecentForests()
+        self._retired: set[str] = set()
         self._take(served)
 
     def serve(self, served: Served) -> None:
@@ -41,8 +44,20 @@ class Watch:
             self._metrics.predicted("requests", forest.predict(usable if batch.rejected else batch))
             start += batch.size
 
+    def pages(self, values: Sequence[bytes | None]) -> None:
+        """With a join, the requests are in records of the waiting log."""
+        settings = self._served.forest.settings
+        if (retired := retired_features(self._fields, values, settings)) != self._retired:
+            self._retired = retired
+            self._follow()
+        self.requests(requests_in(values, settings.target))
+
     def _take(self, served: Served) -> None:
         self._served = served
         self._forests.add(served)
-        fields = sorted({feature.field for feature in served.forest.vocabulary.features})
-        self._metrics.serving(served.forest.importances(), fields)
+        self._fields = {feature.field for feature in served.forest.vocabulary.features}
+        self._importances = served.forest.importances()
+        self._follow()
+
+    def _follow(self) -> None:
+        self._metrics.serving(self._importances, sorted(self._fields - self._retired))
