@@ -1,13 +1,19 @@
-"""`streamwood status`: each shard and the join, as of its last snapshot."""
+"""`streamwood status`: each shard, the join and its sources, as of the last snapshot."""
 
 import json
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from streamwood_worker.cli.options import JsonFlag, setting_flags
 from streamwood_worker.config.load import Given
 from streamwood_worker.terminal import printable
 
+if TYPE_CHECKING:
+    from streamwood_worker.snapshots.status import SourceStatus
+
 _ROW = "{:>5}  {:>15}  {:>12}  {:>12}  {}"
 _JOIN_ROW = "{:>13}  {:>10}  {:>12}  {:>10}  {:>12}  {}"
+_SOURCE_ROW = "{:>13}  {:>10}  {:>12}  {:>10}  {:>7}  {:<20}  {}"
 
 
 @setting_flags("name", "brokers", "connect_timeout_seconds")
@@ -20,8 +26,10 @@ def status(given: Given, as_json: JsonFlag = False) -> None:
     with Cluster(settings) as cluster:
         shards, join = shard_statuses(cluster), join_status(cluster)
     if as_json:
-        shown = {"name": settings.name, "shards": [shard._asdict() for shard in shards]}
-        print(json.dumps(shown | {"join": join._asdict()} if join else shown))
+        shown: dict[str, object] = {"name": settings.name, "shards": [shard._asdict() for shard in shards]}
+        if join:
+            shown["join"] = join._asdict() | {"sources": [source._asdict() for source in join.sources]}
+        print(json.dumps(shown))
         return
     print(_ROW.format("shard", "records learned", "lag", "snapshot age", "owner"))
     for shard, owner, learned, lag, age in shards:
@@ -34,5 +42,23 @@ def status(given: Given, as_json: JsonFlag = False) -> None:
             "\n" + _JOIN_ROW.format("events joined", "waiting", "requests lag", "labels lag", "snapshot age", "joiner")
         )
         print(_JOIN_ROW.format(*(f"{count:,}" for count in counts), f"{join.snapshot_age_seconds:,.0f} s", owner))
+        for line in _source_lines(join.sources):
+            print(line)
         for loss in join.losses:
             print(printable(f"Since the join began: {loss['message']}"))
+
+
+def _source_lines(sources: "list[SourceStatus]") -> Iterator[str]:
+    if sources:
+        yield "\n" + _SOURCE_ROW.format("rows taken", "ahead", "lag", "look-ups", "matched", "latest row", "source")
+    for own in sources:
+        counts = (own.rows["taken"], own.rows_ahead, own.lag, own.lookups)
+        yield _SOURCE_ROW.format(
+            *("-" if count is None else f"{count:,}" for count in counts),
+            f"{own.matched / own.lookups:.1%}" if own.lookups else "-",
+            own.latest_row or "-",
+            printable(f"{own.name} ({own.kind}{f', on {own.topic}' if own.topic else ''})"),
+        )
+    yield from (
+        printable(f"The {own.kind} {own.name!r} is not being read: {own.trouble}") for own in sources if own.trouble
+    )

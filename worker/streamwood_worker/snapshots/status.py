@@ -1,13 +1,27 @@
-"""How far each shard had come at its last snapshot, and who owns it now."""
+"""How far each shard, the join and its sources had come at the last snapshot, and who owns them now."""
 
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from datetime import UTC, datetime
 from typing import NamedTuple
 
-from streamwood_worker.kafka.cluster import Cluster
-from streamwood_worker.snapshots.join import LABELS, REQUESTS, JoinNotes, stored_join
+from streamwood.events.counts import SOURCE_ROWS, SourceCounts
+from streamwood_worker.kafka.cluster import Cluster, Position
+from streamwood_worker.kafka.failures import Denied
+from streamwood_worker.snapshots.join import (
+    LABELS,
+    REQUESTS,
+    JoinNotes,
+    SourceNote,
+    settings_of_join,
+    source_input,
+    stored_join,
+)
 from streamwood_worker.snapshots.manifest import TRAIN, Manifest
 from streamwood_worker.snapshots.reader import StateReader
+
+_NO_ROWS = SourceCounts(dict.fromkeys(SOURCE_ROWS, 0))
 
 
 class ShardStatus(NamedTuple):
@@ -16,6 +30,23 @@ class ShardStatus(NamedTuple):
     records_learned: int = 0
     lag: int | None = None  # None, like the age, until there is a snapshot
     snapshot_age_seconds: float | None = None
+
+
+class SourceStatus(NamedTuple):
+    """The counts are since the join began."""
+
+    name: str
+    kind: str  # table or stream
+    topic: str | None  # None until a joiner has looked for it
+    lag: int | None  # None if the topic is missing, or we may not describe it
+    rows: dict[str, int]
+    rows_ahead: int
+    lookups: int
+    matched: int
+    latest_row: str | None
+    stopped: bool
+    size_bytes: int
+    trouble: str | None  # why the joiner could not read the topic
 
 
 class JoinStatus(NamedTuple):
@@ -27,6 +58,7 @@ class JoinStatus(NamedTuple):
     labels_lag: int
     snapshot_age_seconds: float
     losses: list[dict[str, object]]  # since the join began
+    sources: list[SourceStatus]
 
 
 def join_status(cluster: Cluster) -> JoinStatus | None:
@@ -46,7 +78,38 @@ def join_status(cluster: Cluster) -> JoinStatus | None:
     losses: list[dict[str, object]] = [
         {"code": code, "count": count, "message": text} for code, count, text in notes.losses
     ]
-    return JoinStatus(owner, *counts, lag(REQUESTS), lag(LABELS), _age(manifest), losses)
+    sources = list(_source_statuses(cluster, manifest, notes))
+    return JoinStatus(owner, *counts, lag(REQUESTS), lag(LABELS), _age(manifest), losses, sources)
+
+
+def _source_statuses(cluster: Cluster, manifest: Manifest, notes: JoinNotes) -> Iterator[SourceStatus]:
+    settings = settings_of_join(manifest)
+    for name in settings.sources:
+        note, counts = notes.sources.get(name), notes.source_counts.get(name, _NO_ROWS)
+        latest = None if counts.latest is None else datetime.fromtimestamp(counts.latest, UTC)
+        yield SourceStatus(
+            name=name,
+            kind="table" if name in settings.tables else "stream",
+            topic=note.topic if note else None,
+            lag=_source_lag(cluster, note, manifest.positions.get(source_input(name), {})) if note else None,
+            rows=counts.rows,
+            rows_ahead=counts.ahead,
+            lookups=counts.asked,
+            matched=counts.matched,
+            latest_row=f"{latest:%Y-%m-%dT%H:%M:%SZ}" if latest else None,
+            stopped=counts.stopped,
+            size_bytes=counts.size_bytes,
+            trouble=note.trouble if note else None,
+        )
+
+
+def _source_lag(cluster: Cluster, note: SourceNote, position: Position) -> int | None:
+    with suppress(Denied):
+        if found := cluster.describe(note.topic, sure=False):
+            starts, ends = (cluster.offsets(note.topic, at, range(found.partitions)) for at in ("earliest", "latest"))
+            read = position if found.id == note.topic_id else {}  # a new topic is read from its start
+            return sum(max(0, end - max(starts[each], read.get(each, 0))) for each, end in ends.items())
+    return None
 
 
 def shard_statuses(cluster: Cluster) -> list[ShardStatus]:
