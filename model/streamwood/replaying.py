@@ -18,7 +18,7 @@ from streamwood.events.join import JOIN_KEY, Join
 from streamwood.events.pages import Page
 from streamwood.events.replay import Replay, Replayed
 from streamwood.events.replay_sources import Batches, check_source
-from streamwood.events.served import Served
+from streamwood.events.served import Served, as_texts
 from streamwood.events.waiting import RECORDS_KEY, stored_records
 from streamwood.records import inputs
 from streamwood.records.decoder import Records, to_columns
@@ -166,7 +166,7 @@ def _features_of(parts: Sequence[Replayed], size: int) -> Served:
         has_text = any(values.dtype == object for _, values in held)
         features[name] = column = np.full(size, None if has_text else np.nan)
         for rows, values in held:
-            column[rows] = np.where(values == values, values, np.array(None)) if has_text else values
+            column[rows] = as_texts(values) if has_text else values
     return features
 
 

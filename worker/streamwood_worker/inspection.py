@@ -10,7 +10,7 @@ import numpy as np
 from streamwood.ensemble import Ensemble
 from streamwood.ensemble.describe import Line, as_text
 from streamwood.ensemble.node_stream import stream_nodes
-from streamwood.events.contributions import kind_of
+from streamwood.events.contributions import field_reports, kind_of
 from streamwood.events.join import Join
 from streamwood.settings import ModelSettings
 from streamwood.trees.pruning import WeakestLinks
@@ -30,7 +30,7 @@ BAR_WIDTH = 20
 def report_object(forest: Ensemble, index: int, with_path: bool) -> Report:
     """Its "tree" is an iterator, for `json_pieces`."""
     answers = "class_shares" if forest.settings.task == "classification" else "means"
-    tree = forest.held_tree(index)
+    tree, join = forest.held_tree(index), None if forest.settings.label_wait is None else Join.of(forest)
     report = {
         "target": forest.settings.target,
         "task": forest.settings.task,
@@ -41,14 +41,14 @@ def report_object(forest: Ensemble, index: int, with_path: bool) -> Report:
         "leaves": forest.leaves,
         "model_bytes": forest.size_bytes,
         "limit_bytes": forest.limit_bytes,
-        "fields": [field._asdict() for field in forest.fields()],
+        "fields": [field._asdict() for field in field_reports(forest, join)],
         "importances": forest.importances(),
         "tree_index": index,
         "tree_values": "parts" if forest.settings.ensemble == "boosting" else answers,
         "tree": stream_nodes(forest, tree),
     }
-    if forest.settings.label_wait is not None:
-        report["join"] = _join_object(forest)
+    if join:
+        report["join"] = _join_object(join)
     if with_path:
         report["pruning_path"] = [step._asdict() for step in WeakestLinks(tree).path()]
     return report
@@ -142,8 +142,8 @@ def _stored_lines(report: Report) -> Iterator[str]:
         )
 
 
-def _join_object(forest: Ensemble) -> Report:
-    settings, counts = forest.settings, Join.of(forest).counts()
+def _join_object(join: Join) -> Report:
+    settings, counts = join.settings, join.counts()
     clock = None if counts.watermark is None else np.datetime64(int(counts.watermark), "s")
     return {
         **{name: getattr(settings, name) for name in ("label_wait", "default_label", "time_field", "entities")},

@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from typing import Literal, NotRequired, TypedDict
 
+from streamwood.ensemble import Ensemble
 from streamwood.events.counts import Counts
 from streamwood.events.join import Join
+from streamwood.records.report import FieldReport
 from streamwood.records.selection import OVERALL_FIELD
 from streamwood.settings import ModelSettings
 
@@ -39,6 +41,18 @@ def contributions(
         found[name]["lookups"] = own.asked
         found[name]["matched_share"] = own.matched / own.asked if own.asked else None
     return dict(sorted(found.items(), key=lambda each: -each[1]["importance"]))
+
+
+def field_reports(forest: Ensemble, join: Join | None) -> list[FieldReport]:
+    """The forest takes an array, or a text that never repeats, for a loss. It is none if the join reads that field."""
+    return [
+        report._replace(note=None) if join and is_read_by(join, report.name) and report.kind != "mixed" else report
+        for report in forest.fields()
+    ]
+
+
+def is_read_by(join: Join, field: str) -> bool:
+    return join.origin_of(f"{field}.") == field and kind_of(field, join.settings) == "field"
 
 
 def kind_of(origin: str, settings: ModelSettings) -> Kind:

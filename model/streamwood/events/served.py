@@ -1,6 +1,7 @@
 """Events' features as the forest read them, as plain columns: for users to check, or to fit their own model."""
 
 from datetime import date, time
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +10,7 @@ from streamwood.records.batch import Batch
 from streamwood.records.columns import Columns
 from streamwood.records.values_2 import scalar
 
-# Numbers, with NaN where missing. If the field has held text or a date: objects, with None.
+# Numbers, with NaN where missing. If the field has held text or a date: text, with None.
 Served = dict[str, NDArray[np.float64] | NDArray[np.object_]]
 
 
@@ -28,12 +29,21 @@ def served_features(columns: Columns, batch: Batch) -> Served:
     for name in batch.fields:
         if name in is_text:
             own = numbers.get(name, np.full(batch.size, np.nan))
-            cells, rows = np.where(np.isnan(own), np.array(None), own), is_text[name] & np.isnan(own)
+            cells, rows = as_texts(own), is_text[name] & np.isnan(own)
             cells[rows] = [_text(columns.values[name][row]) for row in rows.nonzero()[0].tolist()]
             served[name] = cells
         elif name in numbers and not np.isnan(numbers[name]).all():  # an empty column has no kind yet
             served[name] = numbers[name]
     return served
+
+
+def as_texts(column: NDArray[Any]) -> NDArray[np.object_]:
+    """For a field that holds text in other rows."""
+    if column.dtype == object:
+        return column
+    cells, held = np.full(len(column), None), ~np.isnan(column)
+    cells[held] = list(map(_text, column[held].tolist()))
+    return cells
 
 
 def _text(value: object) -> str:

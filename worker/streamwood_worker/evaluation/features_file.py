@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamwood.ensemble import Ensemble
+from streamwood.events.served import as_texts
 from streamwood.events.sorting import ExternalSort
 from streamwood.settings import ModelSettings
 from streamwood_worker.evaluation.ledger import Predicted
@@ -101,13 +102,15 @@ class FeaturesFile:
                 yield from zip(objects[:, _ID], times, *columns, objects[:, _OUTCOME], strict=True)
 
     def _cells(self, name: str, numbers: NDArray[np.float64], objects: NDArray[np.object_]) -> list[str]:
-        texts: list[str] = objects[:, 2 + self._textual[name]].tolist() if name in self._textual else []
+        if name not in self._textual:
+            # JSON's encoder spells a float exactly, and many times faster than `repr` does.
+            figures = msgspec.json.encode(numbers[:, self._numeric[name]].tolist())[1:-1].decode()
+            return figures.replace("null", "").split(",")
+        texts: list[str] = objects[:, 2 + self._textual[name]].tolist()
         if name not in self._numeric:
             return texts
-        # JSON's encoder spells a float exactly, and many times faster than `repr` does.
-        figures = msgspec.json.encode(numbers[:, self._numeric[name]].tolist())[1:-1].decode()
-        cells = figures.replace("null", "").split(",")
-        return [text or figure for text, figure in zip(texts, cells, strict=True)] if texts else cells
+        others = as_texts(numbers[:, self._numeric[name]])
+        return [text or other or "" for text, other in zip(texts, others, strict=True)]
 
 
 def _sql_type(value: object) -> str:

@@ -1,11 +1,14 @@
 """A field that is filled in only after the outcome, such as `refunded`, makes any model look perfect."""
 
+import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streamwood.events.contributions import kind_of
+from streamwood.events.join import Join
 from streamwood.records.batch import Batch
 from streamwood.records.features import Feature
 
@@ -13,19 +16,21 @@ MOST_ROWS = 50_000  # the first that are learned
 _LEAST_ROWS, _LEAST_OTHERS = 200, 20  # the second is of rows that have another label than the commonest
 _BINS = 64
 _TELLING = 0.9  # of the squared error of the best constant, which one field alone takes away
+# What the join makes of a field of an item or a table, such as `items.state=returned.share`.
+_MADE = re.compile(r"(=.*\.share|\*.*|(\.(mean|max|min|sum|days_before|length|words))+)$")
 
 Numbers = NDArray[np.float64]
 
 
 class LeakWatch:
-    def __init__(self, classifies: bool) -> None:
-        self._classifies, self._rows = classifies, 0
+    def __init__(self, join: Join) -> None:
+        self._join, self._classifies, self._rows = join, join.settings.task == "classification", 0
         self._targets: list[Numbers] = []
         self._classes: dict[str, int] = {}
         self._columns: dict[Feature, list[tuple[int, Numbers]]] = defaultdict(list)  # each part with its first row
 
-    def add(self, batch: Batch, derived: Collection[str]) -> None:
-        """The `derived` fields are the join's own, which know only the past."""
+    def add(self, batch: Batch) -> None:
+        """The features of entities and streams are passed over: they know only the past."""
         if self._rows >= MOST_ROWS or batch.labels is None:
             return
         rows = batch.labelled_rows()
@@ -35,7 +40,8 @@ class LeakWatch:
             targets = np.array(codes, np.float64)[targets.astype(np.intp)]
         self._targets.append(targets)
         for column, feature in enumerate(batch.features):
-            if feature.field not in derived:
+            origin = self._join.origin_of(feature.field)
+            if origin is None or kind_of(origin, self._join.settings) in ("table", "field"):
                 self._columns[feature].append((self._rows, batch.matrix[rows, column]))
         self._rows += len(rows)
 
@@ -50,7 +56,8 @@ class LeakWatch:
         commonest = labels[np.argsort(-counts)[:_BINS]]
         truth = (targets[:, None] == commonest).astype(np.float64) if self._classifies else targets[:, None]
         best = {feature: max(_explained(bins, truth) for bins in self._binnings(feature)) for feature in self._columns}
-        yield from dict.fromkeys(feature.field for feature, share in best.items() if share >= _TELLING)
+        names = (feature.field for feature, share in best.items() if share >= _TELLING)
+        yield from dict.fromkeys(_MADE.sub("", name) if self._join.origin_of(name) else name for name in names)
 
     def _binnings(self, feature: Feature) -> Iterator[NDArray[np.intp]]:
         """By whether it has a value at all; and by that value."""

@@ -30,7 +30,8 @@ class JoinedEvaluation(Ledger):
         self, forest: Ensemble, settings: ModelSettings, history: History | None = None, keep_features: bool = False
     ) -> None:
         super().__init__(forest, settings, history, WINDOW_POSITIVES)
-        self.replay, self.leaks = Replay(forest, None, keep_features), LeakWatch(settings.task == "classification")
+        self.replay = Replay(forest, None, keep_features)
+        self.leaks = LeakWatch(self.replay.join)
         self._counts_before = self.replay.join.counts(ended=True)  # of a saved model
         # The baselines' guesses, each beside the number of events that came before it was in force.
         self._guesses = deque([(np.zeros(1, np.int64), self.scorer.reveal(joined_outcomes([], (), settings.task)))])
@@ -63,7 +64,7 @@ class JoinedEvaluation(Ledger):
 
     def _note_taught(self, step: Taught) -> None:
         self._note_lesson(step.lesson, np.maximum(step.source_rows, 0))
-        self.leaks.add(step.batch, self.replay.join.feature_names)
+        self.leaks.add(step.batch)
         if len((learned := step.lesson.outcomes).rows):
             self._guesses.append((step.known_from[learned.rows], self.scorer.reveal(learned)[1:]))
 

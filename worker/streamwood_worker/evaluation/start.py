@@ -64,7 +64,7 @@ def open_forest_and_pair(
     settings = settings_for_pair(pair, given, **stored)
     sources = open_sources(given.source_files, dialect, settings, is_warm_start=saved is not None)
     check_key_fields(pair.events, sources, settings)
-    describe_pair(pair, settings)
+    describe_pair(pair, sources, settings)
     return _forest(saved, settings, given, *pair), settings, pair, sources
 
 

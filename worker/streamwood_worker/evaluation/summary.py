@@ -5,6 +5,8 @@ from dataclasses import asdict
 from typing import Any
 
 from streamwood.ensemble import Ensemble
+from streamwood.events.contributions import field_reports
+from streamwood.events.join import Join
 from streamwood.records.threshold import class_name, threshold_warning
 from streamwood.replaying import fates_of
 from streamwood.results import RESTARTED
@@ -32,10 +34,10 @@ def check_rows(evaluation: Ledger) -> None:
     if not evaluation.scorer.cumulative().records:
         remedy = "Give more rows, or " + ("a shorter --label-wait." if joined else "less --delay.")
         warn(f"no row was scored, as each came before the first label was learned. {remedy}")
-    warn_of_model(evaluation.forest, evaluation.settings)
+    warn_of_model(evaluation.forest, evaluation.settings, _join_of(evaluation))
 
 
-def warn_of_model(forest: Ensemble, settings: ModelSettings | None = None) -> None:
+def warn_of_model(forest: Ensemble, settings: ModelSettings | None = None, join: Join | None = None) -> None:
     """What it has made of the classes and the fields. `settings` are its own, unless they are given."""
     settings, classes = settings or forest.settings, forest.classes
     if len(classes) == 1:
@@ -47,15 +49,19 @@ def warn_of_model(forest: Ensemble, settings: ModelSettings | None = None) -> No
             warn(f"the settings name the class {name!r}, but the classes are {listing(classes)}.")
     if doubt := threshold_warning(settings, classes):
         warn(doubt)
-    for field in forest.fields():
+    for field in field_reports(forest, join):
         if field.note:
             warn(f"field {field.name!r}: {field.note}")
 
 
-def fields_object(forest: Ensemble) -> dict[str, Any]:
+def _join_of(evaluation: Ledger) -> Join | None:
+    return evaluation.replay.join if isinstance(evaluation, JoinedEvaluation) else None
+
+
+def fields_object(forest: Ensemble, join: Join | None = None) -> dict[str, Any]:
     return {
         field.name: {"kind": field.kind, "missing_share": field.missing_share, "note": field.note}
-        for field in forest.fields()
+        for field in field_reports(forest, join)
     }
 
 
@@ -78,7 +84,7 @@ def summary_object(evaluation: Ledger) -> dict[str, Any]:
         "model_seconds": evaluation.model_seconds,
         "model_bytes": forest.size_bytes,
         "importances": forest.importances(),
-        "fields": fields_object(forest),
+        "fields": fields_object(forest, _join_of(evaluation)),
         **(_join_object(evaluation) if isinstance(evaluation, JoinedEvaluation) else {}),
     }
 

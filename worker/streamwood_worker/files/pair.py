@@ -1,6 +1,7 @@
 """A look at the first rows of a file of events and a file of their labels: can the two be joined, and how?"""
 
 import filecmp
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamwood.envelopes.opening import envelope_hint
-from streamwood.events.features.plan import Plan, feature_names
 from streamwood.events.times import NO_TIME, read_times
+from streamwood.records.selection import OVERALL_FIELD
 from streamwood.settings import ModelSettings
 from streamwood_worker.config.load import Given
 from streamwood_worker.files.dialect import FileError
@@ -18,6 +19,7 @@ from streamwood_worker.files.survey import (
     describe_fields,
     field_names,
     first_values,
+    item_fields,
     require_field,
     task_of,
     warn_of_idle_globs,
@@ -84,11 +86,14 @@ def settings_for_pair(pair: Pair, given: Given, **fallbacks: Any) -> ModelSettin
     return settings
 
 
-def describe_pair(pair: Pair, settings: ModelSettings) -> None:
-    in_events = field_names(pair.events.head)
-    # A glob may also be meant for the features that the join adds.
-    added = feature_names(settings, Plan.for_scale(settings.wait_ms), in_events)
-    warn_of_idle_globs([*in_events, *added], settings)
+def describe_pair(pair: Pair, sources: Mapping[str, Source], settings: ModelSettings) -> None:
+    in_events, arrays = field_names(pair.events.head), item_fields(pair.events.head)
+    names = [name for name in in_events if name not in arrays] + [own for each in arrays.values() for own in each]
+    names += (f"{name}.{own}" for name, source in sources.items() for own in field_names(source.head))
+    # A glob may also be meant for the features that the join makes from those.
+    made = [*names, OVERALL_FIELD, *settings.streams, *(settings.tables.keys() - sources.keys())]
+    names += (*arrays, *(f"{name}.length" for name in arrays), *(f"{name}.count" for name in settings.entities))
+    warn_of_idle_globs(names, settings, tuple(name + mark for name in made for mark in ".+=*"))
     describe_fields(pair.events, in_events, settings)
     in_labels = field_names(pair.labels.head)
     if not pair.is_one_table and settings.envelope != "debezium" and (hint := envelope_hint(in_labels)):

@@ -11,7 +11,7 @@ from streamwood.source_settings import parent_of, table_of
 from streamwood_worker.files.dialect import Dialect, FileError
 from streamwood_worker.files.opening import open_rows
 from streamwood_worker.files.source import Source
-from streamwood_worker.files.survey import field_names, fields_with_items, require_field
+from streamwood_worker.files.survey import field_names, fields_with_items, item_fields, require_field
 from streamwood_worker.terminal import tell, warn
 
 
@@ -55,18 +55,18 @@ def check_key_fields(events: Source, sources: Mapping[str, Source], settings: Mo
     in_events = fields_with_items(events.head)
     for what, field, table in keys_named(settings):
         if table is None:
-            _refuse_array_as_text(events, in_events, field)
+            _refuse_unread_array(events, in_events, field)
             require_field(events, in_events, what, field)
         elif table in sources and field not in in_events:
             require_field(sources[table], [f"{table}.{own}" for own in field_names(sources[table].head)], what, field)
 
 
-def _refuse_array_as_text(events: Source, names: Sequence[str], field: str) -> None:
+def _refuse_unread_array(events: Source, names: Sequence[str], field: str) -> None:
     outer = field.rpartition(".")[0]
-    if events.is_delimited and field not in names and outer in names:
+    if events.is_delimited and field not in names and outer in names and outer not in item_fields(events.head):
         raise FileError(
-            f"{field!r} would be inside the column {outer!r} of {events.path}, but a CSV file's cells hold no arrays "
-            "or objects. Save the events as JSON Lines or Parquet."
+            f"{field!r} would be inside the column {outer!r} of {events.path}, whose cells are not JSON arrays. "
+            'Write them as [{"a": 1}], with double quotes, or save the events as JSON Lines or Parquet.'
         )
 
 

@@ -1,13 +1,15 @@
 """A look at a file's first rows before learning: is the target there, which task is it, what kind is each field?"""
 
 from collections.abc import Mapping, Sequence
-from itertools import compress
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
 
 from streamwood.envelopes.opening import envelope_hint
 from streamwood.errors import RecordError
+from streamwood.events.finding.items import arrays_in, items_of
+from streamwood.records.columns import Columns
 from streamwood.records.decoder import Decoder, to_columns
 from streamwood.records.looks import foreseen_classes, misread_fields
 from streamwood.records.notation import PLAIN, Notation
@@ -22,6 +24,7 @@ from streamwood_worker.files.source import Source
 from streamwood_worker.terminal import listing, nearest_names, tell, warn
 
 MOST_NUMBERED_CLASSES = 20
+_ITEMS_SEEN = 8  # of each array
 EPOCH_UNITS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
 
 
@@ -72,14 +75,19 @@ def field_names(records: Sequence[Record]) -> list[str]:
     return list(dict.fromkeys(name for part in parts for name in part.values))
 
 
-def fields_with_items(records: Sequence[Record]) -> list[str]:
-    """Also the fields of the objects in arrays, such as `items.product`."""
-    names = field_names(records)
+def item_fields(records: Sequence[Record]) -> dict[str, list[str]]:
+    """For each field that holds arrays, the fields of their items, such as `items.product`."""
+    found: dict[str, list[str]] = {}
     for columns in to_columns(records):
-        for name, values in columns.values.items():
-            items = [item for value in values if type(value) is list for item in value[:16] if type(item) is dict]
-            names += (f"{name}.{inner}" for part in to_columns(items) for inner in part.values)
-    return list(dict.fromkeys(names))
+        for field, values in columns.values.items():
+            for name, arrays in arrays_in(Columns(columns.size, {field: values}), [], bool, learning=True).items():
+                first_items = items_of(name, [array and array[:_ITEMS_SEEN] for array in arrays], ())
+                found[name] = list(dict.fromkeys((*found.get(name, ()), *first_items.columns.values)))
+    return found
+
+
+def fields_with_items(records: Sequence[Record]) -> list[str]:
+    return list(dict.fromkeys(chain(field_names(records), *item_fields(records).values())))
 
 
 def infer_task(
@@ -126,12 +134,15 @@ def require_field(source: Source, names: Sequence[str], setting: str, name: str)
         )
 
 
-def warn_of_idle_globs(names: Sequence[str], settings: ModelSettings) -> None:
-    """A misspelt --ignore would leave in the very field that gives the label away."""
+def warn_of_idle_globs(names: Sequence[str], settings: ModelSettings, made: tuple[str, ...] = ()) -> None:
+    """A misspelt --ignore would leave in the very field that gives the label away.
+
+    `made` is how the names begin of the features that a join may make.
+    """
     for setting in ("features", "ignore", "numeric", "categorical"):
         for glob in getattr(settings, setting):
-            only = Selection.of(settings)._replace(features=(glob,), ignore=(), entities=(), derived=())
-            if glob not in names and not any(treatment(name, only) for name in names):
+            only = Selection.of(settings)._replace(features=(glob,), ignore=(), entities=(), derived=(), sources=())
+            if glob not in names and not glob.startswith(made) and not any(treatment(name, only) for name in names):
                 warn(f"{glob!r} in {setting} matches no field. The nearest are {nearest_names(glob, names)}.")
 
 
@@ -153,8 +164,13 @@ def describe_fields(source: Source, names: Sequence[str], settings: ModelSetting
         for feature in compress(batch.features, np.count_nonzero(~np.isnan(batch.matrix), axis=0)):
             kind = "categorical" if feature.categorical else "numeric" if feature.name == feature.field else "date"
             kinds.setdefault(feature.field, set()).add(kind)
+    if settings.label_wait is not None:
+        keys = [*settings.entities, *settings.features, *(each.event_field for each in settings.sources.values())]
+        for name in item_fields(records):
+            if treatment(name, Selection.of(settings)) or any(f"{key}.".startswith(f"{name}.") for key in keys):
+                kinds[name] = {"arrays"}
     groups: dict[str, list[str]] = {
-        kind: [] for kind in ("numeric", "categorical", "date", "mixed", "entities", "not used")
+        kind: [] for kind in ("numeric", "categorical", "date", "mixed", "arrays", "entities", "not used")
     }
     for name in names:
         if name not in (settings.target, settings.time_field):
