@@ -31,6 +31,11 @@ def uniforms(key: int, count: int) -> NDArray[np.float64]:
     return draws
 
 
+def total_of(numbers: NDArray[np.floating]) -> float:
+    """Summed in order, so that every machine gives the same bits."""
+    return float(np.cumsum(numbers, dtype=np.float64)[-1])
+
+
 @step
 def poisson(bits: int) -> int:
     """How often a bootstrap sample holds a record: Poisson with mean 1, cut off at 7."""

@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.arithmetic import uniforms
-from streamwood.boosted.bins import MAX_BINS, bin_rows
-from streamwood.boosted.growing import TWIG, Recipe, Rows, Work, grow_tree
-from streamwood.boosted.histograms import NARROW, WIDE, Offered
+from streamwood.arithmetic import total_of, uniforms
+from streamwood.boosted.bins import bin_rows
+from streamwood.boosted.caution import Caution
+from streamwood.boosted.curves import fit_curves
+from streamwood.boosted.growing import Recipe, Rows, grow_tree, new_work
+from streamwood.boosted.histograms import WIDE, Offered
 from streamwood.boosted.strays import within_reach
 from streamwood.members.chain import Chain, chain_of
 from streamwood.trees.layout import LEAF, NO_SLOT, NODE, Tree
@@ -19,6 +21,7 @@ TREES, LEAVES = 110, 40
 _NUMBERS = Recipe(classifies=False, rate=0.14, damping=5.0, lightest=5.0)
 _TWO_CLASSES = Recipe(classifies=True, rate=0.12, damping=2.0, lightest=1.0)
 _OFFERED_SHARE, _MOST_OFFERED = 0.75, 32  # of the features, to each tree
+_REVIEW_EVERY = 10  # trees
 _RAREST_CLASS = 2  # rows
 _HEAVIEST = 2_000  # times the median weight
 _UNFITTED_CLASS = 3.0  # how far its logit lies below the others' mean
@@ -46,25 +49,32 @@ class Boosting:
             # Rounded, since libraries' last digits differ.
             logits = np.array([round(math.log(total + 0.5), 6) for total in np.bincount(places, weights).tolist()])
             self._base = logits - math.fsum(logits) / len(logits)
-            self._recipe = _TWO_CLASSES if len(logits) == 2 else _many_classes(len(logits))
+            self._boldest = _TWO_CLASSES if len(logits) == 2 else _many_classes(len(logits))
             start, targets = logits[1:] - logits[0] if len(logits) == 2 else self._base, places.astype(np.float64)
         else:
-            self._base = np.array([_total(weights * targets) / _total(weights)])
-            self._scale = math.sqrt(_total((targets - self._base) ** 2) / len(targets)) or 1.0
-            self._recipe, start, targets = _NUMBERS, np.zeros(1), (targets - self._base) / self._scale
+            self._base = np.array([total_of(weights * targets) / total_of(weights)])
+            self._scale = math.sqrt(total_of((targets - self._base) ** 2) / len(targets)) or 1.0
+            self._boldest, start, targets = _NUMBERS, np.zeros(1), (targets - self._base) / self._scale
         self._binned = bin_rows(given.matrix, rows, categorical)
         if not len(self._binned.columns) or self._range[0] == self._range[1]:
             self.wanted = 0
         scores = np.tile(start.astype(np.float32), (len(rows), 1))
         self._rows = Rows(targets.astype(np.float32), weights.astype(np.float32), scores, np.empty_like(scores))
         self._offered = min(math.ceil(_OFFERED_SHARE * len(self._binned.columns)), _MOST_OFFERED)
-        self._work = self._new_work()
+        self._work = new_work(self._binned, self._offered, self.leaves, len(start))
         self._trees: list[Tree] = []
+        self._curves: list[Tree] = []
+        self._caution, self._recipe = Caution(self._rows, self._boldest, len(self._binned.columns) or 1), self._boldest
+        if self.wanted and len(start) == 1:
+            spare = max_nodes - 1 - self.wanted * (2 * self.leaves - 1)
+            self._curves = fit_curves(self._binned, self._rows, classifies, spare)
 
     def grow(self, share: float = 1.0) -> None:
         """Until that share of the trees is grown."""
         outputs, capacity = self._rows.scores.shape[1], 2 * self.leaves - 1
         for number in range(len(self._trees), int(share * self.wanted)):
+            if number % _REVIEW_EVERY == 0:
+                self._recipe = self._caution.recipe()
             key = (self._seed + number) % 2**63
             draws = uniforms(key, len(self._binned.columns) + 2 * outputs)
             if outputs > 1:
@@ -81,19 +91,19 @@ class Boosting:
         root = np.zeros(1, NODE)
         root["feature"], root["slot"], root["weight"] = LEAF, NO_SLOT, len(self._rows.targets)
         trees = [Tree(root, self._widened(self._base[np.newaxis], outputs, -_UNFITTED_CLASS))]
-        for nodes, values in self._trees:
-            if self._recipe is _TWO_CLASSES:
+        for nodes, values in (*self._curves, *self._trees):
+            if self._boldest is _TWO_CLASSES:
                 values = values * [-0.5, 0.5]
             trees.append(summarised(Tree(nodes, self._widened(values.astype(np.float64) * self._scale, outputs, 0.0))))
         chain = chain_of(trees)
-        if self._recipe.classifies:
+        if self._boldest.classifies:
             chain.class_counts[self._classes] = np.bincount(self._rows.targets.astype(np.intp), self._rows.weights)
         else:
             chain.calibration["low"], chain.calibration["high"] = self._range
         return chain
 
     def _widened(self, values: NDArray[np.float64], outputs: int, unfitted: float) -> NDArray[np.float64]:
-        if not self._recipe.classifies:
+        if not self._boldest.classifies:
             return values
         widened = np.full((len(values), outputs), unfitted)
         widened[:, self._classes] = values
@@ -102,31 +112,12 @@ class Boosting:
     def _offer(self, draws: NDArray[np.float64]) -> Offered:
         """Where features are so many that a tree sees few of them, those that have gained most are drawn most."""
         gains = self._work.gains
-        if self._offered == _MOST_OFFERED and (total := _total(gains)):
+        if self._offered == _MOST_OFFERED and (total := total_of(gains)):
             draws = draws / (gains + total / len(gains))
         features = np.sort(np.argsort(draws, kind="stable")[: self._offered])
         starts = np.zeros(self._offered + 1, np.int64)
         np.cumsum(self._binned.counts[features] + 1, out=starts[1:])
         return Offered(features, starts)
-
-    def _new_work(self) -> Work:
-        rows, outputs = self._rows.scores.shape
-        lanes = NARROW if outputs == 1 else WIDE
-        entries = int((np.sort(self._binned.counts)[::-1][: self._offered] + 1).sum())
-        return Work(
-            entries=np.empty(rows * lanes, np.float32),
-            needs=np.empty(rows, np.float32),
-            rows=np.empty(rows, np.int32),
-            spare=np.empty(rows, np.int32),
-            histograms=np.empty((self.leaves, entries * lanes), np.float32),
-            twigs=np.zeros(2 * self.leaves - 1, TWIG),
-            sums=np.empty((2, WIDE), np.float32),
-            leaf_sums=np.empty((2, outputs), np.float32),
-            goes_right=np.empty(MAX_BINS + 1, np.uint8),
-            lanes=np.ones(outputs, np.int64),
-            signs=np.ones(outputs, np.float32),
-            gains=np.zeros(len(self._binned.columns)),
-        )
 
 
 def _many_classes(count: int) -> Recipe:
@@ -144,9 +135,4 @@ def _of_common_classes(targets: NDArray[np.float64]) -> NDArray[np.intp]:
 
 def _relative(weights: NDArray[np.float64]) -> NDArray[np.float64]:
     capped = np.minimum(weights, _HEAVIEST * (usual := np.median(weights))) / usual
-    return capped * (len(capped) / _total(capped))
-
-
-def _total(numbers: NDArray[np.float64]) -> float:
-    """Summed in order, so that every machine gives the same bits."""
-    return float(np.cumsum(numbers)[-1])
+    return capped * (len(capped) / total_of(capped))

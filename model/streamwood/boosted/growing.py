@@ -6,14 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamwood.arithmetic import exponential, mixed
-from streamwood.boosted.bins import Binned
+from streamwood.boosted.bins import MAX_BINS, Binned
 from streamwood.boosted.histograms import NARROW, WIDE, Floats, Offered, best_split, fill
 from streamwood.compiled import as_int, kernel, step, unsigned
 from streamwood.trees.layout import LEAF, MISSING_LEFT, NO_SLOT, Tree
 
 MAX_DEPTH = 10
-_SAMPLED = 0.5  # of the rows, at most, for choosing splits. Leaves take their values from all of them
 _MAX_LOGIT_STEP = 1.0
+_FREE_LEAVES = 4  # that a tree grows on any gain: many weak splits, averaged, still tell something
 
 # What is kept about a node while its tree grows. Its rows are two runs of `Work.rows`: the sampled, and the others.
 TWIG = np.dtype(
@@ -34,6 +34,9 @@ class Recipe(NamedTuple):
     rate: float  # the share of a Newton step that a leaf takes
     damping: float  # curvature that every leaf has without any rows
     lightest: float  # the least curvature of a leaf
+    cuts: int = 32  # tried of a numeric feature, at each node; which ones varies, and that variety helps
+    least_gain: float = 0.0  # of a split
+    sampled: float = 0.5  # of the rows, at most, for choosing splits. Leaves take their values from all of them
 
 
 class Rows(NamedTuple):
@@ -60,6 +63,31 @@ class Work(NamedTuple):
     gains: NDArray[np.float64]  # [features]; of all their splits so far
 
 
+def new_work(binned: Binned, offered: int, leaves: int, outputs: int) -> Work:
+    """For trees that are each offered so many of the features."""
+    rows, lanes = len(binned.by_row), NARROW if outputs == 1 else WIDE
+    entries = int((np.sort(binned.counts)[::-1][:offered] + 1).sum())
+    return Work(
+        entries=np.empty(rows * lanes, np.float32),
+        needs=np.empty(rows, np.float32),
+        rows=np.empty(rows, np.int32),
+        spare=np.empty(rows, np.int32),
+        histograms=np.empty((leaves, entries * lanes), np.float32),
+        twigs=np.zeros(2 * leaves - 1, TWIG),
+        sums=np.empty((2, WIDE), np.float32),
+        leaf_sums=np.empty((2, outputs), np.float32),
+        goes_right=np.empty(MAX_BINS + 1, np.uint8),
+        lanes=np.ones(outputs, np.int64),
+        signs=np.ones(outputs, np.float32),
+        gains=np.zeros(len(binned.columns)),
+    )
+
+
+@kernel
+def find_residuals(rows: Rows, classifies: bool) -> None:
+    _find_residuals(rows, classifies, rows.scores.shape[1])
+
+
 @kernel
 def grow_tree(binned: Binned, offered: Offered, rows: Rows, recipe: Recipe, key: int, work: Work, tree: Tree) -> int:
     """Fill `tree`, add it to the rows' scores, and return its size."""
@@ -83,7 +111,7 @@ def _grow(
     lanes: int,
 ) -> int:
     _find_residuals(rows, recipe.classifies, outputs)
-    sampled = _sample(rows, recipe.classifies, mixed(key, 0), work, outputs, lanes)
+    sampled = _sample(rows, recipe, mixed(key, 0), work, outputs, lanes)
     twigs, nodes, root = work.twigs, tree.nodes, work.twigs[0]
     root["starts"][0], root["ends"][0], root["starts"][1], root["ends"][1] = 0, sampled, sampled, len(work.rows)
     root["histogram"] = nodes[0]["depth"] = 0
@@ -96,13 +124,13 @@ def _grow(
             nodes[index]["feature"], nodes[index]["slot"], twig["gain"] = LEAF, NO_SLOT, 0.0
             if size < len(nodes) and nodes[index]["depth"] < MAX_DEPTH:
                 histogram, draw = work.histograms[twig["histogram"]], mixed(key, 1 + index)
-                split = best_split(histogram, binned, offered, damping, lightest, draw, work.sums, lanes)  # type: ignore[arg-type]
+                split = best_split(histogram, binned, offered, damping, lightest, recipe.cuts, draw, work.sums, lanes)  # type: ignore[arg-type]
                 twig["gain"], twig["feature"], twig["bin"], twig["missing"] = split
         examined, best = size, 0
         for index in range(size):
             if twigs[index]["gain"] > twigs[best]["gain"]:
                 best = index
-        if size == len(nodes) or not twigs[best]["gain"] > 0:
+        if size == len(nodes) or not twigs[best]["gain"] > (recipe.least_gain if size >= 2 * _FREE_LEAVES - 1 else 0.0):
             break
         _split(binned, work, nodes, best, size)
         _share_histogram(binned, offered, work, best, size, lanes)
@@ -144,7 +172,7 @@ def _curvature(residual: np.float32, classifies: bool) -> np.float32:
 
 
 @step
-def _sample(rows: Rows, classifies: bool, key: int, work: Work, outputs: int, lanes: int) -> int:
+def _sample(rows: Rows, recipe: Recipe, key: int, work: Work, outputs: int, lanes: int) -> int:
     """Put the sampled rows first, and return their number. One that was unlikely to be drawn counts for more."""
     entries, count = work.entries, len(work.rows)
     all_needs = all_curvature = 1e-30
@@ -155,14 +183,14 @@ def _sample(rows: Rows, classifies: bool, key: int, work: Work, outputs: int, la
         for output in range(outputs):
             lane = 1 if outputs == 1 else work.lanes[output]
             entries[unsigned(first + lane)] += weight * work.signs[output] * rows.residuals[row, output]
-            curvature += weight * _curvature(rows.residuals[row, output], classifies)
+            curvature += weight * _curvature(rows.residuals[row, output], recipe.classifies)
         for lane in range(1, lanes):
             need += abs(entries[unsigned(first + lane)])
         entries[unsigned(first)], work.needs[row] = curvature / np.float32(min(outputs, lanes - 1)), need
         all_needs += np.float64(need)
         all_curvature += entries[unsigned(first)]
-    by_need = np.float32(_SAMPLED * count / 2 / all_needs)
-    by_curvature = np.float32(_SAMPLED * count / 2 / all_curvature)
+    by_need = np.float32(recipe.sampled * count / 2 / all_needs)
+    by_curvature = np.float32(recipe.sampled * count / 2 / all_curvature)
     sampled, last_free = 0, count - 1
     for row in range(count):
         chance = by_need * work.needs[row] + by_curvature * entries[unsigned(row * lanes)]

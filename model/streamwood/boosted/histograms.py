@@ -19,7 +19,6 @@ from streamwood.compiled import as_int, step, unsigned
 from streamwood.trees.layout import LEAF, MISSING_BOTH, MISSING_LEFT, MISSING_RIGHT
 
 NARROW, WIDE = 2, 8
-_CUTS_TRIED = 32  # of a numeric feature, at each node; which ones varies, and that variety helps
 
 Floats = NDArray[np.float32]
 
@@ -87,6 +86,7 @@ def best_split(
     offered: Offered,
     damping: float,
     lightest: float,
+    cuts: int,
     key: int,
     sums: Floats,
     lanes: int,
@@ -105,7 +105,7 @@ def best_split(
         feature, first = offered.features[index], offered.starts[index]
         count, categorical = binned.counts[feature], binned.categorical[feature]
         routed = histogram[(first + count) * lanes] > lightest / 4
-        stride = 1 if categorical else 1 + count // _CUTS_TRIED
+        stride = 1 if categorical else 1 + count // cuts
         for missing_left in range(1 + (routed and not categorical)):
             for lane in range(lanes):
                 left[lane] = histogram[(first + count) * lanes + lane] if missing_left else 0
