@@ -1,4 +1,4 @@
-"""The additive model that boosting starts from: a smooth curve for each feature, all fitted together as in ridge regression.
+"""The additive model that boosting starts from: a smooth curve for each feature, fitted as in ridge regression.
 
 Trees take one feature at a time, so they are poor at adding up many weak ones that say much the same. Each curve ends
 as a small tree on its one feature, and is then stored, asked and explained like any other.
