@@ -39,15 +39,17 @@ class Joined(NamedTuple):
 class Driver:
     """As a worker drives it: labels are read as they are wanted. An event's field `risk` is its prediction."""
 
-    def __init__(self, labels=(), /, label_batch=4096, **settings):
+    def __init__(self, labels=(), /, label_batch=4096, rows=None, **settings):
+        """`rows` are those of the tables and streams, by name. One that holds `deleted` is a tombstone."""
         self.join = Join(settings_with(**settings))
+        self.unread_rows, self.refused = {name: list(own) for name, own in (rows or {}).items()}, []
         self.unread, self._label_batch = list(labels), label_batch
         self._ids, self._learned, self._weights, self._features = [], [], {}, []
 
     def take(self, events, following=()):
         later = read_times([each["time"] for each in following]).starts
         for columns in to_columns(events):
-            for taken in self.join.take(columns, self._more_labels, following=later):
+            for taken in self.join.take(columns, self._more_labels, following=later, more_rows=self._more_rows):
                 self._serve(taken)
         return self.so_far()
 
@@ -63,7 +65,7 @@ class Driver:
         return self.so_far()
 
     def catch_up(self, **given):
-        self.join.catch_up(self._more_labels, **given)
+        self.join.catch_up(self._more_labels, more_rows=self._more_rows, **given)
         return self.so_far()
 
     def restart(self):
@@ -91,6 +93,14 @@ class Driver:
         batch, self.unread = self.unread[: self._label_batch], self.unread[self._label_batch :]
         for columns in to_columns(batch):
             self.join.add_labels(columns)
+        return bool(batch)
+
+    def _more_rows(self, name):
+        unread = self.unread_rows.get(name, [])
+        batch, unread[:] = unread[: self._label_batch], unread[self._label_batch :]
+        for columns in to_columns(batch):
+            deleted = np.array([bool(each) for each in columns.values.pop("deleted", [False] * columns.size)])
+            self.refused += (error.code for error in self.join.add_rows(name, columns, deleted=deleted).values())
         return bool(batch)
 
 

@@ -14,6 +14,7 @@ from streamwood.records.decoder import to_columns
 from tests.model.events.joins import START, WAIT, Driver, event, joined, label, random_streams, settings_with, steady
 
 LIVES = {"4s": 4, "20s": 20, "2m": 120, "13m": 780}
+SMALL = 0.01875  # MiB, of which the table of entities gets 0.01
 ENTITIES = {"entities": ["who", "where"]}
 
 
@@ -183,15 +184,15 @@ def test_a_full_table_keeps_the_busy_entities_and_those_with_telling_labels():
     who[3801] = who[3999] = "rare"
     events = [event(n, n / 10, who=name) for n, name in enumerate(who)]
     labels = [label(n, n / 10 + 0.05, n == 3801) for n in range(4000)]
-    small, whole = (joined(events, labels, entities=["who"], entity_memory_mb=size) for size in (0.01, 1))
-    assert 0.0098 * 2**20 < small.counts.entity_bytes <= 0.01 * 2**20
+    small, whole = (joined(events, labels, entities=["who"], entity_memory_mb=size) for size in (SMALL, 2))
+    assert 0.78 * SMALL * 2**20 < small.counts.entity_bytes <= SMALL * 2**20  # the rest is for words and items
     assert small.counts.entities + small.counts.entities_forgotten == whole.counts.entities
     assert small.features == whole.features and small.features[-1]["who.last_y"] == "true"
 
 
 def test_a_table_that_holds_two_thirds_of_the_entities_knows_about_as_many():
     events = [event(n, n / 50, who=n % 78) for n in range(4000)]  # in turn, which would make the quietest the next
-    found = joined(events, entities=["who"], entity_memory_mb=0.01).features[2000:]
+    found = joined(events, entities=["who"], entity_memory_mb=SMALL).features[2000:]
     assert np.mean(["who.seconds_since_event" in each for each in found]) > 0.6
 
 

@@ -41,7 +41,7 @@ class Candidate(Struct, array_like=True):
 
 
 class Chosen(Struct):
-    candidates: dict[str, Candidate] = {}  # those that have had a value, in that order
+    candidates: dict[str, Candidate] = {}  # those that have had a value
     samples: bool = False
     sampled: int = 0
     pace: Pace = field(default_factory=Pace)
@@ -134,15 +134,15 @@ class Choice:
 def _best_first(known: dict[str, Candidate]) -> list[str]:
     """Where no use has been shown, those that are served stay."""
     siblings, worths = Counter[str](), {}
-    for name in sorted(known, key=lambda name: -known[name].use * (_INCUMBENT if known[name].is_served else 1)):
-        own = known[name]
-        worths[name] = own.use * (_INCUMBENT if own.is_served else 1) * _SIBLING ** siblings[own.family]
-        siblings[own.family] += 1
-    return sorted(known, key=lambda name: (-worths[name], not known[name].is_served, known[name].rank))
+    uses = {name: own.use * (_INCUMBENT if own.is_served else 1) for name, own in known.items()}
+    for name in sorted(known, key=lambda name: (-uses[name], name)):
+        worths[name] = uses[name] * _SIBLING ** siblings[known[name].family]
+        siblings[known[name].family] += 1
+    return sorted(known, key=lambda name: (-worths[name], not known[name].is_served, known[name].rank, name))
 
 
 def _use_of(values: Records, labels: Records) -> float:
-    """From the first row at which the candidate has a value in the sample; a missing value is a bin of its own."""
+    """The share of the variance between its bins, less what chance would give. A missing value is a bin of its own."""
     values, centred = values.astype(np.float32), labels.astype(np.float64)
     centred -= centred.mean()
     if not len(held := np.sort(values[~np.isnan(values)])) or not (total := float((centred * centred).sum())):

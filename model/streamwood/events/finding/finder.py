@@ -91,11 +91,11 @@ class Finder:
             items = {name: fields.without_names() for name, fields in about.shapes.items.items()}
             about = msgspec.structs.replace(about, shapes=msgspec.structs.replace(about.shapes, items=items))
         return {
-            "about": msgspec.to_builtins(about, str_keys=True),
+            "about": msgspec.to_builtins(about, str_keys=True, order="deterministic"),
             "histories": self._histories.stored(),
             "waiting": self._waiting.stored(keep_records),
             "sample": self._choice.stored(keep_records),
-            "words": {name: model.slots.stored() for name, model in self._texts.items()},
+            "words": {name: model.slots.stored() for name, model in sorted(self._texts.items())},
             "sources": {name: self.sources[name].stored(keep_records) for name in sorted(self.sources)},
         }
 

@@ -99,6 +99,8 @@ class Gathering:
 
         entity_keys = events.entity_keys.copy()
         for place, name in enumerate(settings.entities):
+            if name in arrays:  # as JSON text, it would be taken for a name
+                entity_keys[~np.isnan(lengths_of(arrays[name])), place] = NO_KEY
             if (keys := top.links.get((name, place + 1))) is not None:
                 entity_keys[:, place] = np.where(keys == NO_KEY, entity_keys[:, place], keys)
         histories = []
@@ -118,7 +120,7 @@ class Gathering:
             else:
                 values = days_before(values, self._moments[events]) if part.holds == "date" else values
                 naming = partial(fields.named, part.field) if part.holds == "category" else None
-                level.offers[part.name] = Offer(values, FIRST, part.name, naming=naming)
+                level.offers[part.name] = Offer(values, FIRST, part.name, None, part.holds != "date", naming)
         return level
 
     def _items(self, name: str, arrays: list[object], top: _Level) -> _Level:

@@ -64,7 +64,7 @@ def _as_array(value: Any) -> Any:
 
 
 def lengths_of(arrays: list[Any]) -> Reals:
-    return np.array([math.nan if own is None else len(own) for own in arrays])
+    return np.array([math.nan if own is None else len(own) for own in arrays], np.float64)
 
 
 def counts_of(lengths: Reals) -> Numbers:

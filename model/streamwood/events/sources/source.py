@@ -76,7 +76,7 @@ class Source(ABC, Generic[Result]):
         about = self.about
         if not keep_records:
             about = msgspec.structs.replace(about, fields=about.fields.without_names())
-        notes = msgspec.to_builtins(about, str_keys=True)
+        notes = msgspec.to_builtins(about, str_keys=True, order="deterministic")
         return {"about": notes, "slots": self.slots.stored(), "ahead": self.buffer.stored()}
 
     # Rows
