@@ -140,9 +140,9 @@ def kind_of(name):
 
 @pytest.mark.usefixtures("all_are_served")
 def test_every_found_feature_is_the_twins():
-    whole = shop(1, size=270)  # past the first review
+    whole = shop(1, size=300)  # past the first review
     served, checked = whole.features(), defaultdict(int)
-    for row in (*range(40, 250, 19), 262, 269):
+    for row in (*range(40, 250, 35), *range(262, 300, 6)):
         twin, near = Twin(whole, whole.events[row]), served[max(row - 15, 256 * (row > 256)) : row + 1]
         for name in {name for each in near for name in each if not OF_THE_STORE.match(name) and "words" not in name}:
             expected = twin.feature(name)

@@ -173,7 +173,8 @@ def _offers(asked: list[History], size: int, events: Found, labels: Found, readi
             usual, held = np.full(len(values), np.nan), ~np.isnan(values)
             usual[held] = event_series.next(int(np.count_nonzero(held))).means(life.rung)
             ratio = np.round((values - usual) / (abs(values) + abs(usual) + 1e-300), 4)
-            offers[f"{own.name}.{name}_vs_usual_{life.text}"] = Offer(ratio, SECOND, f"{own.name}.{name}", life)
+            if reading.scales.is_known(own.name):
+                offers[f"{own.name}.{name}_vs_usual_{life.text}"] = Offer(ratio, SECOND, f"{own.name}.{name}", life)
     for place, target in enumerate(reading.targets):
         overall = label_series.next(size)
         for own, offers in zip(asked, by_key, strict=True):
@@ -193,6 +194,8 @@ def _offers(asked: list[History], size: int, events: Found, labels: Found, readi
 
 
 def _ranked(own: History, lives: list[Life], reading: Reading, every: bool = False) -> list[tuple[Life, int]]:
+    if not reading.scales.is_known(lives[0].scale):  # a forest would keep room for half-lives that are soon given up
+        return []
     if own.in_array or own.name not in reading.covered or every:
         return [(lives[1], THIRD), (lives[3], SECOND)]
     return [(life, FIRST) for life in lives if HALF_LIVES[life.rung] not in reading.covered[own.name]]

@@ -31,7 +31,7 @@ _TEXTS = [rounded(life)[1] for life in HALF_LIVES]
 
 
 class Scale(Struct):
-    base: Annotated[int, Meta(ge=0, le=_HIGHEST_BASE)]
+    base: Annotated[int, Meta(ge=0, le=_HIGHEST_BASE)] | None  # until enough gaps have been seen
     gaps: Annotated[list[int], Meta(min_length=len(HALF_LIVES), max_length=len(HALF_LIVES))]  # by the nearest rung
 
 
@@ -43,17 +43,20 @@ class Scales:
 
     def lives(self, name: str) -> list[Life]:
         """Four, shortest first."""
-        base = self.by_name[name].base if name in self.by_name else self._first_base
+        base = scale.base if (scale := self.by_name.get(name)) and scale.base is not None else self._first_base
         return [Life(name, min(base + step, _TOP)) for step in _STEPS]
+
+    def is_known(self, name: str) -> bool:
+        return name in self.by_name and self.by_name[name].base is not None
 
     def note(self, name: str, seconds_since: Reals) -> None:
         if len(rungs := _BOUNDS.searchsorted(seconds_since[seconds_since > 0])):
-            scale = self.by_name.setdefault(name, Scale(self._first_base, [0] * len(HALF_LIVES)))
+            scale = self.by_name.setdefault(name, Scale(None, [0] * len(HALF_LIVES)))
             scale.gaps = (np.bincount(rungs, minlength=len(HALF_LIVES)) + scale.gaps).tolist()
 
     def review(self) -> None:
         for scale in self.by_name.values():
             if (total := sum(scale.gaps)) >= _LEAST_GAPS:
                 low, high = np.cumsum(scale.gaps).searchsorted(np.multiply(_SETTLED, total)).tolist()
-                scale.base = min(max(scale.base, low), high, _HIGHEST_BASE)
+                scale.base = min(max(high if scale.base is None else scale.base, low), high, _HIGHEST_BASE)
                 scale.gaps = [count // 2 for count in scale.gaps]
