@@ -20,6 +20,10 @@ class Probe(NamedTuple):
     committed: Position  # short of `written` while a transaction is open
 
 
+def has_reached(position: Position, ends: Position) -> bool:
+    return all(position.get(partition, 0) >= end for partition, end in ends.items())
+
+
 class Ends:
     def __init__(self, cluster: Cluster, topic: str) -> None:
         self._cluster, self._topic = cluster, topic
@@ -29,9 +33,12 @@ class Ends:
 
     def since(self, moment: float) -> list[Probe]:
         """The probes that were asked at that `time.monotonic` or later, and have been answered. Oldest first."""
-        if self._probing.done():
-            self._probing.result()  # a refusal
+        self.raise_if_refused()
         return [probe for probe in self._probes if probe.asked_at >= moment]
+
+    def raise_if_refused(self) -> None:
+        if self._probing.done():
+            self._probing.result()
 
     def hurry(self) -> None:
         """Ask again now."""

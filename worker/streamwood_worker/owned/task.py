@@ -52,6 +52,10 @@ class Work(ABC, Generic[State]):
         must be in them by then, or be put there by `before_snapshot`.
         """
 
+    def own_positions(self) -> Positions:
+        """In inputs that it reads by itself, since it must be able to do without them. They are stored too."""
+        return {}
+
     def before_snapshot(self, state: State, output: Output) -> Notes:
         """Between two steps. What it returns is stored in the snapshot's manifest."""
         return {}

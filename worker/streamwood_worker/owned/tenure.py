@@ -53,12 +53,12 @@ class Tenure(Generic[State]):
             while not lease.ending.is_set():
                 if self._outdated(False):  # the order holds all that is to be kept
                     return
-                checkpoints.write_if_due(state, _positions(feeds), idle_for=time.monotonic() - worked_at)
+                checkpoints.write_if_due(state, self._positions(feeds), idle_for=time.monotonic() - worked_at)
                 if output.full:
                     lease.ending.wait(FULL_OUTPUT_SECONDS)
                 elif self._work.step(state, feeds, output):
                     worked_at = time.monotonic()
-            checkpoints.write_last(state, _positions(feeds))
+            checkpoints.write_last(state, self._positions(feeds))
 
     def _open_transactions(self) -> Iterator[tuple[str, int]]:
         """Among the partitions that the shard writes to."""
@@ -110,6 +110,5 @@ class Tenure(Generic[State]):
         wanted, on_gap = partial(self._work.reads, name), partial(self._work.gap, name)
         return Feed(self._cluster, self._task.inputs[name], start.get(name, {}), wanted, on_gap, self._patience)
 
-
-def _positions(feeds: Mapping[str, Feed]) -> Positions:
-    return {name: feed.position for name, feed in feeds.items()}
+    def _positions(self, feeds: Mapping[str, Feed]) -> Positions:
+        return {name: feed.position for name, feed in feeds.items()} | self._work.own_positions()

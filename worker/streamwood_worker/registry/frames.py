@@ -9,6 +9,7 @@ CUT_SHORT = b""
 _CONFLUENT_HEADER = "__value_schema_id"  # holds the frame, and for Protobuf the message's indexes
 _ID_HEADERS = {"apicurio.value.globalId": GLOBAL_ID, "apicurio.value.contentId": CONTENT_ID}
 _TYPE_HEADER = "apicurio.protobuf.type"
+_KEY_HEADERS = {name.replace("value", "key"): name for name in (_CONFLUENT_HEADER, *_ID_HEADERS)}
 _SPRING_HEADERS = ("__TypeId__", "__ContentTypeId__", "__KeyTypeId__")  # the last is for the keys of a map
 _WIDE = bytes(5)  # no schema is number 0, so this starts one of Apicurio's 8-byte ids
 
@@ -25,6 +26,12 @@ def split(value: bytes | None, headers: list[tuple[str, Any]] | None) -> tuple[b
     if headers and (found := _by_headers(value, dict(headers))):
         return found
     return _cut(value, 9 if value.startswith(_WIDE) else 5) if value[:1] == b"\0" else None
+
+
+def split_key(key: bytes | None, headers: list[tuple[str, Any]] | None) -> tuple[bytes, bytes] | None:
+    """The same for a message's key, whose headers have other names."""
+    own = [(_KEY_HEADERS[name], value) for name, value in headers or () if name in _KEY_HEADERS]
+    return split(key, own)
 
 
 def type_reference(name: bytes) -> bytes:

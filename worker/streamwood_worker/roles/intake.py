@@ -13,7 +13,7 @@ from streamwood.records.columns import Columns
 from streamwood.records.decoder import Payloads, Sent, to_columns
 from streamwood.records.wire import MAX_RECORD_BYTES, decode, encode_json, encode_messagepack, is_messagepack
 from streamwood_worker.kafka.failures import Cancelled
-from streamwood_worker.registry.frames import CUT_SHORT, describes_value, split
+from streamwood_worker.registry.frames import CUT_SHORT, describes_value, split, split_key
 
 if TYPE_CHECKING:
     from streamwood_worker.registry.client import Registry, Write
@@ -84,6 +84,22 @@ class Intake:
                 received.values.append(value)
                 rows.append(row)
         return received
+
+    def key_of(self, message: Message) -> object:
+        """Its key, in any format that a value may have or as plain text; None if it has none, or a RecordError."""
+        if not (key := message.key()):
+            return None
+        if self._registry and (framed := split_key(key, all_headers_of(message))):
+            return self._decoded([message], [key], [framed])[0]
+        try:
+            text = key.decode()
+        except UnicodeDecodeError:
+            return _plain_record(key)
+        if key.startswith(b"\0"):
+            return _plain_record(key)
+        # Text that spells a number is the same key as the number. And a UUID may stand in braces.
+        record = _plain_record(key) if text.lstrip().startswith(("{", '"')) else text
+        return text if isinstance(record, RecordError) else record
 
     def _decoded(self, messages: list[Message], values: Sequence[Any], framed: Sequence[Framed]) -> list[object]:
         """A record, or a RecordError, for each up to the first whose schema has not come."""

@@ -69,6 +69,10 @@ def as_overruled(settings: WorkerSettings, setup: Setup) -> WorkerSettings:
     return _taking(settings, {name: stored[name] for name in setup.overruled})
 
 
+def with_sources_of(settings: WorkerSettings, other: ModelSettings) -> WorkerSettings:
+    return _taking(settings, {kind: getattr(other, kind) for kind in SOURCE_KINDS})
+
+
 def adopt(settings: WorkerSettings, explicit: Collection[str], stored: Mapping[str, Any], where: str) -> WorkerSettings:
     """Take from `stored` whatever the user did not set, and refuse what they set otherwise."""
     conflicts = [

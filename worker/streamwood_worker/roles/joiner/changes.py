@@ -22,11 +22,11 @@ def log_of(received: Received, rows: Sequence[int]) -> Log:
         if headers:
             direct[place] = any(name == ASKED_HEADER for name, _ in headers)
             if isinstance(change := records[place], Change):
-                _fill_in(change, headers)
+                fill_in(change, headers)
     return Log(records, stamps_of(messages), direct)
 
 
-def _fill_in(change: Change, headers: Headers) -> None:
+def fill_in(change: Change, headers: Headers) -> None:
     """From `add.headers`. Connect writes a header as plain text, or with its JSON converter in quotes."""
     added = {name: value.decode(errors="replace").strip('"') for name, value in headers or () if value}
     change.op, change.made_at = change.op or flattened.op_in(added), change.made_at or flattened.time_in(added)

@@ -14,7 +14,7 @@ from streamwood.events.join import Join
 from streamwood.events.times import NO_TIME
 from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.kafka.cluster import Position
-from streamwood_worker.kafka.ends import Ends
+from streamwood_worker.kafka.ends import Ends, has_reached
 from streamwood_worker.kafka.feed import BATCH_RECORDS, Feed
 from streamwood_worker.roles.dry_run import real_rows
 from streamwood_worker.roles.intake import Intake, Received
@@ -50,11 +50,12 @@ class Labels:
         self.missed = False  # Kafka has deleted some before they were read
         self._given_up = False  # nothing waits for them until they flow again
 
-    def events_reach(self, event_time: int) -> None:
-        """When the events' time leaps, as in a replay, a probe from a moment before says nothing of their labels."""
-        if event_time != NO_TIME and abs(event_time - self._leapt_to) > self._leap_ms:
+    def events_reach(self, event_time: int) -> bool:
+        """Whether their time leaps, as in a replay. A probe from a moment before then says nothing of their labels."""
+        if leaps := event_time != NO_TIME and abs(event_time - self._leapt_to) > self._leap_ms:
             self._leapt_to, self._leapt_at = event_time, time.monotonic()
             self._ends.hurry()
+        return leaps
 
     def supply(self, join: Join, feeds: Mapping[str, Feed], patient: bool = True) -> bool:
         """Whether some have been added."""
@@ -69,10 +70,10 @@ class Labels:
                 self._add(join, messages)
                 return True
             probes, position = self._ends.since(max(now - FRESH_SECONDS, self._leapt_at)), feed.position
-            if any(_has_reached(position, probe.written) for probe in probes):
+            if any(has_reached(position, probe.written) for probe in probes):
                 self._flowing()
                 return False
-            in_open_transaction = probes and _has_reached(position, probes[-1].committed)
+            in_open_transaction = probes and has_reached(position, probes[-1].committed)
             if in_open_transaction or self._given_up or not patient:
                 return False
             if now - started > PATIENCE_SECONDS:
@@ -124,7 +125,3 @@ def _is_far_ahead(labels: Position, requests: Position) -> bool:
     """A table's labels may be rare, and a whole backlog would be searched for enough of them before the first event."""
     leads = [offset - requests.get(partition, 0) for partition, offset in labels.items()]
     return min(leads) >= 0 and sum(leads) >= READ_AHEAD
-
-
-def _has_reached(position: Position, ends: Position) -> bool:
-    return all(position.get(partition, 0) >= end for partition, end in ends.items())

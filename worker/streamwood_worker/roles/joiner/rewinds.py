@@ -31,7 +31,7 @@ class Rewinds:
     def step(self, join: Join, served: Edition) -> bool:
         """Whether they have just come to the end of a revision."""
         if self.revision is None:
-            if served.setup.skips == self.skips or not join.settings.entities:
+            if served.setup.skips == self.skips or not (join.settings.entities or join.settings.sources):
                 return False
             self.revision = Revision(served.setup.skips, _span(self.skips, served.setup.skips)[0])
         try:

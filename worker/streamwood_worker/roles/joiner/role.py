@@ -1,5 +1,6 @@
 """The joiner as an owned task of one shard. Its state is the join, and its output the waiting log and the lessons."""
 
+import logging
 from contextlib import closing
 from functools import partial
 
@@ -7,17 +8,18 @@ from streamwood.events.join import Join
 from streamwood.records.rules import newest_rules
 from streamwood_worker.kafka.failures import ClusterError
 from streamwood_worker.kafka.feed import Input
-from streamwood_worker.kafka.topics import check_for_join
+from streamwood_worker.kafka.topics import check_for_join, prepare_sources
 from streamwood_worker.owned.runner import Runner
 from streamwood_worker.owned.task import Codec, Task
 from streamwood_worker.roles.answering import limits_of_answers
 from streamwood_worker.roles.intake import Intake
 from streamwood_worker.roles.joiner.challenger import refuse_shared_training_topic
+from streamwood_worker.roles.joiner.following import as_served
 from streamwood_worker.roles.joiner.times import Timing
-from streamwood_worker.roles.joiner.work import Joining, as_served
+from streamwood_worker.roles.joiner.work import Joining
 from streamwood_worker.roles.role import Context
 from streamwood_worker.snapshots.adoption import adopt, binding_join_settings, join_settings
-from streamwood_worker.snapshots.join import LABELS, REQUESTS, WAITING, join_edition, join_origin
+from streamwood_worker.snapshots.join import LABELS, REQUESTS, WAITING, join_edition, join_origin, settings_of_join
 from streamwood_worker.snapshots.manifest import Edition
 from streamwood_worker.snapshots.reader import StateReader
 
@@ -25,6 +27,7 @@ _RESTART = (
     "To go on with this model, stop the workers, run `streamwood export --keep-records`, and then `streamwood import "
     "--replace --train-from latest`."
 )
+log = logging.getLogger(__name__)
 
 
 class Joiner:
@@ -47,6 +50,8 @@ class Joiner:
 def _task(context: Context) -> Task[Join]:
     cluster, settings, names = context.cluster, context.settings, context.cluster.names
     check_for_join(cluster, settings)
+    for warning in prepare_sources(cluster, settings):
+        log.warning("Joiner: %s", warning)
     limits, edition, model = limits_of_answers(cluster), _edition(context), settings.model_settings()
     ids = edition.identity.topic_ids
     intake = Intake(context.registry, context.supervisor.stop.is_set)
@@ -66,7 +71,7 @@ def _task(context: Context) -> Task[Join]:
         },
         origin=origin,
         codec=Codec(
-            new=lambda shard: Join(model, edition.identity.record_rules),
+            new=lambda shard: Join(as_served(model, context.served.current), edition.identity.record_rules),
             encode=Join.to_bytes,
             decode=lambda data: Join.from_bytes(data, as_served(model, context.served.current)),
             records=lambda join: join.next_number,
@@ -82,8 +87,8 @@ def _edition(context: Context) -> Edition:
     cluster, names = context.cluster, context.cluster.names
     with closing(StateReader(cluster)) as reader:
         # Looked at first, since a joiner that is running writes its first snapshot no later than its first page.
-        log = reader.log(names.waiting, 0)
-        logged = any(True for _ in log.read(0, log.end))
+        waiting = reader.log(names.waiting, 0)
+        logged = any(True for _ in waiting.read(0, waiting.end))
         stored = reader.manifest(names.join, 0)
         # Its commit may still be on its way. Only then wait: a dead joiner's transaction stays open until it is fenced.
         if logged and not stored:
@@ -92,7 +97,7 @@ def _edition(context: Context) -> Edition:
         adopt(
             context.settings,
             binding_join_settings(context.stored and context.stored.setup),
-            join_settings(stored.setup.settings),
+            join_settings(settings_of_join(stored)),
             names.join,
         )
         return stored.edition

@@ -21,7 +21,7 @@ from streamwood.events.times import NO_TIME
 from streamwood.records.columns import Columns
 from streamwood.records.selection import DELAY_FIELD, WEIGHT_FIELD
 from streamwood.results import Label
-from streamwood.settings import JOIN_CHANGEABLE, ModelSettings
+from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.kafka.cluster import Position
 from streamwood_worker.kafka.ends import Ends
 from streamwood_worker.kafka.feed import Feed
@@ -34,6 +34,7 @@ from streamwood_worker.roles.answering import Answering
 from streamwood_worker.roles.dead_letters import dead_letter, letter_about
 from streamwood_worker.roles.intake import Intake, Received
 from streamwood_worker.roles.joiner.examples import TOO_LARGE, is_shadowed
+from streamwood_worker.roles.joiner.following import as_served
 from streamwood_worker.roles.joiner.labels import Labels
 from streamwood_worker.roles.joiner.requests import Requests
 from streamwood_worker.roles.joiner.rewinds import Rewinds
@@ -42,16 +43,23 @@ from streamwood_worker.roles.joiner.served import (
     outcomes_of,
     predictions_in,
 )
+from streamwood_worker.roles.joiner.sources import Need, Sources
 from streamwood_worker.roles.joiner.times import Timing, stamps_of
 from streamwood_worker.roles.joiner.training import training_records
 from streamwood_worker.roles.joiner.unopened import UnopenedWatch
 from streamwood_worker.roles.joiner.waiting import PageReader, PageWriter, Released
 from streamwood_worker.roles.predictor import BATCH_REQUESTS
 from streamwood_worker.roles.role import Context
-from streamwood_worker.roles.served import Served
-from streamwood_worker.snapshots.adoption import adopt, as_overruled, binding_join_settings, join_settings
+from streamwood_worker.snapshots.adoption import (
+    adopt,
+    as_overruled,
+    binding_join_settings,
+    join_settings,
+    same_join,
+    with_sources_of,
+)
 from streamwood_worker.snapshots.join import LABELS, REQUESTS, WAITING, JoinNotes, Void, notes_of
-from streamwood_worker.snapshots.manifest import Edition, Manifest, Notes
+from streamwood_worker.snapshots.manifest import Edition, Manifest, Notes, Positions
 
 WAIT_SECONDS = 0.02  # for a request, when there is nothing else to do
 QUIET_SECONDS = 0.1  # without a request. Also how long settled events and metrics may wait to be dealt with together
@@ -62,14 +70,6 @@ RELEASED_WHILE_QUIET = 1024
 BURST_REQUESTS = BATCH_REQUESTS // 4
 MOST_PUT_OFF = 500_000  # settled events, during a burst
 log = logging.getLogger(__name__)
-
-
-def as_served(settings: ModelSettings, served: Served | None) -> ModelSettings:
-    """With what a command, or this worker's own threshold, has made of the served model's."""
-    if served is None:
-        return settings
-    names = (*JOIN_CHANGEABLE, "threshold", "positive_class")
-    return msgspec.structs.replace(settings, **{name: getattr(served.forest.settings, name) for name in names})
 
 
 class Joining(Work[Join]):
@@ -91,11 +91,13 @@ class Joining(Work[Join]):
         self._labels = Labels(
             settings, Ends(cluster, names.labels), self._intake, partial(passed, LABELS), self._refuse
         )
+        self._sources = Sources(context, partial(passed, "sources"), self._refuse)
         self._all_metrics, self._metrics = context.metrics, context.metrics.join(settings)
         self._followed, self._rewinds = context.stored, Rewinds(cluster, (), None)
         self._restored_counts, self._logged_losses = Counts.nothing(), dict[str, int]()
         self._asked_at = self._tidied_at = 0.0
         self._releasing = False  # more events may be released at once
+        self._loading = False  # the sources gave rows in the last step, and may have more at once
 
     def reads(self, source: str, partition: int) -> bool:
         return source != WAITING or partition == 0
@@ -104,15 +106,15 @@ class Joining(Work[Join]):
         requests = feeds[REQUESTS].read_now(BATCH_REQUESTS, 0 if self._releasing else WAIT_SECONDS)
         self._answering.take_newest_model()
         self._follow_served(state)
+        batches = self._sources.batches
         events = self._take_in_turn(state, requests, feeds, output) if requests else 0
 
         now = time.monotonic()
         self._asked_at = now if events else self._asked_at
         quiet, tidying = now - self._asked_at > QUIET_SECONDS, now - self._tidied_at > QUIET_SECONDS
-        if quiet and tidying:
-            is_now = self._notes.live and feeds[REQUESTS].lag == 0
-            wall = round(1000 * (time.time() - IN_FLIGHT_SECONDS)) if is_now else NO_TIME
-            state.catch_up(partial(self._labels.supply, state, feeds, patient=False), wall)
+        if quiet and (tidying or self._loading):
+            self._catch_up(state, feeds)
+        self._loading = self._sources.batches > batches
         # Twice as many go as came, so that a backlog of outcomes shrinks however many requests there are.
         most = RELEASED_WHILE_QUIET if quiet else max(RELEASED_BETWEEN_REQUESTS, 2 * len(requests))
         due = len(state.outcomes)
@@ -124,13 +126,21 @@ class Joining(Work[Join]):
         if tidying:
             self._tidied_at = now
             self._report(state.counts())
-        return bool(requests or released)
+        if self._sources.unsaved:
+            self._sources.unsaved, self.unsaved = False, True
+        return bool(requests or released or self._loading)
+
+    def own_positions(self) -> Positions:
+        return self._sources.positions
 
     def before_snapshot(self, state: Join, output: Output) -> Notes:
         self._writer.finish(output)
         self._answering.flush()  # on this thread, or the answers to later requests could keep the flush from ending
         self._dead_letters.flush()
-        notes = msgspec.structs.replace(self._notes, skips=self._rewinds.skips, revision=self._rewinds.revision)
+        self.unsaved, rewinds = False, self._rewinds
+        notes = msgspec.structs.replace(
+            self._notes, skips=rewinds.skips, revision=rewinds.revision, sources=self._sources.notes
+        )
         return notes_of(state, notes)
 
     def check_stored(self, stored: Edition) -> None:
@@ -152,6 +162,7 @@ class Joining(Work[Join]):
         self._reader = PageReader(self._names.waiting, notes.voids)
         self._rewinds, self._restored_counts = Rewinds(self._cluster, notes.skips, notes.revision), state.counts()
         self._metrics.restored(self._restored_counts)
+        self._sources.follow(self._read_by(state), (notes.sources, snapshot.positions if snapshot else {}))
         if snapshot is None:
             log.info(
                 "Joiner: new, joining %s and %s from %s, and answering from %s",
@@ -171,15 +182,23 @@ class Joining(Work[Join]):
         )
 
     def wrote(self, topic: str, manifest: Manifest | None, seconds: float) -> None:
-        if manifest:
-            self.unsaved = False
+        if manifest is None:
+            self.unsaved = True
 
     def close(self) -> None:
         self._metrics.close()
         self._labels.close()
+        self._sources.close()
         self._rewinds.close()
         self._answering.close(keep_metrics=False)  # a worker that stands by serves no model
         self._dead_letters.close()
+
+    def _catch_up(self, join: Join, feeds: Mapping[str, Feed]) -> None:
+        none_due = feeds[REQUESTS].lag == 0
+        wall = round(1000 * (time.time() - IN_FLIGHT_SECONDS)) if self._notes.live and none_due else NO_TIME
+        # Events that are on their way will tell what a tombstone's timestamp is worth.
+        more_rows = self._sources.supplier(join, Need.IDLE) if none_due else lambda name: False
+        join.catch_up(partial(self._labels.supply, join, feeds, patient=False), wall, more_rows=more_rows)
 
     def _take_in_turn(self, join: Join, requests: list[Message], feeds: Mapping[str, Feed], output: Output) -> int:
         """Returns how many were events."""
@@ -216,11 +235,13 @@ class Joining(Work[Join]):
         output: Output,
     ) -> None:
         started, requests = time.perf_counter(), received.messages
-        self._labels.events_reach(reached := max(self._timing.of(requests[-2:])))
+        if self._labels.events_reach(reached := max(self._timing.of(requests[-2:]))):
+            self._sources.leap()
         live = abs(1000 * time.time() - reached) < min(self._settings.wait_ms, LIVE_MS)
         self._notes = msgspec.structs.replace(self._notes, live=live)
         more_labels, later = partial(self._labels.supply, join, feeds), np.array(self._timing.of(following), np.int64)
-        for taken in join.take(columns, more_labels, stamps_of(requests), later):
+        more_rows = self._sources.supplier(join, Need.LIVE if live else Need.HISTORY)
+        for taken in join.take(columns, more_labels, stamps_of(requests), later, more_rows=more_rows):
             if taken.columns.size:
                 self._serve(join, taken, received.of_rows(taken.rows), tuple(columns.values), started, output)
 
@@ -257,8 +278,14 @@ class Joining(Work[Join]):
                 self._metrics = self._all_metrics.join(self._settings)
                 self._metrics.restored(join.counts())
             if (settings := as_served(join.settings, served)) != join.settings:
+                self.unsaved |= not same_join(settings, join.settings)
                 join.follow(settings)
+                self._sources.follow(self._read_by(join))
         self.unsaved |= self._rewinds.step(join, served.edition)
+
+    def _read_by(self, join: Join) -> WorkerSettings:
+        """With the join's sources. This worker's own may be from before a `change`, or from one not yet published."""
+        return with_sources_of(self._settings, join.settings)
 
     def _teach(self, join: Join, released: Released, output: Output) -> int:
         """Each shard reads one partition that has records, so none has to merge, and all learn in one order."""
