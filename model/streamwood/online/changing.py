@@ -28,8 +28,9 @@ CHANGEABLE = (
 
 
 def changed(whole: Contents, settings: ModelSettings, shards: int) -> Contents:
-    """A copy under settings that differ only in CHANGEABLE ones. `split` then brings it within its memory limit.
+    """A copy under settings that differ only in CHANGEABLE ones, or by further entities and sources.
 
+    `split` then brings it within its memory limit.
     `shards` is how it was divided: a new member starts as the copy of one in its own shard, at that shard's position.
     """
     check_named_classes(settings)

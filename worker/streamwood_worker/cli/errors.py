@@ -40,7 +40,7 @@ def errors(
                 )
             sent, gone = letters.send_again(step, resend)
     if gone:
-        warn(f"{gone:,} originals are no longer in Kafka, or were not training records or labels.")
+        warn(f"{gone:,} originals are no longer in Kafka, or were not training records, labels or a stream's rows.")
     if as_json:
         print(json.dumps({"sent": sent, "gone": gone}))
     else:

@@ -33,12 +33,9 @@ class Ends:
 
     def since(self, moment: float) -> list[Probe]:
         """The probes that were asked at that `time.monotonic` or later, and have been answered. Oldest first."""
-        self.raise_if_refused()
-        return [probe for probe in self._probes if probe.asked_at >= moment]
-
-    def raise_if_refused(self) -> None:
         if self._probing.done():
-            self._probing.result()
+            self._probing.result()  # a refusal
+        return [probe for probe in self._probes if probe.asked_at >= moment]
 
     def hurry(self) -> None:
         """Ask again now."""

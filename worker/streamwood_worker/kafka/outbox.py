@@ -47,10 +47,11 @@ class Outbox:
         key: bytes | None = None,
         headers: Any = None,
         partition: int = ANY_PARTITION,
+        timestamp: int = 0,  # the present
     ) -> None:
         while True:
             try:
-                return self._producer.produce(topic, value, key, partition, headers=headers)
+                return self._producer.produce(topic, value, key, partition, headers=headers, timestamp=timestamp)
             except BufferError:
                 self.flush()
 

@@ -12,17 +12,18 @@ from streamwood.online.changing import CHANGEABLE, changed
 from streamwood.records.threshold import class_name
 from streamwood.settings import ModelSettings
 from streamwood_worker.kafka.cluster import Cluster
+from streamwood_worker.operations.adding import with_additions
 from streamwood_worker.operations.orders import Order
 from streamwood_worker.operations.reading import Opening
-from streamwood_worker.snapshots.adoption import shown, stored_settings
+from streamwood_worker.snapshots.adoption import ADDABLE, shown, stored_settings
 from streamwood_worker.snapshots.current import Stored
 from streamwood_worker.snapshots.manifest import Edition, Setup
 
-_FREE = (*CHANGEABLE, "shards")
+_FREE = (*CHANGEABLE, *ADDABLE, "shards")
 _WHY_NOT = {
     ("target", "task", "classes", "weight_field"): "the model has learned to answer another question",
     ("features", "numeric", "categorical", "missing", "id_field"): "its trees rest on how the fields were read",
-    ("label_wait", "default_label", "time_field", "labels", "entities"): "the waiting events were joined under it",
+    ("label_wait", "default_label", "time_field", "labels"): "the waiting events were joined under it",
     ("sharding",): "its members have learned from the partitions that they were dealt",
 }
 
@@ -52,6 +53,7 @@ def wanted_setup(setup: Setup, given: Mapping[str, Any], flags: Collection[str])
     """A flag always counts. A file or a variable does not undo what an earlier command changed."""
     stored = stored_settings(setup)
     counted = {name: value for name, value in given.items() if name in flags or name not in setup.overruled}
+    counted |= with_additions(setup, given, flags)
     if "envelope" not in flags:  # it is each worker's own
         counted.pop("envelope", None)
     if setup.settings.label_wait and "ignore" in counted and counted["ignore"] != stored["ignore"]:

@@ -77,7 +77,12 @@ class Letters:
         """In one transaction with the note that it was done. Returns how many were sent, and how many are gone."""
         names, sent = self._cluster.names, 0
         # Only these hold records as they were sent. A letter cannot have anything written to a topic of its choice.
-        places = sorted(place for place in self.causes[code].waiting if place[0] in (names.train, names.labels))
+        # And a table's row would take the place of any later one.
+        settings = self._cluster.settings
+        streams = set(map(settings.source_topic, settings.streams)) - set(map(settings.source_topic, settings.tables))
+        places = sorted(
+            place for place in self.causes[code].waiting if place[0] in (names.train, names.labels, *streams)
+        )
 
         def records() -> Iterator[Record]:
             nonlocal sent

@@ -13,7 +13,7 @@ from streamwood_worker.config.settings import Topics, WorkerSettings
 from streamwood_worker.kafka.failures import ClusterError
 from streamwood_worker.operations.change import differences
 from streamwood_worker.operations.orders import Command, Order
-from streamwood_worker.snapshots.adoption import join_settings, shown
+from streamwood_worker.snapshots.adoption import ADDABLE, essence, join_settings, shown
 from streamwood_worker.snapshots.current import Stored, model_at
 from streamwood_worker.snapshots.history import UNDO
 from streamwood_worker.snapshots.manifest import TRAIN, Edition, Setup
@@ -29,7 +29,7 @@ def settings_of_other(settings: WorkerSettings, name: str) -> WorkerSettings:
 
 def require_same(this: Edition, other: Edition, name: str, settings: tuple[str, ...], consequence: str) -> None:
     for setting, (ours, its) in differences(this.setup, other.setup).items():
-        if setting in settings:
+        if setting in settings and essence(setting, ours) != essence(setting, its):
             raise SettingsError(f"{setting} is {shown(its)} in {name}, and {shown(ours)} here, so {consequence}")
 
 
@@ -50,7 +50,7 @@ def promotion(this: Stored, other: Stored, name: str) -> Order:
         )
 
     ignore = with_derived(its.settings.ignore, its.settings) if of_join else its.settings.ignore
-    kept = {name: getattr(setup.settings, name) for name in ("envelope", *JOIN_CHANGEABLE)}
+    kept = {name: getattr(setup.settings, name) for name in ("envelope", *JOIN_CHANGEABLE, *ADDABLE)}
     settings = msgspec.structs.replace(its.settings, ignore=ignore, **kept)
     shards = Ensemble.of(changed(other.whole().contents, settings, its.shards)).split(its.shards)
     same_topic = other.edition.identity.topic_ids[TRAIN] == identity.topic_ids[TRAIN]
@@ -65,8 +65,12 @@ def undoing(command: Command, this: Stored) -> Order:
     if not points or points[0].manifest.identity.topic_ids != this.edition.identity.topic_ids:
         raise ClusterError("No model has been promoted here, so there is nothing to undo.")
     before = model_at(command.cluster, command.history, points)
-    edition = Edition(before.edition.identity, _after(this.edition.setup, before.edition.setup))
-    return Order(edition, before.shards, before.positions)
+    (identity, setup), shards = before.edition, before.shards
+    added = {name: getattr(this.edition.setup.settings, name) for name in ADDABLE}  # the join cannot give them up
+    if (settings := msgspec.structs.replace(setup.settings, **added)) != setup.settings:
+        shards = Ensemble.of(changed(before.whole().contents, settings, setup.shards)).split(setup.shards)
+        setup = msgspec.structs.replace(setup, settings=settings)
+    return Order(Edition(identity, _after(this.edition.setup, setup)), shards, before.positions)
 
 
 def _after(old: Setup, new: Setup) -> Setup:

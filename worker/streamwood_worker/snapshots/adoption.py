@@ -36,12 +36,6 @@ def essence(name: str, value: Any) -> Any:
     return {own: msgspec.structs.replace(source, topic=None) for own, source in value.items()}
 
 
-def with_topics(sources: Mapping[str, Source], others: Mapping[str, Source]) -> dict[str, Source]:
-    """One that names no topic gets that of its namesake among the `others`."""
-    topics = {name: other.topic for name, other in others.items()}
-    return {name: msgspec.structs.replace(own, topic=own.topic or topics.get(name)) for name, own in sources.items()}
-
-
 def is_within(join: ModelSettings, forest: ModelSettings) -> bool:
     """Whether the join is the forest's, or will be once it has followed what `change` has added."""
     ours, its = join_settings(join), join_settings(forest)
@@ -86,8 +80,7 @@ def adopt(settings: WorkerSettings, explicit: Collection[str], stored: Mapping[s
             "model. `streamwood change` alters some of them in the running model."
         )
         raise SettingsError("\n".join([f"The settings conflict with the model in {where}:", *conflicts, remedy]))
-    own = {kind: with_topics(getattr(settings, kind), stored.get(kind, {})) for kind in SOURCE_KINDS}
-    return _taking(settings, own | {name: stored[name] for name in stored if name not in explicit})
+    return _taking(settings, {name: stored[name] for name in stored if name not in explicit or name in SOURCE_KINDS})
 
 
 def differs(settings: WorkerSettings, name: str, value: object) -> bool:
@@ -95,8 +88,16 @@ def differs(settings: WorkerSettings, name: str, value: object) -> bool:
 
 
 def _taking(settings: WorkerSettings, values: Mapping[str, Any]) -> WorkerSettings:
-    sources = {kind: with_topics(values[kind], getattr(settings, kind)) for kind in SOURCE_KINDS if kind in values}
+    sources = {kind: _with_own_topics(values[kind], getattr(settings, kind)) for kind in SOURCE_KINDS if kind in values}
     return msgspec.structs.replace(settings, **{**values, **sources})
+
+
+def _with_own_topics(stored: Mapping[str, Source], own: Mapping[str, Source]) -> dict[str, Source]:
+    """A topic's name is each worker's own, as under [topics]. The stored one is for a worker that is given none."""
+    return {
+        name: msgspec.structs.replace(source, topic=own.get(name, source).topic or source.topic)
+        for name, source in stored.items()
+    }
 
 
 def shown(value: object) -> str:

@@ -108,6 +108,8 @@ def new_join(
         positions[REQUESTS] = _earlier(positions[REQUESTS], unanswered)
         positions[LABELS] = _earlier(positions[LABELS], last.positions[LABELS])
 
+    join.reread_sources()  # no position of theirs is kept
+
     def freeze() -> Frozen:
         log_end = cluster.offsets(cluster.names.waiting, "latest", [0], uncommitted=True)
         return Frozen(join.to_bytes(), positions | {WAITING: log_end}, join.next_number, notes_of(join, notes))

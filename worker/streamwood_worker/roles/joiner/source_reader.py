@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import wait
 from contextlib import closing, suppress
@@ -21,6 +22,7 @@ BATCH_ROWS = 1024  # a request may have to wait while so many are added to the j
 BATCHES_AHEAD = 4
 POLL_SECONDS = 0.1
 RETRY_SECONDS = 2.0
+SILENT_SECONDS = 10.0  # without word from some partition's leader
 log = logging.getLogger(__name__)
 
 
@@ -45,6 +47,7 @@ class SourceReader:
         self._batches = Queue[Batch](BATCHES_AHEAD)
         self._ends: Ends | None = None
         self.trouble: str | None = None  # why the topic cannot be read
+        self._no_answer = f"Topic {topic} does not answer."
         self._reading = in_background("source", self._read_until_closed)
 
     def take(self, seconds: float) -> Batch | None:
@@ -74,7 +77,7 @@ class SourceReader:
             except ClusterError as error:
                 self.trouble = str(error).strip()
             except KafkaException:
-                self.trouble = f"Topic {self._topic} does not answer."
+                self.trouble = self._no_answer
             except Cancelled:
                 return
             self._closed.wait(RETRY_SECONDS)
@@ -83,13 +86,16 @@ class SourceReader:
         topic_id, start = self._start()
         feed = Feed(self._cluster, Input(self._topic, topic_id, ""), start, on_gap=self._gap, patience=self._patience)
         with closing(feed), closing(Ends(self._cluster, self._topic)) as ends:
-            self._ends = ends
+            self._ends, heard_at = ends, time.monotonic()
             while not self._closed.is_set():
                 messages = feed.read_now(BATCH_ROWS, POLL_SECONDS)
-                ends.raise_if_refused()
+                if probes := ends.since(heard_at):
+                    heard_at = probes[-1].asked_at
                 if (place := Place(topic_id, feed.position)) != self._place:
                     self._hand_on(Batch(self._decode(messages), place))
-                if self.trouble and feed.lag is not None:
+                elif time.monotonic() - heard_at > SILENT_SECONDS:
+                    self.trouble = self._no_answer
+                if feed.lag is not None and time.monotonic() - heard_at < SILENT_SECONDS:
                     self.trouble = None
 
     def _start(self) -> tuple[str, Position]:

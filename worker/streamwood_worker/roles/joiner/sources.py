@@ -43,7 +43,6 @@ class Need(Enum):
 
 
 class SourceState(NamedTuple):
-    topic: str
     lag: int | None  # offsets that the join has not been given. None if the topic's end is not known
     trouble: str | None  # why it cannot be read
 
@@ -116,9 +115,7 @@ class Sources:
             lag = None
             if probes := source.reader.probes(since):
                 lag = sum(max(0, end - source.position.get(each, 0)) for each, end in probes[-1].committed.items())
-            elif source.silent:
-                trouble = trouble or f"Topic {source.note.topic} does not answer."
-            states[name] = SourceState(source.note.topic, lag, trouble)
+            states[name] = SourceState(lag, trouble or ("Its rows do not come." if source.silent else None))
         return states
 
     @property

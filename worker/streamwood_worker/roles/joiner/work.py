@@ -125,7 +125,7 @@ class Joining(Work[Join]):
         self._releasing = released >= most or self._reader.is_behind
         if tidying:
             self._tidied_at = now
-            self._report(state.counts())
+            self._report(state)
         if self._sources.unsaved:
             self._sources.unsaved, self.unsaved = False, True
         return bool(requests or released or self._loading)
@@ -318,10 +318,12 @@ class Joining(Work[Join]):
         if codes := ", ".join({error.code for _, error in unusable}):
             log.warning("Joiner: dead letters to %s: %d (%s)", self._names.errors, len(unusable), codes)
 
-    def _report(self, counts: Counts) -> None:
+    def _report(self, join: Join) -> None:
         """Each loss is logged when it begins, and again whenever it has doubled."""
-        self._metrics.note(counts)
-        for code, count, message in losses(counts.since(self._restored_counts), self._settings):
+        self._metrics.note(counts := join.counts())
+        for name, (lag, trouble) in self._sources.states().items():
+            self._metrics.source(name, is_table=name in join.settings.tables, lag=lag, readable=trouble is None)
+        for code, count, message in losses(counts.since(self._restored_counts), join.settings):
             if count >= 2 * self._logged_losses.get(code, 0):
                 self._logged_losses[code] = count
                 log.warning("Joiner: %s", message.removesuffix("."))
