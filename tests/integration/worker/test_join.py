@@ -7,7 +7,7 @@ import pytest
 from confluent_kafka import Producer
 from confluent_kafka.admin import NewTopic
 
-from ops.rig.events import check_same_join, payments, settled_and_learned
+from ops.rig.events import payments, settled_and_learned
 from ops.rig.process import wait_for
 from streamwood.ensemble import Ensemble
 from streamwood.events.replay import Replay
@@ -15,18 +15,10 @@ from streamwood.replaying import save
 from streamwood_worker.demo.payments import SETTINGS
 from streamwood_worker.kernels import load_kernels
 from streamwood_worker.snapshots.status import join_status
-from tests.datasets import data_file
 from tests.integration.worker.support import refusal
 from tests.worker.cli.running import run_cli
 
 EVENTS, LABELS = payments(12_000)
-FLIGHTS = {
-    "target": "delay",
-    "task": "regression",
-    "label_wait": "24h",
-    "time_field": "time",
-    "entities": ["origin", "carrier", "dest", "plane", "flight"],
-}
 
 
 @pytest.fixture(autouse=True)
@@ -54,25 +46,6 @@ def joined_by(worker):
 
 def total(worker, name, **labels):
     return sum(worker.metrics.values(f"streamwood_{name}", **labels))
-
-
-def test_the_flights_give_the_model_of_evaluate_through_three_kills(deploy, tmp_path):
-    flights, departures = data_file("events/flights.csv.gz"), data_file("events/departures.csv.gz")
-    model = deploy(**FLIGHTS, trees=5)
-    make_topics(model, requests=1, labels=1)
-    for file, topic in ((flights, "requests"), (departures, "labels")):
-        assert run_cli("produce", file, "--to", topic, "--config", model.config()).code == 0
-
-    for _ in range(3):
-        worker = model.start("train", "predict")
-        worker.until(lambda worker=worker: joined_by(worker) > 15_000, "it had joined some")
-        worker.kill()
-    assert join_status(model.cluster).events_joined < 109_156
-    model.start("train", "predict")
-
-    run_cli("evaluate", flights, "--labels", departures, "--model-out", tmp_path / "model", "--config", model.config())
-    probes = [{"origin": "JFK", "carrier": "UA", "dest": "LAX", "distance": miles} for miles in range(0, 3000, 100)]
-    check_same_join(model, Ensemble.load(tmp_path / "model"), probes)
 
 
 def test_a_transaction_that_a_dead_joiner_left_open_does_not_hold_up_the_next(deploy):

@@ -1,0 +1,127 @@
+"""Side tables and second streams on Kafka: a history gives what `evaluate` gives, and a live model can gain them."""
+
+import gzip
+import json
+import time
+import tomllib
+
+import pytest
+
+from ops.rig.events import check_same_join, settled_and_learned
+from ops.rig.process import wait_for
+from streamwood.ensemble import Ensemble
+from streamwood.events.join import Join
+from streamwood_worker.kernels import load_kernels
+from streamwood_worker.snapshots.join import JoinNotes, stored_join
+from streamwood_worker.snapshots.status import join_status
+from tests.datasets import data_file
+from tests.integration.worker.test_join import joined_by, make_topics
+from tests.worker.cli.running import run_cli
+
+INVOICES = 18_536
+
+
+@pytest.fixture(autouse=True)
+def kernels():
+    load_kernels(joins=True)
+
+
+def succeed(*arguments):
+    run = run_cli(*arguments)
+    assert run.code == 0, run.err
+    return run
+
+
+def taught(model):
+    return {record["id"]: record for record in (json.loads(message.value()) for message in model.messages("train"))}
+
+
+def test_the_invoices_give_the_features_and_the_model_of_evaluate_through_three_kills(deploy, tmp_path):
+    import duckdb
+
+    job = data_file("jobs/invoices")
+    given = tomllib.loads((job / "job.toml").read_text())
+    files = {name: job / own["file"] for kind in ("tables", "streams") for name, own in given[kind].items()}
+    for kind in ("tables", "streams"):
+        given[kind] = {name: own | {"file": str(files[name])} for name, own in given[kind].items()}
+    # A label after the last event shows a worker what the end of a file shows `evaluate`.
+    events, labels = job / "events.jsonl.gz", tmp_path / "labels.csv"
+    labels.write_bytes(gzip.decompress((job / "labels.csv.gz").read_bytes()) + b"581587,2011-12-09T13:00:00Z,true\n")
+    model = deploy(**given, trees=5, model_memory_mb=8)
+    make_topics(model, requests=1, labels=1)
+    for to, file in {"requests": events, "labels": labels, **files}.items():
+        succeed("produce", file, "--to", to, "--config", model.config())
+
+    for _ in range(3):
+        worker = model.start("train", "predict")
+        worker.until(lambda worker=worker: joined_by(worker) > 2_000, "it had joined some")
+        worker.kill()
+    assert 0 < join_status(model.cluster).events_joined < INVOICES
+    model.start("train", "predict")
+
+    outputs = ("--model-out", tmp_path / "model", "--features-out", tmp_path / "features.parquet", "--keep-records")
+    succeed("evaluate", events, "--labels", labels, *outputs, "--config", model.config())
+    probes = [json.loads(line) for line in gzip.decompress(events.read_bytes()).splitlines()[-100:]]
+    check_same_join(model, Ensemble.load(tmp_path / "model"), probes)
+
+    served, sent = duckdb.read_parquet(str(tmp_path / "features.parquet")), taught(model)
+    names = [name for name in served.columns if "." in name]
+    assert {"products", "cancellations", "items", "customer"} <= {name.split(".")[0] for name in names}
+    rows = [dict(zip(served.columns, row, strict=True)) for row in served.fetchall()]
+    rows = [row for row in rows if str(row["id"]) in sent]
+    assert len(rows) == len(sent) > 15_000
+    for row in rows:
+        assert [sent[str(row["id"])].get(name) for name in names] == [row[name] for name in names]
+    assert all(isinstance(record["items"], list) for record in sent.values())
+
+
+def test_a_live_model_gains_a_table_and_an_entity_and_goes_on_without_a_missing_stream(deploy, tmp_path, caplog):
+    streams = {"refunds": {"key": "customer"}}
+    given = {"target": "y", "task": "regression", "label_wait": "1h", "entities": ["customer"], "streams": streams}
+    model = deploy(**given, create_topics=False, requests_from="earliest")
+    model.given["create_topics"], model.settings = False, model.settings.parse(model.given | {"create_topics": True})
+    model.create_topics()
+    wider = model.config(create_topics=True, tables={"shops": {"key": "shop", "topic": f"{model.settings.name}-shops"}})
+    (tmp_path / "shops.csv").write_text("shop,size\ns1,10\ns2,20\n")
+    sent = []
+
+    def features(shop):
+        """Those of a new event, as they are learned."""
+        sent.append(name := f"e{len(sent)}")
+        model.send("requests", [{"id": name, "customer": "c1", "shop": shop, "till": "t1", "x": 1}], partition=0)
+        model.answers([name])
+        model.send("labels", [{"id": name, "y": len(sent)}])
+        settled_and_learned(model, len(sent), len(sent))
+        return taught(model)[name]
+
+    with model.embedded("train", "predict"):
+        assert not any(name.startswith(("shops.", "till.")) for name in features("s1"))
+        assert (
+            "refunds cannot be read" in caplog.text
+            and "no topic" in JoinNotes.of(stored_join(model.cluster)).sources["refunds"].trouble
+        )
+
+        succeed("change", "--config", wider, "--entities", "till")
+        topic = succeed("produce", tmp_path / "shops.csv", "--to", "shops", "--json", "--config", model.config()).json[
+            "topic"
+        ]
+        model.producer.produce(topic, None, b"s2")
+        model.producer.produce(topic, b'{"size": 30}', b'{"shop": "s3"}')
+        model.producer.produce(topic, b'{"size": 40}', b'{"name": "s4"}')
+        model.producer.flush()
+        wait_for(lambda: model.messages("errors"), "the row without a key to be refused")
+        assert [features(shop).get("shops.size") for shop in ("s1", "s2", "s3")] == [10, None, 30]
+        assert any(name.startswith("till.") for name in taught(model)[sent[-1]])
+        assert "--ignore 'till.*'" in run_cli("change", "--config", wider, "--entities", "customer").err
+
+    succeed("export", tmp_path / "model", "--config", model.config())
+    other = deploy(**given | {"entities": ["customer", "till"]}, tables={"shops": {"key": "shop"}})
+    succeed("import", tmp_path / "model", "--config", other.config())
+    assert Join.of(other.export()).counts().sources["shops"].rows["deleted"] == 1
+
+    with model.embedded("train", "predict"):  # with the file from before the change
+        succeed("rewind", "--to", str(round(1000 * time.time())), "--config", model.config())
+        model.producer.produce(f"{model.settings.name}.refunds", b"{}")
+        assert features("s3")["shops.size"] == 30
+    assert [json.loads(message.value())["code"] for message in model.messages("errors")] == ["no_key"]
+    assert len(model.messages("train")) == len(sent)
