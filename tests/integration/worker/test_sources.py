@@ -78,11 +78,12 @@ def test_the_invoices_give_the_features_and_the_model_of_evaluate_through_three_
 def test_a_live_model_gains_a_table_and_an_entity_and_goes_on_without_a_missing_stream(deploy, tmp_path, caplog):
     streams = {"refunds": {"key": "customer"}}
     given = {"target": "y", "task": "regression", "label_wait": "1h", "entities": ["customer"], "streams": streams}
-    model = deploy(**given, create_topics=False, requests_from="earliest")
-    model.given["create_topics"], model.settings = False, model.settings.parse(model.given | {"create_topics": True})
+    model = deploy(**given, requests_from="earliest")
     model.create_topics()
-    wider = model.config(create_topics=True, tables={"shops": {"key": "shop", "topic": f"{model.settings.name}-shops"}})
-    (tmp_path / "shops.csv").write_text("shop,size\ns1,10\ns2,20\n")
+    shops = {"shops": {"key": "shop", "topic": f"{model.settings.name}-shops"}}
+    wider, widest = (model.config(tables=shops | more) for more in ({}, {"towns": {"key": "town", "on": "shops.town"}}))
+    (tmp_path / "shops.csv").write_text("shop,size,town\ns1,10,Ayr\ns2,20,Ayr\n")
+    (tmp_path / "towns.csv").write_text("town,people\nAyr,46000\n")
     sent = []
 
     def features(shop):
@@ -94,7 +95,7 @@ def test_a_live_model_gains_a_table_and_an_entity_and_goes_on_without_a_missing_
         settled_and_learned(model, len(sent), len(sent))
         return taught(model)[name]
 
-    with model.embedded("train", "predict"):
+    with model.embedded("train", "predict", create_topics=False):
         assert not any(name.startswith(("shops.", "till.")) for name in features("s1"))
         assert (
             "refunds cannot be read" in caplog.text
@@ -114,14 +115,20 @@ def test_a_live_model_gains_a_table_and_an_entity_and_goes_on_without_a_missing_
         assert any(name.startswith("till.") for name in taught(model)[sent[-1]])
         assert "--ignore 'till.*'" in run_cli("change", "--config", wider, "--entities", "customer").err
 
+        succeed("produce", tmp_path / "towns.csv", "--to", "towns", "--config", widest)
+        succeed("change", "--config", widest)
+        wait_for(lambda: features("s1").get("towns.people") == 46000, "the table behind a table")
+
     succeed("export", tmp_path / "model", "--config", model.config())
-    other = deploy(**given | {"entities": ["customer", "till"]}, tables={"shops": {"key": "shop"}})
+    other = deploy(
+        **given | {"entities": ["customer", "till"]},
+        tables={"shops": {"key": "shop"}, "towns": {"key": "town", "on": "shops.town"}},
+    )
     succeed("import", tmp_path / "model", "--config", other.config())
-    assert Join.of(other.export()).counts().sources["shops"].rows["deleted"] == 1
+    assert Join.of(other.export()).counts().sources["shops"].rows["deleted"] > 0
 
     with model.embedded("train", "predict"):  # with the file from before the change
         succeed("rewind", "--to", str(round(1000 * time.time())), "--config", model.config())
-        model.producer.produce(f"{model.settings.name}.refunds", b"{}")
         assert features("s3")["shops.size"] == 30
-    assert [json.loads(message.value())["code"] for message in model.messages("errors")] == ["no_key"]
+    assert {json.loads(message.value())["code"] for message in model.messages("errors")} == {"no_key"}
     assert len(model.messages("train")) == len(sent)

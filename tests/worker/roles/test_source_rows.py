@@ -8,9 +8,9 @@ import fastavro
 import msgpack
 import numpy as np
 import pytest
-from streamwood.events.changes.sources import deleted_in
 
 from ops.registry.stand_in import StandInRegistry
+from streamwood.events.changes.sources import deleted_in
 from streamwood.events.times import NO_TIME
 from streamwood.settings import ModelSettings
 from streamwood_worker.kafka.plan import FROM_THE_START, FROM_THE_START_HEADER
@@ -65,7 +65,7 @@ def test_a_kafka_key_that_does_not_hold_the_field_is_no_guess():
 def test_keys_and_rows_in_a_registrys_format():
     def avro(schema, value):
         fastavro.schemaless_writer(stream := BytesIO(), schema, value)
-        return server.add(schema), stream.getvalue()
+        return server.add(json.dumps(schema)), stream.getvalue()
 
     row = {"type": "record", "name": "Shop", "fields": [{"name": "size", "type": "int"}]}
     with StandInRegistry() as server:

@@ -28,7 +28,7 @@ class Rig:
         monkeypatch.setattr(module, "SourceReader", lambda *given: Reader(self, *given))
         self.join = Join(SETTINGS.model_settings())
         self.sources = Sources(SimpleNamespace(cluster=None, registry=None), list, pytest.fail)
-        self.sources.follow(SETTINGS, ({}, {}) if at_takeover else None)
+        self.sources.follow(self.join, SETTINGS, ({}, {}) if at_takeover else None)
 
     def wait(self, need):
         """How long a batch of events is held up."""

@@ -12,11 +12,12 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
-from streamwood.events.changes.sources import dated, deleted_in
 
+from streamwood.events.changes.sources import dated, deleted_in
 from streamwood.events.join import Join
 from streamwood.events.times import NO_TIME
 from streamwood.records.decoder import to_columns
+from streamwood.source_settings import table_of
 from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.kafka.cluster import Position
 from streamwood_worker.kafka.ends import has_reached
@@ -50,6 +51,7 @@ class SourceState(NamedTuple):
 @dataclass
 class Source:
     reader: SourceReader
+    closed: threading.Event
     note: SourceNote
     position: Position  # just past what the join has been given
     unopened: UnopenedWatch
@@ -71,26 +73,29 @@ class _Turn:
 class Sources:
     def __init__(self, context: Context, count_passed: Callable[[Iterable[str]], None], refuse: Refuse) -> None:
         self._cluster, self._count_passed, self._refuse = context.cluster, count_passed, refuse
-        self._closed = threading.Event()
-        self._intake = Intake(context.registry, self._closed.is_set)
+        self._registry = context.registry
         self._sources: dict[str, Source] = {}
         self._leapt_at = 0.0
         self.batches = 0  # that have been added
         self.unsaved = False  # a note has changed or a position has gone back, which no snapshot is otherwise due for
 
     def follow(
-        self, settings: WorkerSettings, stored: tuple[Mapping[str, SourceNote], Positions] | None = None
+        self, join: Join, settings: WorkerSettings, stored: tuple[Mapping[str, SourceNote], Positions] | None = None
     ) -> None:
         """Read those of the sources that are not read yet. `stored` is what a takeover found."""
-        notes, positions = stored or ({}, {})
+        notes, positions = stored or (self.notes, self.positions)
+        # A table keeps a field as a key only if some source was found by it when the row came.
+        added = (source for name, source in settings.sources.items() if name not in notes)
+        again = notes.keys() & {table_of(source.event_field, settings.tables) for source in added}
+        join.reread_sources(again)
         for name in settings.sources:
-            if name not in self._sources:
-                topic, position = settings.source_topic(name), positions.get(source_input(name), {})
-                note = msgspec.structs.replace(notes.get(name, SourceNote(topic)), topic=topic, trouble=None)
-                decode = RowDecoder(settings, name, self._intake).rows
-                reader = SourceReader(self._cluster, topic, Place(note.topic_id, position), decode, self._closed)
-                self._sources[name] = Source(reader, note, position, UnopenedWatch(settings, topic), bool(stored))
-                self.unsaved |= note != notes.get(name)
+            topic = settings.source_topic(name)
+            if name in again or name not in notes:
+                self._begin(settings, name, SourceNote(topic), {}, loading=stored is not None)
+            elif name not in self._sources:
+                note = msgspec.structs.replace(notes[name], topic=topic, trouble=None)
+                self._begin(settings, name, note, positions.get(source_input(name), {}), loading=True)
+        self.unsaved |= self.notes != notes
 
     def leap(self) -> None:
         """The events' time has leapt, so a probe from a moment before says nothing of their rows."""
@@ -127,9 +132,18 @@ class Sources:
         return {source_input(name): source.position for name, source in self._sources.items()}
 
     def close(self) -> None:
-        self._closed.set()
+        for source in self._sources.values():
+            source.closed.set()
         for source in self._sources.values():
             source.reader.await_end()
+
+    def _begin(self, settings: WorkerSettings, name: str, note: SourceNote, position: Position, loading: bool) -> None:
+        if name in self._sources:
+            self._sources[name].closed.set()
+        closed = threading.Event()
+        decode = RowDecoder(settings, name, Intake(self._registry, closed.is_set)).rows
+        reader = SourceReader(self._cluster, note.topic, Place(note.topic_id, position), decode, closed)
+        self._sources[name] = Source(reader, closed, note, position, UnopenedWatch(settings, note.topic), loading)
 
     def _supply(self, join: Join, turn: _Turn, name: str) -> bool:
         """Whether some rows have been added."""
@@ -174,7 +188,7 @@ class Sources:
                     source.note.topic,
                     name,
                 )
-                join.reread_sources()
+                join.reread_sources([name])
             source.note, source.first_end = SourceNote(source.note.topic, topic_id, source.note.trouble), None
             self.unsaved = True
         self._count_passed(passed)

@@ -162,7 +162,7 @@ class Joining(Work[Join]):
         self._reader = PageReader(self._names.waiting, notes.voids)
         self._rewinds, self._restored_counts = Rewinds(self._cluster, notes.skips, notes.revision), state.counts()
         self._metrics.restored(self._restored_counts)
-        self._sources.follow(self._read_by(state), (notes.sources, snapshot.positions if snapshot else {}))
+        self._sources.follow(state, self._read_by(state), (notes.sources, snapshot.positions if snapshot else {}))
         if snapshot is None:
             log.info(
                 "Joiner: new, joining %s and %s from %s, and answering from %s",
@@ -280,7 +280,7 @@ class Joining(Work[Join]):
             if (settings := as_served(join.settings, served)) != join.settings:
                 self.unsaved |= not same_join(settings, join.settings)
                 join.follow(settings)
-                self._sources.follow(self._read_by(join))
+                self._sources.follow(join, self._read_by(join))
         self.unsaved |= self._rewinds.step(join, served.edition)
 
     def _read_by(self, join: Join) -> WorkerSettings:
