@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from streamwood.records.batch import Batch
 from streamwood.records.columns import Columns
+from streamwood.records.features import as_floats
 from streamwood.records.values_2 import scalar
 
 # Numbers, with NaN where missing. If the field has held text or a date: text, with None.
@@ -26,8 +27,11 @@ def served_features(columns: Columns, batch: Batch) -> Served:
         else:
             is_text[feature.field] = is_text.get(feature.field, False) | ~np.isnan(column)
     served: Served = {}
+    categories = {feature.field for feature in batch.features if feature.categorical}
     for name in batch.fields:
-        if name in is_text:
+        if name in is_text and name not in categories and (sent := as_floats(columns.values[name])) is not None:
+            served[name] = np.where(is_text[name], sent, numbers.get(name, np.nan))  # epoch times stay numbers
+        elif name in is_text:
             own = numbers.get(name, np.full(batch.size, np.nan))
             cells, rows = as_texts(own), is_text[name] & np.isnan(own)
             cells[rows] = [_text(columns.values[name][row]) for row in rows.nonzero()[0].tolist()]

@@ -51,7 +51,7 @@ RATINGS = {shop["code"]: shop["rating"] for shop in SHOPS}
 PRODUCTS = [{"product": f"p{n}", "price": 1.5 * n} for n in range(9)]
 REFUNDS = [{"time": iso(300 * n), "shop": draw.choice(CODES), "amount": draw.randrange(99) + 0.25} for n in range(120)]
 EVENTS = [
-    {"id": n, "time": iso(60 * n + 30), "shop": draw.choice(CODES), "paid": draw.randrange(50)}
+    {"id": n, "time": iso(60 * n + 30), "shop": draw.choice(CODES), "due": START + 3600 * n}
     | {"items": [{"product": f"p{draw.randrange(9)}", "quantity": 1 + item} for item in range(draw.randint(1, 3))]}
     for n in range(600)
 ]
@@ -104,6 +104,7 @@ def test_each_event_gets_its_own_row_of_the_table_and_the_file_has_what_python_h
     assert_same(found, result.features)
     assert found["shops.rating"].tolist() == [RATINGS[event["shop"]] for event in EVENTS]
     assert found["items.length"].tolist() == [len(event["items"]) for event in EVENTS]
+    assert found["due"].tolist() == [event["due"] for event in EVENTS]  # epoch times stay numbers
     assert found["time"].tolist() == [START + 60 * n + 30 for n in found["id"]]
     assert [None if pd.isna(own) else own for own in found["returned"]] == result.labels.tolist()
     assert result.labels[-1] is None

@@ -62,7 +62,7 @@ def open_forest_and_pair(
     first = open_source(events, dialect, known, "table" if one_table else "events", saved)
     pair = Pair(first, first if one_table else open_source(labels, dialect, known, "labels", saved))
     settings = settings_for_pair(pair, given, **stored)
-    sources = open_sources(given.source_files, dialect, settings, is_warm_start=saved is not None)
+    sources = open_sources(given.source_files, dialect, settings, saved)
     check_key_fields(pair.events, sources, settings)
     describe_pair(pair, sources, settings)
     return _forest(saved, settings, given, *pair), settings, pair, sources
@@ -74,7 +74,7 @@ def _saved(model: Path | None, given: Given) -> tuple[Ensemble | None, dict[str,
     stored = msgspec.structs.asdict(saved.settings) if saved else {}
     stored = {name: value for name, value in stored.items() if name not in FREE_TO_CHANGE or name not in given}
     if conflicts := [
-        f"{name} is {value!r}, not {given.get(name)!r}"
+        f"{name} is {_plain(value)!r}, not {_plain(given.get(name))!r}"
         for name, value in stored.items()
         if name in given and given.get(name) != value
     ]:
@@ -82,6 +82,10 @@ def _saved(model: Path | None, given: Given) -> tuple[Ensemble | None, dict[str,
             f"A saved model keeps its settings. In {model}, {'; '.join(conflicts)}. Leave those out, or --model."
         )
     return saved, stored
+
+
+def _plain(setting: Any) -> Any:
+    return msgspec.to_builtins(setting) if isinstance(setting, dict) else setting
 
 
 def _forest(saved: Ensemble | None, settings: ModelSettings, given: Given, *sources: Source) -> Ensemble:

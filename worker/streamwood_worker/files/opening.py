@@ -40,11 +40,13 @@ def key_fields(settings: Mapping[str, Any], source: str | None = None) -> list[s
     return [sources[source].key, *added]
 
 
-def open_rows(path: Path, dialect: Dialect, settings: ModelSettings, name: str) -> Source:
+def open_rows(path: Path, dialect: Dialect, settings: ModelSettings, name: str, saved: Ensemble | None = None) -> Source:
     """The file of a side table or a stream."""
-    key, *others = key_fields(msgspec.structs.asdict(settings), name)
-    dialect = replace(dialect, expected_names=frozenset(filter(None, (key, *others, settings.source_time_field(name)))))
-    return Source(path, dialect, key, others, rows_opener(settings, name))
+    key, *others = key_fields(given := msgspec.structs.asdict(settings), name)
+    features = named_fields(given).union(saved.vocabulary.fields if saved else ())
+    fields = {own.split(".")[1] for own in features if own.startswith(f"{name}.")}
+    expected = frozenset(filter(None, (key, *others, *fields, settings.source_time_field(name))))
+    return Source(path, replace(dialect, expected_names=expected), key, others, rows_opener(settings, name))
 
 
 def open_source(

@@ -137,15 +137,15 @@ def _check_times(pair: Pair, settings: ModelSettings) -> None:
                 f"In {source.path}, the time_field {name!r} {found}. Write times as 2026-01-31T14:05:00Z or as "
                 "seconds since 1970, give --date-format, or name another field with --time-field."
             )
-        if _are_serials(usable):
-            warn(
-                f"in {source.path}, {name!r} holds numbers such as {usable[0] / 1000:g}, which are read as seconds "
-                "since 1970. If they are a spreadsheet's serial dates, format that column as dates and save it again."
-            )
+        warn_of_serials(source, str(name), usable)
         starts.append(np.datetime_as_string(np.datetime64(int(usable[0]), "ms"), "s", "UTC"))
     tell(f"Times: the first event is dated {', and the first label '.join(starts)}.")
 
 
-def _are_serials(times: NDArray[np.int64]) -> bool:
+def warn_of_serials(source: Source, name: str, times: NDArray[np.int64]) -> None:
     """A spreadsheet counts days from 1900. These would be its years 1970 to 2099."""
-    return bool(SERIAL_DAYS[0] <= times.min() / 1000 and times.max() / 1000 < SERIAL_DAYS[1])
+    if len(times) and SERIAL_DAYS[0] <= times.min() / 1000 and times.max() / 1000 < SERIAL_DAYS[1]:
+        warn(
+            f"in {source.path}, {name!r} holds numbers such as {times[0] / 1000:g}, which are read as seconds "
+            "since 1970. If they are a spreadsheet's serial dates, format that column as dates and save it again."
+        )

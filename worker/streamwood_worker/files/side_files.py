@@ -4,14 +4,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from streamwood.ensemble import Ensemble
 from streamwood.errors import SettingsError
 from streamwood.events.replay_sources import check_source
+from streamwood.events.times import NO_TIME, read_times
 from streamwood.settings import ModelSettings
 from streamwood.source_settings import parent_of, table_of
 from streamwood_worker.files.dialect import Dialect, FileError
 from streamwood_worker.files.opening import open_rows
+from streamwood_worker.files.pair import warn_of_serials
 from streamwood_worker.files.source import Source
-from streamwood_worker.files.survey import field_names, fields_with_items, item_fields, require_field
+from streamwood_worker.files.survey import field_names, fields_with_items, first_values, item_fields, require_field
 from streamwood_worker.terminal import tell, warn
 
 
@@ -22,20 +25,20 @@ class Key(NamedTuple):
 
 
 def open_sources(
-    files: Mapping[str, Path], dialect: Dialect, settings: ModelSettings, is_warm_start: bool
+    files: Mapping[str, Path], dialect: Dialect, settings: ModelSettings, saved: Ensemble | None
 ) -> dict[str, Source]:
     sources = {}
     for name in settings.sources:
         section = _section(name, settings)
         if name in files:
             try:
-                sources[name] = source = open_rows(files[name], dialect, settings, name)
+                sources[name] = source = open_rows(files[name], dialect, settings, name, saved)
             except FileError as error:
                 place = "" if files[name].exists() else " It is looked for from the folder of the settings file."
                 raise FileError(f"{error} That is the file of {section}.{place}") from None
             check_source(settings, name, source.head, str(source.path))
             _tell_of_time(source, name, settings)
-        elif is_warm_start:
+        elif saved:
             warn(f"{section} has no file in --config, so only the rows that the model holds are used.")
         else:
             raise SettingsError(f'{section} has no file, so evaluate has no rows for it. Add file = "{name}.csv".')
@@ -48,7 +51,7 @@ def keys_named(settings: ModelSettings) -> Iterator[Key]:
     for name, source in settings.sources.items():
         field = source.event_field
         table = parent_of(name, settings.tables) if name in settings.tables else table_of(field, settings.tables)
-        yield Key(f"field that {_section(name, settings)} is on,", field, table)
+        yield Key(f"{_section(name, settings)} `on` field", field, table)
 
 
 def check_key_fields(events: Source, sources: Mapping[str, Source], settings: ModelSettings) -> None:
@@ -71,8 +74,11 @@ def _refuse_unread_array(events: Source, names: Sequence[str], field: str) -> No
 
 
 def _tell_of_time(source: Source, name: str, settings: ModelSettings) -> None:
-    time = settings.source_time_field(name)
-    if time not in field_names(source.head) and not any(getattr(row, "made_at", None) for row in source.head):
+    time = str(settings.source_time_field(name))
+    if time in field_names(source.head):
+        times = read_times(first_values(source, time)).starts
+        warn_of_serials(source, time, times[times != NO_TIME])
+    elif not any(getattr(row, "made_at", None) for row in source.head):
         tell(
             f"{source.path} has no {time!r}, so its rows count as known from the start. If they have changed since "
             f"the first event, the scores flatter: give {_section(name, settings)} their history, and its time_field."
