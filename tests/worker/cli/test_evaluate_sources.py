@@ -50,6 +50,8 @@ SHOPS = [{"code": code, "rating": n + 0.5, "kind": "=stall" if n % 2 else "store
 RATINGS = {shop["code"]: shop["rating"] for shop in SHOPS}
 PRODUCTS = [{"product": f"p{n}", "price": 1.5 * n} for n in range(9)]
 REFUNDS = [{"time": iso(300 * n), "shop": draw.choice(CODES), "amount": draw.randrange(99) + 0.25} for n in range(120)]
+for refund in REFUNDS[60:]:  # so that a text is served only from some event on
+    refund["why"] = draw.choice(["late", "broken"])
 EVENTS = [
     {"id": n, "time": iso(60 * n + 30), "shop": draw.choice(CODES), "due": START + 3600 * n}
     | {"items": [{"product": f"p{draw.randrange(9)}", "quantity": 1 + item} for item in range(draw.randint(1, 3))]}
@@ -104,6 +106,10 @@ def test_each_event_gets_its_own_row_of_the_table_and_the_file_has_what_python_h
     assert_same(found, result.features)
     assert found["shops.rating"].tolist() == [RATINGS[event["shop"]] for event in EVENTS]
     assert found["items.length"].tolist() == [len(event["items"]) for event in EVENTS]
+    assert found["refunds.why.last"][:300].isna().all() and set(found["refunds.why.last"].dropna()) == {
+        "late",
+        "broken",
+    }
     assert found["due"].tolist() == [event["due"] for event in EVENTS]  # epoch times stay numbers
     assert found["time"].tolist() == [START + 60 * n + 30 for n in found["id"]]
     assert [None if pd.isna(own) else own for own in found["returned"]] == result.labels.tolist()
@@ -117,7 +123,10 @@ def test_files_as_people_save_them_in_any_order_give_the_same_features(served, r
     (tmp_path / "refunds").mkdir()
     for part in range(3):
         rows = [f"{datetime.fromisoformat(r['time']):%d/%m/%Y %H:%M},{r['shop']},{r['amount']}" for r in REFUNDS]
-        (tmp_path / "refunds" / f"part-{part}.csv").write_text("\n".join(["time,shop,amount", *rows[part::3][::-1]]))
+        rows = [f"{row},{refund.get('why', '')}" for row, refund in zip(rows, REFUNDS, strict=True)]
+        (tmp_path / "refunds" / f"part-{part}.csv").write_text(
+            "\n".join(["time,shop,amount,why", *rows[part::3][::-1]])
+        )
     (text := tmp_path / "events.jsonl").write_text("\n".join(map(json.dumps, EVENTS[::-1])))
     duckdb.sql(f"COPY (FROM '{text}') TO '{tmp_path / 'events'}' (FORMAT parquet)")
     assert_same(served(events=None, shops=shops, refunds=None)[::-1], replayed[1].features)
@@ -177,6 +186,7 @@ def test_a_warm_start_counts_no_row_twice_and_predict_uses_the_saved_sources(eva
     assert evaluate("--model-out", model, "--keep-records", events=EVENTS[:300], labels=early).code == 0
     found = served("--model", model, "--model-out", model, events=EVENTS[300:], labels=late)
     counts = {name: values[300:] for name, values in result.features.items() if name.startswith("refunds.count")}
+    counts = {name: values for name, values in counts.items() if not np.isnan(values).all()}
     assert counts
     assert_same(found[list(counts)], counts)
 

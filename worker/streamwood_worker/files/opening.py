@@ -40,7 +40,9 @@ def key_fields(settings: Mapping[str, Any], source: str | None = None) -> list[s
     return [sources[source].key, *added]
 
 
-def open_rows(path: Path, dialect: Dialect, settings: ModelSettings, name: str, saved: Ensemble | None = None) -> Source:
+def open_rows(
+    path: Path, dialect: Dialect, settings: ModelSettings, name: str, saved: Ensemble | None = None
+) -> Source:
     """The file of a side table or a stream."""
     key, *others = key_fields(given := msgspec.structs.asdict(settings), name)
     features = named_fields(given).union(saved.vocabulary.fields if saved else ())
