@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from streamwood.settings import ModelSettings
 
-MOST_TEXTS = 8  # fields whose words have a model
+MOST_TEXTS = 16  # fields whose words have a model
 
 
 class Memory(NamedTuple):
@@ -23,7 +23,7 @@ class Memory(NamedTuple):
         whole, has_entities = settings.entity_memory_mb * 2**20, bool(settings.entities)
         if not finds:
             return cls(int(whole), 0, 0, 0, 0, 0)
-        shares = (8 * has_entities, 4 * has_entities, 8, 8, 1 / MOST_TEXTS, 2)
+        shares = (8 * has_entities, 4 * has_entities, 8, 8, 2 / MOST_TEXTS, 1)
         counts = (1, 1, len(settings.tables), len(settings.streams), MOST_TEXTS, 1)
         total = sum(share * count for share, count in zip(shares, counts, strict=True))
         return cls(*(int(whole * share / total) for share in shares))

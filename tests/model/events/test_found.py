@@ -5,6 +5,7 @@ import random
 import re
 from collections import defaultdict
 from datetime import datetime
+from itertools import pairwise
 from statistics import fmean
 
 import numpy as np
@@ -18,7 +19,7 @@ from tests.model.events.joins import Driver, event, joined, label
 from tests.model.events.shop import Shop, shop
 
 POOLS = {"mean": fmean, "max": max, "min": min, "sum": sum, "share": fmean}
-OF_THE_STORE = re.compile(r"time\.|overall\.|(customer|sellers\.country)\.(?!items|y_lift|count_(6h|1d|7d))")
+OF_THE_STORE = re.compile(r"time\.|overall\.|(customer|sellers\.country)\.(?!items|y_lift|(count|y_mean)_(6h|1d|7d))")
 
 
 @pytest.fixture
@@ -49,7 +50,8 @@ class Twin:
 
     def of(self, name, item):
         if found := re.fullmatch(
-            r"((?:\+?(?:customer|items\.product|sellers\.country))+)\.((?:y_lift|count|.*usual)_\w+|.*event)", name
+            r"((?:\+?(?:customer|items\.product|sellers\.country))+)\.((?:y_lift|y_mean|last|count|.*usual)_\w+|.*event)",
+            name,
         ):
             return self.of_history(found[1].split("+"), found[2], item)
         origin, _, what = name.partition(".")
@@ -113,10 +115,14 @@ class Twin:
             return self.now - met[-1][0]["time"] if met else None
         if what.startswith("count"):
             return self.decayed(what, [(each["time"], 1) for each, _ in met])[1]
-        if what.startswith("y_lift"):
-            labels = {each["id"]: (each["time"], each["y"]) for each in self.labels}
-            everyones, count = self.decayed(what, labels.values())
-            total, own = self.decayed(what, [labels[each["id"]] for each, _ in met if each["id"] in labels])
+        if what.startswith(("y_", "last")):
+            labels, ids = {each["id"]: (each["time"], each["y"]) for each in self.labels}, [e["id"] for e, _ in met]
+            heard = [labels[name] for name in labels for _ in range(ids.count(name))]
+            if what == "last_y":
+                return heard[-1][1] if heard else None
+            (everyones, count), (total, own) = self.decayed(what, labels.values()), self.decayed(what, heard)
+            if what.startswith("y_mean"):
+                return total / own if own > 1e-30 else None
             return (total - own * everyones / count) / (own + 4) if labels else None
 
         def number(each, own):
@@ -160,21 +166,27 @@ def test_every_found_feature_is_the_twins():
 
 def test_the_words_score_is_the_twins():
     whole, weights, seen, labels, mean = shop(2, size=120), defaultdict(float), defaultdict(float), 0, 0.0
-    unheard = list(whole.labels)
+    unheard, root = list(whole.labels), math.sqrt(8)
+
+    def words_of(each):
+        """Four words, and four pairs."""
+        words = (each["note"] or "").split()
+        return [*words, *pairwise(["", *words])]
+
     for each, served in zip(whole.events, whole.features(), strict=True):
         while unheard and unheard[0]["time"] < each["time"]:
             heard = unheard.pop(0)
-            if words := (whole.events[heard["id"]]["note"] or "").split():
-                error = heard["y"] - mean - sum(weights[word] for word in words) / 2
+            if words := words_of(whole.events[heard["id"]]):
+                error = heard["y"] - mean - sum(weights[word] for word in words) / root
                 doubt = 1 + fmean(1 / (4 + seen[word]) for word in words)
                 for word in words:
-                    weights[word] += bool(labels) * error / (doubt * (4 + seen[word]) * 2)
-                    seen[word] += 1 / 4
+                    weights[word] += bool(labels) * error / (doubt * (4 + seen[word]) * root)
+                    seen[word] += 1 / 8
                 labels += 1
                 mean += error / (4 * math.sqrt(labels)) if labels > 1 else error
-        expected = sum(weights[word] for word in each["note"].split()) / 2 if each["note"] and labels else None
+        expected = sum(weights[word] for word in words_of(each)) / root if each["note"] and labels else None
         assert served.get("note.words") == (expected and pytest.approx(expected, abs=1e-3))
-    assert weights["urgent"] == max(weights.values()) > 2
+    assert weights["urgent"] == max(weights.values()) > 1
 
 
 @pytest.mark.parametrize(("seed", "settings"), [(1, {}), (2, {"task": "classification", "default_label": 0})])

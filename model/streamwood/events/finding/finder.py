@@ -19,6 +19,7 @@ from streamwood.events.finding.waiting_keys import Listed, WaitingKeys
 from streamwood.events.finding.words import WordModel
 from streamwood.events.keyed.offers import FIRST, Offer, Offers
 from streamwood.events.keyed.scales import Scale, Scales
+from streamwood.events.keyed.series import NO_WRITES
 from streamwood.events.keyed.slots import Slots
 from streamwood.events.memory import MOST_TEXTS, Memory
 from streamwood.events.sources.source import Answer, Asked, Source
@@ -207,9 +208,10 @@ class Finder:
     ) -> Offers:
         if not (entities := self._decoder.settings.entities):
             return {}
-        keys = [*plain_keys(entities, heard.entity_keys).values()]
-        keys += (items[name] for name in self._entities_and_pairs if name in items)
-        writes = label_writes(heard, keys)
+        writes = NO_WRITES
+        if len(heard.numbers):
+            keys = [items[name] for name in self._entities_and_pairs if name in items]
+            writes = label_writes(heard, [*plain_keys(entities, heard.entity_keys).values(), *keys])
         return self._histories.take(found.histories, stretch.moments, stretch.are_new, writes, self._reading(covered))
 
     def _heard(self, updates: Updates) -> Heard:

@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec import field as struct_field
 
-from streamwood.events.arrays import Events, Flags, Keys, Numbers, Reals
+from streamwood.events.arrays import Events, Flags, Keys, Numbers, Reals, Records
 from streamwood.events.decoder import SourceDecoder
 from streamwood.events.finding.histories import History, listed, paired, pairs_of, plain_keys
 from streamwood.events.finding.items import Arrays, items_of, lengths_of, pooled
@@ -114,7 +114,7 @@ class Gathering:
         level, kinds = _Level(events, columns), treatments(tuple(columns.values), self._decoder.selection)
         for part, values in fields.read(columns, kinds, self._decoder.reading, room, words, self._learning).items():
             if part.holds == "words":
-                self._words[part.name] = listed_words(events, values)
+                self._add_words(part.name, events, values)
             elif part.holds == "number":
                 level.numbers[part.name] = values
             else:
@@ -145,10 +145,11 @@ class Gathering:
         return level
 
     def _pooled(self, offers: Offers, events: Numbers, pools: int) -> Offers:
-        """A category gives the share of the items that have each of its common values."""
+        """A category gives the share of the items that have each common value. All its values count as words."""
         size, known, shares = len(self._moments), self._shapes.shares, Offers()
         for name, offer in offers.items():
             if offer.naming is not None:
+                self._add_words(f"{name}.words", events, np.nan_to_num(offer.values % 2**32).astype(np.uint32)[:, None])
                 own = known.setdefault(name, Shares()) if self._learning else known.get(name, Shares())
                 for category, values in own.indicators(offer.values, offer.naming, self._learning).items():
                     shares[f"{name}={category}"] = Offer(values, SECOND, f"{name}={category}")
@@ -178,8 +179,11 @@ class Gathering:
                 level.offers |= found.offers
                 level.links |= found.links
                 for name, words in found.words.items():
-                    new = listed_words(level.events, words)
-                    self._words[name] = self._words[name].beside(new) if name in self._words else new
+                    self._add_words(name, level.events, words)
+
+    def _add_words(self, name: str, events: Numbers, words: Records) -> None:
+        new = listed_words(events, words)
+        self._words[name] = self._words[name].beside(new) if name in self._words else new
 
     def _item_histories(self, level: _Level, entity_keys: Keys) -> list[History]:
         entities, keys, inside, found = self._decoder.settings.entities, entity_keys[level.events], set(), []

@@ -23,6 +23,7 @@ from streamwood.events.keyed.series import (
     keys_for,
     new_series,
     only_read,
+    stored_series,
     write_and_read,
 )
 from streamwood.events.keyed.slots import Slots
@@ -83,7 +84,7 @@ class Histories:
         self.events, self.labels = new_series(stored and stored["events"]), new_series(stored and stored["labels"])
 
     def stored(self) -> Body:
-        return {"events": self.events.stored(), "labels": self.labels.stored()}
+        return {"events": stored_series(self.events), "labels": stored_series(self.labels)}
 
     def take(self, asked: list[History], moments: Numbers, are_new: Flags, told: Writes, reading: Reading) -> Offers:
         """Each event is read for, and then counted if it is new."""
@@ -187,10 +188,24 @@ def _offers(asked: list[History], size: int, events: Found, labels: Found, readi
                 lift = (found.sums[:, life.rung] - counts * usual) / (counts + _PRIOR_WEIGHT)
                 lift[abs(lift) < 1e-6 * abs(usual)] = 0  # what float32 has lost of the sums
                 offers[f"{family}_lift_{life.text}"] = Offer(lift, rank, family, life)
+            if not place and not own.in_array:
+                offers |= _latest_labels(own, found, reading.scales.lives(scale), reading)
     result = Offers()
     for own, offers in zip(asked, by_key, strict=True):
         result |= pooled(offers, own.listed.rows, size) if own.in_array else _spread(offers, own.listed.rows, size)
     return result
+
+
+def _latest_labels(own: History, found: Found, lives: list[Life], reading: Reading) -> Offers:
+    """Nothing is mixed in: where labels are steady, as in demand, the last few are most of the prediction."""
+    family, offers = f"{own.name}.{reading.targets[0]}", Offers()
+    is_in_store = own.name in reading.covered
+    if not is_in_store:
+        offers[f"{own.name}.last_{reading.targets[0]}"] = Offer(found.lasts, SECOND, family)
+    for life in lives[:2] if reading.scales.is_known(family) else ():
+        if not is_in_store or HALF_LIVES[life.rung] not in reading.covered[own.name]:
+            offers[f"{family}_mean_{life.text}"] = Offer(found.means(life.rung), THIRD, family, life)
+    return offers
 
 
 def _ranked(own: History, lives: list[Life], reading: Reading, every: bool = False) -> list[tuple[Life, int]]:

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from datetime import date
 from functools import lru_cache
 from hashlib import blake2b
+from itertools import chain, islice, pairwise
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -34,8 +35,9 @@ _LEAST_WORDS = 3  # in some value of a field, for that field to be text
 _MOST_NAMES, _LONGEST_NAME = 256, 128  # of one field's categories. The others go by their hashes
 _FEW_NAMES = 32
 _MOST_LEFT_OUT = 8
+_MOST_TAGS = 64  # of an array in a table's row, or in an item
 _LONGEST_CACHED = 64
-_WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]{1,2}|\w+")  # some scripts have no spaces
+_WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]{1,2}|\w+|[^\w\s]")  # some scripts have no spaces
 
 
 class Part(Struct, frozen=True, array_like=True):
@@ -141,7 +143,7 @@ class _Field:
         if holds == "words":
             table = np.zeros((len(self._values), words), np.uint32)
             for place, value in enumerate(self._values):
-                own = _words_of(value.text)[:words]
+                own = _words_of(value.text, words)
                 table[place, : len(own)] = own
         else:
             table = np.array([getattr(value, holds) for value in self._values], np.float64)
@@ -151,7 +153,7 @@ class _Field:
 
     def categories_from(self, row: int) -> Iterator[_Value]:
         values = map(self._values.__getitem__, dict.fromkeys(self._index[row:].tolist()))
-        return (value for value in values if value.text)
+        return (value for value in values if not math.isnan(value.category))
 
 
 def _shows(value: _Value, holds: Holds) -> bool:
@@ -183,7 +185,10 @@ def _value(value: Any, kind: Kind, reading: Reading) -> _Value:
     scalar, rules = read_scalar(value, reading), reading.rules
     if isinstance(scalar, Unusable):
         is_array = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)
-        return _Value(length=len(value)) if is_array else _Value()
+        if not is_array:
+            return _Value()
+        tags = " ".join(item for item in value[:_MOST_TAGS] if isinstance(item, str))
+        return _Value(length=len(value), text=tags, is_prose=bool(tags))  # their words tell what they are
     if kind != "categorical":
         number = rules.forced_number(scalar) if kind == "numeric" else rules.plain_number(scalar)
         if number is not None or kind == "numeric":
@@ -200,8 +205,11 @@ def _value(value: Any, kind: Kind, reading: Reading) -> _Value:
 _cached_value = lru_cache(maxsize=1 << 14)(_value)
 
 
-def _words_of(text: str) -> list[int]:
-    return list(map(_word_hash, dict.fromkeys(_WORD.findall(text[:MOST_CHARACTERS].casefold()))))
+def _words_of(text: str, most: int) -> list[int]:
+    """Its words and marks, and then each beside the next."""
+    words = _WORD.findall(text[:MOST_CHARACTERS].casefold())
+    both = chain(words, map(" ".join, pairwise(["", *words[:most]])))
+    return list(map(_word_hash, islice(dict.fromkeys(both), most)))
 
 
 @lru_cache(maxsize=1 << 15)

@@ -16,7 +16,7 @@ from streamwood.compiled import kernel, step
 from streamwood.durations import DAY, HOUR, MINUTE
 from streamwood.events.arrays import NONE, Flags, Keys, Numbers, Reals, Record, Records
 from streamwood.events.keyed.slots import WRITE, Slots, in_turn
-from streamwood.events.stored_arrays import Packed
+from streamwood.events.stored_arrays import Packed, packed, unpacked
 from streamwood.events.times import NO_TIME
 
 HALF_LIVES = (MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY, 7 * DAY, 30 * DAY, 180 * DAY, 1000 * DAY)
@@ -26,18 +26,9 @@ SPREAD = np.uint64(0x9E3779B97F4A7C15)  # odd, so that multiplying by it mixes a
 _LARGEST = 1e25  # so that a sum fits in float32
 
 # The values of the latest time are held apart from the others, so that an event of that very time need not see them.
-_SERIES = np.dtype(
-    [
-        ("counts", "<f4", (_RUNGS,)),
-        ("sums", "<f4", (_RUNGS,)),
-        ("time", "<i8"),
-        ("last", "<f8"),
-        ("latest_time", "<i8"),
-        ("latest_last", "<f8"),
-        ("latest_count", "<f4"),
-        ("latest_sum", "<f4"),
-    ]
-)
+_EARLIER = np.dtype([("counts", "<f4", (_RUNGS,)), ("sums", "<f4", (_RUNGS,)), ("time", "<i8"), ("last", "<f8")])
+_LATEST = np.dtype([("latest_time", "<i8"), ("latest_last", "<f8"), ("latest_count", "<f4"), ("latest_sum", "<f4")])
+_SERIES = np.dtype(_EARLIER.descr + _LATEST.descr)
 
 
 class Writes(NamedTuple):
@@ -82,7 +73,34 @@ NO_READS = Reads(*NO_WRITES[:3])
 
 
 def new_series(stored: Packed | None = None) -> Slots:
-    return Slots({"series": np.zeros(0, _SERIES)}, stored)
+    if stored is None:
+        return Slots({"series": np.zeros(0, _SERIES)})
+    earlier = unpacked({"": stored.pop("earlier")}, {"": np.zeros(0, _EARLIER)})[""]
+    slots = Slots({"latest": np.zeros(0, _LATEST), "has_earlier": np.zeros(0, np.bool_)}, stored)
+    series = np.zeros(slots.size, _SERIES)
+    series["time"], series["last"] = NO_TIME, np.nan
+    for name, values in _fields_of(slots.arrays["latest"]):
+        series[name] = values
+    for name, values in _fields_of(earlier):
+        series[name][slots.arrays["has_earlier"]] = values
+    slots.arrays = {"series": series}
+    return slots
+
+
+def stored_series(slots: Slots) -> Packed:
+    """Most pairs have met only once, and so have nothing but their latest values."""
+    series = slots.arrays["series"][: slots.size]
+    has_earlier = series["time"] != NO_TIME
+    latest, earlier = np.empty(slots.size, _LATEST), np.empty(np.count_nonzero(has_earlier), _EARLIER)
+    for name, values in _fields_of(latest):
+        values[:] = series[name]
+    for name, values in _fields_of(earlier):
+        values[:] = series[name][has_earlier]
+    return slots.stored({"latest": latest, "has_earlier": has_earlier}) | packed({"earlier": earlier})
+
+
+def _fields_of(records: Records) -> list[tuple[str, Records]]:
+    return [(name, records[name]) for name in records.dtype.names or ()]
 
 
 def keys_for(keys: Keys, what: str) -> Keys:
@@ -158,7 +176,7 @@ def _clear(series: Record) -> None:
 
 @step
 def _write(series: Record, time: int, value: float, weight: float) -> None:
-    count, total, last = weight, min(max(value, -_LARGEST), _LARGEST), value
+    count, total, last = weight, min(max(value, -_LARGEST), _LARGEST), value if weight > 0 else math.nan
     if time == series["latest_time"]:
         series["latest_count"] += count
         series["latest_sum"] += total
@@ -169,6 +187,8 @@ def _write(series: Record, time: int, value: float, weight: float) -> None:
         count, series["latest_count"] = series["latest_count"], count
         total, series["latest_sum"] = series["latest_sum"], total
         last, series["latest_last"] = series["latest_last"], last
+    if time == NO_TIME:
+        return
     age = time - series["time"]
     for rung in range(_RUNGS):
         left = _left(rung, abs(age))

@@ -7,7 +7,7 @@ from streamwood.events.arrays import Reals
 from streamwood.events.keyed.offers import Naming
 from streamwood.records.values import hash_text
 
-MOST_COMMON = 8  # of one field
+MOST_COMMON = 12  # of one field
 _COUNTED = 256  # categories of one field, the first that come
 _LEAST_ROWS, _LEAST_SHARE = 4, 1 / 32  # of the rows so far, for a category to be common
 _LONGEST_NAME = 40

@@ -37,9 +37,10 @@ class Slots:
         self.arrays, self._most_bytes = held, 2**62
         self._index()
 
-    def stored(self) -> Packed:
+    def stored(self, arrays: Mapping[str, Records] | None = None) -> Packed:
+        """With these `arrays` in place of its own, if any are given."""
         own = self._directory
-        by_row = {"keys": own.keys, "last_uses": own.last_uses, **self.arrays}
+        by_row = {"keys": own.keys, "last_uses": own.last_uses, **(arrays or self.arrays)}
         return packed({"state": own.state} | {name: array[: self.size] for name, array in by_row.items()})
 
     def place(self, keys: Keys, kinds: NDArray[np.uint8]) -> tuple[Numbers, Flags]:

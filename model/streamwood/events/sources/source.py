@@ -77,7 +77,7 @@ class Source(ABC, Generic[Result]):
         if not keep_records:
             about = msgspec.structs.replace(about, fields=about.fields.without_names())
         notes = msgspec.to_builtins(about, str_keys=True, order="deterministic")
-        return {"about": notes, "slots": self.slots.stored(), "ahead": self.buffer.stored()}
+        return {"about": notes, "slots": self._stored_slots(), "ahead": self.buffer.stored()}
 
     # Rows
 
@@ -164,6 +164,9 @@ class Source(ABC, Generic[Result]):
         if len(later := times[times > about.latest]):
             gaps = np.diff(later, prepend=later[0] if about.latest == NO_TIME else about.latest)
             about.latest, about.longest_silence = int(later[-1]), max(about.longest_silence, int(gaps.max()))
+
+    def _stored_slots(self) -> Packed:
+        return self.slots.stored()
 
     def _has_stopped(self, watermark: int) -> bool:
         return False

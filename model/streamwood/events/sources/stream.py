@@ -17,6 +17,7 @@ from streamwood.events.keyed.series import (
     joined_writes,
     keys_for,
     new_series,
+    stored_series,
     write_and_read,
 )
 from streamwood.events.keyed.shares import Shares
@@ -39,6 +40,9 @@ class Stream(Source[dict[str, Found]]):
 
     def _new_slots(self, stored: Packed | None) -> Slots:
         return new_series(stored)
+
+    def _stored_slots(self) -> Packed:
+        return stored_series(self.slots)
 
     def _needs_time(self, columns: Columns) -> bool:
         return True
