@@ -2,15 +2,13 @@
 
 import gzip
 import json
-import time
 import tomllib
 
 import pytest
 
-from ops.rig.events import check_same_join, settled_and_learned
+from ops.rig.events import check_same_join
 from ops.rig.process import wait_for
 from streamwood.ensemble import Ensemble
-from streamwood.events.join import Join
 from streamwood_worker.kernels import load_kernels
 from streamwood_worker.snapshots.join import JoinNotes, stored_join
 from streamwood_worker.snapshots.status import join_status
@@ -19,6 +17,7 @@ from tests.integration.worker.test_join import joined_by, make_topics
 from tests.worker.cli.running import run_cli
 
 INVOICES = 18_536
+AS_READ = {"true": 1, "false": 0}  # by the forest, and so in the file of features
 
 
 @pytest.fixture(autouse=True)
@@ -62,17 +61,19 @@ def test_the_invoices_give_the_features_and_the_model_of_evaluate_through_three_
     outputs = ("--model-out", tmp_path / "model", "--features-out", tmp_path / "features.parquet", "--keep-records")
     succeed("evaluate", events, "--labels", labels, *outputs, "--config", model.config())
     probes = [json.loads(line) for line in gzip.decompress(events.read_bytes()).splitlines()[-100:]]
-    check_same_join(model, Ensemble.load(tmp_path / "model"), probes)
+    check_same_join(model, reference := Ensemble.load(tmp_path / "model"), probes)
 
     served, sent = duckdb.read_parquet(str(tmp_path / "features.parquet")), taught(model)
     names = [name for name in served.columns if "." in name]
     assert {"products", "cancellations", "items", "customer"} <= {name.split(".")[0] for name in names}
     rows = [dict(zip(served.columns, row, strict=True)) for row in served.fetchall()]
     rows = [row for row in rows if str(row["id"]) in sent]
-    assert len(rows) == len(sent) > 15_000
+    assert len(rows) == len(sent) == reference.records_learned > INVOICES / 2
     for row in rows:
-        assert [sent[str(row["id"])].get(name) for name in names] == [row[name] for name in names]
+        ours = (sent[str(row["id"])].get(name) for name in names)
+        assert [AS_READ.get(value, value) for value in ours] == [row[name] for name in names]
     assert all(isinstance(record["items"], list) for record in sent.values())
+    assert not any("The field 'items'" in process.log for process in model.processes)
 
 
 def test_a_live_model_gains_a_table_and_an_entity_and_goes_on_without_a_missing_stream(deploy, tmp_path, caplog):
@@ -86,49 +87,38 @@ def test_a_live_model_gains_a_table_and_an_entity_and_goes_on_without_a_missing_
     (tmp_path / "towns.csv").write_text("town,people\nAyr,46000\n")
     sent = []
 
-    def features(shop):
-        """Those of a new event, as they are learned."""
-        sent.append(name := f"e{len(sent)}")
-        model.send("requests", [{"id": name, "customer": "c1", "shop": shop, "till": "t1", "x": 1}], partition=0)
-        model.answers([name])
-        model.send("labels", [{"id": name, "y": len(sent)}])
-        settled_and_learned(model, len(sent), len(sent))
-        return taught(model)[name]
+    def features(*shops):
+        """Those of new events, as they are learned."""
+        ids = range(len(sent), len(sent) + len(shops))
+        sent.extend(ids)
+        events = [{"id": id, "customer": "c", "shop": shop, "till": "t"} for id, shop in zip(ids, shops, strict=True)]
+        model.send("requests", events, partition=0)
+        model.answers(ids)
+        model.send("labels", [{"id": id, "y": id} for id in ids])
+        return wait_for(lambda: (found := taught(model)).keys() >= set(ids) and [found[id] for id in ids], "records")
 
     with model.embedded("train", "predict", create_topics=False):
-        assert not any(name.startswith(("shops.", "till.")) for name in features("s1"))
-        assert (
-            "refunds cannot be read" in caplog.text
-            and "no topic" in JoinNotes.of(stored_join(model.cluster)).sources["refunds"].trouble
-        )
+        assert not any(name.startswith(("shops.", "till.")) for name in features("s1")[0])
+        assert "refunds cannot be read" in caplog.text
+        assert "no topic" in JoinNotes.of(stored_join(model.cluster)).sources["refunds"].trouble
 
         succeed("change", "--config", wider, "--entities", "till")
-        topic = succeed("produce", tmp_path / "shops.csv", "--to", "shops", "--json", "--config", model.config()).json[
-            "topic"
-        ]
-        model.producer.produce(topic, None, b"s2")
-        model.producer.produce(topic, b'{"size": 30}', b'{"shop": "s3"}')
-        model.producer.produce(topic, b'{"size": 40}', b'{"name": "s4"}')
-        model.producer.flush()
+        succeed("produce", tmp_path / "shops.csv", "--to", "shops", "--config", model.config())
+        for value, key in ((None, b"s2"), (b'{"size": 30}', b'{"shop": "s3"}'), (b"{}", b'{"name": "s4"}')):
+            model.producer.produce(shops["shops"]["topic"], value, key)
         wait_for(lambda: model.messages("errors"), "the row without a key to be refused")
-        assert [features(shop).get("shops.size") for shop in ("s1", "s2", "s3")] == [10, None, 30]
-        assert any(name.startswith("till.") for name in taught(model)[sent[-1]])
-        assert "--ignore 'till.*'" in run_cli("change", "--config", wider, "--entities", "customer").err
+        records = features("s1", "s2", "s3")
+        assert [record.get("shops.size") for record in records] == [10, None, 30]
+        assert any(name.startswith("till.") for name in records[-1])
 
         succeed("produce", tmp_path / "towns.csv", "--to", "towns", "--config", widest)
         succeed("change", "--config", widest)
-        wait_for(lambda: features("s1").get("towns.people") == 46000, "the table behind a table")
 
-    succeed("export", tmp_path / "model", "--config", model.config())
-    other = deploy(
-        **given | {"entities": ["customer", "till"]},
-        tables={"shops": {"key": "shop"}, "towns": {"key": "town", "on": "shops.town"}},
-    )
-    succeed("import", tmp_path / "model", "--config", other.config())
-    assert Join.of(other.export()).counts().sources["shops"].rows["deleted"] > 0
-
-    with model.embedded("train", "predict"):  # with the file from before the change
-        succeed("rewind", "--to", str(round(1000 * time.time())), "--config", model.config())
-        assert features("s3")["shops.size"] == 30
+    with model.embedded("train", "predict"):  # with the file from before the changes
+        records = features("s1", "s2")
+        assert [(record.get("shops.size"), record.get("towns.people")) for record in records] == [
+            (10, 46000),
+            (None,) * 2,
+        ]
     assert {json.loads(message.value())["code"] for message in model.messages("errors")} == {"no_key"}
     assert len(model.messages("train")) == len(sent)

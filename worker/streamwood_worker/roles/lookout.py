@@ -72,6 +72,9 @@ class Lookout:
         if state != (self._learned, self._unused):
             self._learned, self._unused = state
             noted = (field for field in forest.fields() if field.note and field.kind != "empty")
+            if forest.settings.label_wait:  # an array or a text is no loss if the join has made features of it
+                read = {name.rpartition(".")[0] for name in forest.vocabulary.fields}
+                noted = (field for field in noted if field.name not in read or field.kind == "mixed")
             yield from (f"The field {field.name[:60]!r}: {field.note}." for field in noted)
 
 

@@ -20,7 +20,7 @@ from streamwood_worker.roles.joiner.source_rows import Rows
 
 BATCH_ROWS = 1024  # a request may have to wait while so many are added to the join
 BATCHES_AHEAD = 4
-POLL_SECONDS = 0.1
+POLL_SECONDS = 0.25
 RETRY_SECONDS = 2.0
 SILENT_SECONDS = 10.0  # without word from some partition's leader
 log = logging.getLogger(__name__)
