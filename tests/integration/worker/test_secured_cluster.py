@@ -79,8 +79,10 @@ def administer(model):
 def test_with_a_join_each_role_works_with_its_least_acls(deploy, private_broker, tmp_path):
     load_kernels(joins=True)
     broker, certificate = secured_broker(private_broker, tmp_path)
-    model = deploy(broker.address, **SETTINGS, create_topics=False, requests_from="earliest")
+    given = SETTINGS | {"tables": {"terminals": {"key": "terminal"}}}
+    model = deploy(broker.address, **given, create_topics=False, requests_from="earliest")
     administer(model)
+    model.producer.produce(model.settings.source_topic("terminals"), b"{", b"t1")
     events, labels = payments(5000)
     model.send("labels", [b"{", *labels])
     model.send("requests", events, partition=0)
@@ -97,7 +99,7 @@ def test_with_a_join_each_role_works_with_its_least_acls(deploy, private_broker,
     workers = [model.start(role, **login(role)) for role in ROLES]
     model.answers(event["id"] for event in events)
     settled_and_learned(model, len(events), 1000)
-    assert len(model.messages("errors")) == 1
+    assert len(model.messages("errors")) == 2
     assert run_cli("status", "--json", "--config", model.config(**login("train"))).json["join"]["events_waiting"]
     assert run_cli("export", tmp_path / "backup", "--config", model.config(**login("train"))).code == 0
     assert [worker.ready().stop() for worker in workers] == [0, 0, 0]
