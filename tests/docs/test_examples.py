@@ -2,6 +2,7 @@
 
 import doctest
 import json
+import re
 
 import pytest
 
@@ -29,7 +30,10 @@ def test_the_tutorial_on_events_up_to_kafka(tmp_path):
     steps = commands(page)
     printed = {step[0]: follow(step) for step in steps[: [step[0] for step in steps].index("import")]}
     assert blocks(page, "text")[0] in printed["evaluate"]
-    assert "customer.amount_vs_usual_24d" in printed["inspect"]
+    named = {"shops.sells", "logins.result.last", "customer.amount_vs_usual_24d"}
+    assert named <= set(printed["inspect"].split())
+    with_sources = float(re.search(r"PR AUC \(true\) +(\S+)", printed["evaluate"])[1])
+    assert with_sources == pytest.approx(0.9, abs=0.07)
     assert (tmp_path / "score.png").exists()
 
 
