@@ -1,7 +1,11 @@
+import itertools
 import logging
+from collections import Counter
+from statistics import mean
 
 import pytest
 
+from streamwood_worker.demo.sources import payments_with_sources
 from tests.worker.cli.running import run_cli
 
 
@@ -38,6 +42,22 @@ def test_with_events_it_scores_the_answers_against_the_later_labels():
     assert summary["target"] == "fraud"
     assert summary["rows"] >= max(summary["scored"], 1)
     assert not any("fraud" in sample["request"] for sample in summary["samples"])
+    assert summary["sources"]["shops"]["matched"] > 0.9 and summary["sources"]["logins"]["matched"] > 0.1
+    assert "pr_auc" in summary["recent_without_sources"]
+
+
+def test_the_table_and_the_stream_each_give_away_some_fraud():
+    sells, failures, after_failures, at_risky_shops = {}, Counter(), [], []
+    for happening in itertools.islice(payments_with_sources(), 6000):
+        record = happening.record
+        if happening.topic == "shops":
+            sells[record["terminal"]] = record["sells"]
+        elif happening.topic == "logins":
+            failures[record["customer"], record["time"][:10]] += record["result"] == "failed"
+        elif happening.topic == "requests":
+            after_failures += [happening.fraud] * (failures[record["customer"], record["time"][:10]] >= 3)
+            at_risky_shops += [happening.fraud] * (sells[record["terminal"]] == "gift cards")
+    assert min(mean(after_failures), mean(at_risky_shops)) > 0.5
 
 
 def test_on_a_terminal_it_draws_a_panel_in_which_names_stay_text(tmp_path, monkeypatch):

@@ -31,7 +31,7 @@ def demo(
         Path | None, typer.Argument(metavar="[FILE]", help="Your data, in place of made-up payments.")
     ] = None,
     events: Annotated[
-        bool, typer.Option("--events", help="Made-up payments whose chargebacks come days later, on another topic.")
+        bool, typer.Option("--events", help="Made-up payments with late chargebacks, a table and a second stream.")
     ] = False,
     seconds: Annotated[
         float | None,

@@ -1,4 +1,4 @@
-"""Plays the user of a worker with a join: sends payments, and their chargebacks days later by the stream's clock."""
+"""Plays the user of a worker with a join: sends payments, shops and logins, and chargebacks days later."""
 
 from typing import Any
 
@@ -32,6 +32,10 @@ class JoinedPipeline(Pipeline):
     def ask_the_final_model(self) -> None:
         """Every payment was a request already."""
 
+    def importances(self) -> dict[str, float]:
+        served = self._worker.served.current
+        return served.forest.importances() if served else {}
+
     def _has_room(self) -> bool:
         return self.sent % 100 != 0 or self._behind() < MOST_BEHIND
 
@@ -42,8 +46,11 @@ class JoinedPipeline(Pipeline):
 
     def _send(self, record: Any) -> None:
         assert isinstance(record, Happening)
-        key = record.record["id"].encode()
-        self._outbox.send(self.settings.topic(record.topic), encode_json(record.record), key, partition=0)
+        if source := self.settings.sources.get(record.topic):
+            topic, key = self.settings.source_topic(record.topic), record.record[source.key].encode()
+        else:
+            topic, key = self.settings.topic(record.topic), record.record["id"].encode()
+        self._outbox.send(topic, encode_json(record.record), key, partition=0)
         self.sent += 1
         if record.topic == "requests":
             self._events += 1

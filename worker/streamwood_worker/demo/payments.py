@@ -9,7 +9,7 @@ import random
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any
 
 SETTINGS: dict[str, Any] = {
     "target": "fraud",
@@ -45,7 +45,7 @@ class Customer:
 
 @dataclass(frozen=True)
 class Happening:
-    topic: Literal["requests", "labels"]
+    topic: str  # requests, labels, or the name of a source
     record: dict[str, Any]
     fraud: bool
 
@@ -64,7 +64,7 @@ def payments_and_chargebacks(seed: int = 1) -> Iterator[Happening]:
         now += draw.expovariate(PAYMENTS_A_DAY / DAY)
         while chargebacks and chargebacks[0][0] <= now:
             when, payment = heapq.heappop(chargebacks)
-            yield Happening("labels", {"id": payment, "time": _iso(when), "fraud": True}, True)
+            yield Happening("labels", {"id": payment, "time": iso(when), "fraud": True}, True)
         if draw.random() < SKIMMED_A_DAY / PAYMENTS_A_DAY:
             draw.choice(terminals).skimmed_until = now + SKIMMED_DAYS * DAY
         if draw.random() < STOLEN_A_DAY / PAYMENTS_A_DAY:
@@ -79,8 +79,8 @@ def payments_and_chargebacks(seed: int = 1) -> Iterator[Happening]:
         if fraud:
             heapq.heappush(chargebacks, (now + draw.uniform(*CHARGEBACK_DAYS) * DAY, payment))
         fields = {"customer": customer.name, "terminal": terminal.name, "amount": round(amount, 2)}
-        yield Happening("requests", {"id": payment, **fields, "time": _iso(now)}, fraud)
+        yield Happening("requests", {"id": payment, **fields, "time": iso(now)}, fraud)
 
 
-def _iso(seconds: float) -> str:
+def iso(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -20,6 +20,7 @@ from streamwood_worker.kafka.tail import TopicTail
 from streamwood_worker.runtime import Worker
 
 TICK_SECONDS = 0.02
+LONGEST_SEND_SECONDS = 0.2  # without a tick, or a sender that is behind its rate would freeze the view
 REQUEST_SECONDS = 0.2  # between sample requests
 FINAL_MODEL_SECONDS = 3.0
 PATIENCE_SECONDS = 60.0
@@ -77,6 +78,8 @@ class Pipeline:
                 if (record := next(records, None)) is None:
                     return
                 self._send(record)
+                if time.monotonic() - started > elapsed + LONGEST_SEND_SECONDS:
+                    break
             self._tick()
             yield
 

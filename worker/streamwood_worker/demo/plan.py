@@ -9,7 +9,7 @@ import msgspec
 from streamwood.errors import SettingsError
 from streamwood_worker.config.load import Given
 from streamwood_worker.config.settings import WorkerSettings
-from streamwood_worker.demo import payments
+from streamwood_worker.demo import payments, sources
 from streamwood_worker.demo.stream import TARGETS, drifting_records
 from streamwood_worker.files.dialect import Dialect, Record
 from streamwood_worker.files.opening import open_source
@@ -22,14 +22,14 @@ MOST_MEMORY_MB = 8.0  # a published model must fit in the 5 MiB that the built-i
 
 
 def with_late_labels(given: Given) -> tuple[WorkerSettings, Iterator[payments.Happening]]:
-    if fixed := [name for name in ("target", "task", "time_field") if name in given]:
+    if fixed := [name for name in ("target", "task", "time_field", "tables", "streams") if name in given]:
         raise SettingsError(f"--events has a stream of its own, which decides {fixed[0]}. Leave out one or the other.")
-    settings = given.build(WorkerSettings, name="demo", **payments.SETTINGS)
+    settings = given.build(WorkerSettings, name="demo", **sources.SETTINGS)
     tell(
-        f"Answering made-up payments, {payments.PAYMENTS_A_DAY:,} to a day. A fraud's chargeback comes days later, and "
-        f"each payment is learned after {settings.label_wait}."
+        f"Answering made-up payments, with a table of {sources.TABLE} and a stream of {sources.STREAM}. A fraud's "
+        f"chargeback comes days later, and each payment is learned after {settings.label_wait}."
     )
-    return _fitted(settings, given), payments.payments_and_chargebacks(settings.seed)
+    return _fitted(settings, given), sources.payments_with_sources(settings.seed)
 
 
 def generated(given: Given) -> tuple[WorkerSettings, Iterator[Record]]:
