@@ -77,9 +77,13 @@ def follow_tutorial(brokers, tmp_path, monkeypatch):
 
 
 def test_the_tutorial_on_events(follow_tutorial):
-    printed = follow_tutorial("tutorial-events.md", "fraud.toml", learned=9899 + 901 + 579)
+    printed = follow_tutorial("tutorial-events.md", "fraud.toml", learned=12300 - 902)
     assert [json.loads(line)["status"] for line in printed["tail"].splitlines()] == ["ok"] * 3
     assert "12,300" in printed["status"]
+    assert "shops (table, on fraud.shops)" in printed["status"] and "Since the join began" not in printed["status"]
+    sources = run_cli("status", "--config", "fraud.toml", "--json").json["join"]["sources"]
+    assert [(own["name"], own["lag"], own["lookups"]) for own in sources] == [("shops", 0, 12300), ("logins", 0, 12300)]
+    assert sources[0]["matched"] == 12300  # also the shops that came by Kafka
 
 
 def test_the_tutorial(follow_tutorial):
