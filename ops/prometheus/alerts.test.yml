@@ -706,3 +706,20 @@ tests:
             exp_annotations:
               summary: "m has forgotten entities, since their table is full."
               runbook: docs/runbook.md#streamwoodentitiesforgotten
+
+  - name: a join's sums fill, which is no drift; then a table's field shifts
+    interval: 1m
+    input_series:
+      - { series: 'streamwood_label_wait_seconds{model="m"}', values: 60x30 }
+      - { series: 'streamwood_field_shift{model="m", source="requests", field="logins.count_30d"}', values: 0.9x30 }
+      - { series: 'streamwood_field_shift{model="m", source="requests", field="user.seconds_since_label"}', values: 0.9x30 }
+      - { series: 'streamwood_field_shift{model="m", source="requests", field="shops.price"}', values: 0x14 0.9x15 }
+    alert_rule_test:
+      - { alertname: StreamwoodInputDrift, eval_time: 14m, exp_alerts: [] }
+      - alertname: StreamwoodInputDrift
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { model: m, source: requests, field: shops.price, severity: info }
+            exp_annotations:
+              summary: "The values of shops.price have shifted in m's requests topic."
+              runbook: docs/runbook.md#streamwoodinputdrift

@@ -42,8 +42,16 @@ groups:
           summary: "{{ $labels.model }} has found drift: what predicts the target has changed."
           runbook: docs/runbook.md#streamwooddriftburst
 
+      # A join's decayed sums and times since move by nature: each starts from nothing, and fills for several half-lives.
       - alert: StreamwoodInputDrift
-        expr: max by (model, source, field) (streamwood_field_shift) > 0.25
+        expr: |
+          max by (model, source, field) (
+            streamwood_field_shift
+            unless (
+              streamwood_field_shift{field=~`.+\.(.+_[0-9]+(ms|s|m|h|d)|seconds_since_.+|days_before.*)`}
+              and on (model) streamwood_label_wait_seconds
+            )
+          ) > 0.25
         for: 5m
         labels: { severity: info }
         annotations:
