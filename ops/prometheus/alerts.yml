@@ -48,7 +48,7 @@ groups:
           max by (model, source, field) (
             streamwood_field_shift
             unless (
-              streamwood_field_shift{field=~`.+\.(.+_[0-9]+(ms|s|m|h|d)|seconds_since_.+|days_before.*)`}
+              streamwood_field_shift{field=~`.+\.(.+_[0-9]+[smhd]|seconds_since_.+|days_before.*)`}
               and on (model) streamwood_label_wait_seconds
             )
           ) > 0.25
