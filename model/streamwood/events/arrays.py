@@ -60,7 +60,7 @@ class Events(NamedTuple):
     amounts: NDArray[np.float64]  # [rows, AMOUNTS]
 
     def of_rows(self, rows: slice) -> "Events":
-        return self._make(array[rows] for array in self)
+        return Events._make(array[rows] for array in self)
 
 
 class Ordered(NamedTuple):

@@ -15,6 +15,7 @@ class Memory(NamedTuple):
     table: int  # each
     stream: int
     text: int
+    effects: int  # the linear model of the entities
     waiting_keys: int
 
     @classmethod
@@ -22,8 +23,8 @@ class Memory(NamedTuple):
         """A join of format 2 finds no features, and its entities have all the room."""
         whole, has_entities = settings.entity_memory_mb * 2**20, bool(settings.entities)
         if not finds:
-            return cls(int(whole), 0, 0, 0, 0, 0)
-        shares = (8 * has_entities, 4 * has_entities, 8, 8, 2 / MOST_TEXTS, 1)
-        counts = (1, 1, len(settings.tables), len(settings.streams), MOST_TEXTS, 1)
+            return cls(int(whole), 0, 0, 0, 0, 0, 0)
+        shares = (8 * has_entities, 3 * has_entities, 8, 8, 2 / MOST_TEXTS, has_entities, 1)
+        counts = (1, 1, len(settings.tables), len(settings.streams), MOST_TEXTS, 1, 1)
         total = sum(share * count for share, count in zip(shares, counts, strict=True))
         return cls(*(int(whole * share / total) for share in shares))

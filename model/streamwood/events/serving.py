@@ -118,7 +118,9 @@ class Serving:
         settings = self._decoder.settings
         entities = (*settings.entities, *pairs_of(settings.entities), OVERALL_FIELD) if settings.entities else ()
         origins = (*entities, *settings.sources, *(self._finder.origins if self._finder else ()))
-        return max((origin for origin in origins if feature.startswith(origin + ".")), key=len, default=None)
+        return max(
+            (origin for origin in origins if feature.startswith((f"{origin}.", f"{origin}+"))), key=len, default=None
+        )
 
     @property
     def size_bytes(self) -> int:

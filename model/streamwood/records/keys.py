@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from hashlib import blake2b
+from unicodedata import normalize
 from uuid import UUID
 
 import numpy as np
@@ -23,7 +24,7 @@ _EXACT_INTEGERS = 2**53
 def read_keys(values: Values, missing: Collection[str], kind: int = 0, as_spelt: bool = False) -> NDArray[np.uint64]:
     """Kind 0 is an event's id. Equal names of other kinds, such as an origin and a destination, get different keys.
 
-    Unless `as_spelt`, all the spellings of a UUID or a hash have one key.
+    Unless `as_spelt`, all the spellings of a UUID, a hash or an accent have one key.
     """
     uniques, index = distinct(values)
     salt, nothing = bytes([kind]), bytes(8)
@@ -41,6 +42,7 @@ def _name(value: object, missing: Collection[str], is_id: bool, as_spelt: bool) 
     if isinstance(found, str):
         if "." in found and _WHOLE.fullmatch(found):
             found = found.partition(".")[0]
+        found = found if as_spelt or found.isascii() else normalize("NFC", found)
         return (found if as_spelt or len(found) < _SHORTEST_HASH else _one_spelling(found)).encode()
     if isinstance(found, float) and found.is_integer():
         # Past this, a float has lost digits, and would find some other event. It still tells entities apart.

@@ -66,6 +66,8 @@ def treatment(name: str, selection: Selection) -> Kind | None:
 
     if name in selection.reserved:
         return None
+    if "+" in name and (as_field := name.replace("+", ".", 1)).startswith(selection.sources):
+        return treatment(as_field, selection)  # a stream's rows by a pair
     if name.startswith(selection.derived) and name not in selection.entities:
         # Leaving out all but a few fields does not leave out the entities' history.
         return None if any(name == glob or fnmatchcase(name, glob) for glob in selection.ignore) else "any"

@@ -63,6 +63,7 @@ def shop(seed, size=300):
             rows["sellers"].append(now | {"name": f"s{draw.randrange(4)}"} | ({"deleted": True} if gone else seller))
         for _ in range(draw.randrange(3)):
             refund = {"amount": maybe(draw.randrange(1, 99)), "why": draw.choice(("late", "broken"))}
+            refund["product"] = draw.randrange(4)
             rows["refunds"].append(now | {"customer": str(draw.randrange(5))} | refund)
             rows["views"].append(now | {"product": draw.randrange(10)})
     return Shop(events, sorted(labels, key=lambda each: each["time"]), rows)

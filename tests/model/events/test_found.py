@@ -55,6 +55,10 @@ class Twin:
         ):
             return self.of_history(found[1].split("+"), found[2], item)
         origin, _, what = name.partition(".")
+        if origin == "refunds+items":
+            key = [str(self.event["customer"]), item["product"]]
+            own = [row for row in self.rows["refunds"] if [row["customer"], row["product"]] == key]
+            return self.event["customer"] if key[0] == "None" else self.of_stream("", own, name.split(".")[-1])
         if origin in ("refunds", "views"):
             key = item["product"] if origin == "views" else self.event["customer"]
             own = [row for row in self.rows[origin] if str(row.get("customer", row.get("product"))) == str(key)]
@@ -89,14 +93,15 @@ class Twin:
             return self.decayed(what, [(row["time"], 1) for row in rows])[1]
         field, _, what = what.rpartition(".")
         if "=" in field:  # a category counts from its fourth row
-            fourth = [place for place, row in enumerate(self.rows[name]) if self.of_field(row, field)][3]
-            rows = [row for row in self.rows[name][fourth:] if any(row is own for own in rows)]
+            counted = [row for row in self.rows[name] if self.of_field(row, field)][3:]
+            total, count = self.decayed(what, [(row["time"], any(row is own for own in counted)) for row in rows])
+            return None if not rows else total / count if what.startswith("share") else total
         if not (pairs := [(row["time"], own) for row in rows if (own := self.of_field(row, field)) is not None]):
             return None
         if what == "last":
             return pairs[-1][1]
         total, count = self.decayed(what, pairs)
-        if what.startswith(("sum", "count")):
+        if what.startswith("sum"):
             return total
         return pairs[-1][1] - total / count if what.startswith("change") else total / count
 
@@ -158,7 +163,14 @@ def test_every_found_feature_is_the_twins():
     assert {
         *("sellers.stars", "sellers.opened.days_before", "countries.tax", "products.weight.max", "due.days_before"),
         *("refunds.count", "refunds.amount.sum", "refunds.amount.change", "refunds.why.last", "refunds.why=late.share"),
-        *("views.count.mean", "items.length", "items.price.sum", "items.size=L.share", "note.length"),
+        *(
+            "refunds+items.product.count.max",
+            "views.count.mean",
+            "items.length",
+            "items.price.sum",
+            "items.size=L.share",
+            "note.length",
+        ),
         *("items.product.y_lift.max", "items.product.items.price_vs_usual.mean", "customer.items.length_vs_usual"),
         *("customer+items.product.count.mean", "customer+sellers.country.y_lift", "sellers.country.y_lift"),
     } <= {kind for kind, count in checked.items() if count}
@@ -181,7 +193,7 @@ def test_the_words_score_is_the_twins():
                 doubt = 1 + fmean(1 / (4 + seen[word]) for word in words)
                 for word in words:
                     weights[word] += bool(labels) * error / (doubt * (4 + seen[word]) * root)
-                    seen[word] += 1 / 8
+                    seen[word] += 1 / 8 / doubt
                 labels += 1
                 mean += error / (4 * math.sqrt(labels)) if labels > 1 else error
         expected = sum(weights[word] for word in words_of(each)) / root if each["note"] and labels else None
@@ -191,7 +203,7 @@ def test_the_words_score_is_the_twins():
 
 @pytest.mark.parametrize(("seed", "settings"), [(1, {}), (2, {"task": "classification", "default_label": 0})])
 def test_nothing_from_an_events_own_time_or_later_reaches_it(seed, settings):
-    """The future is another shop's, with further fields. That leaves the features, and the choice of them, as they were."""
+    """The future is another shop's, with further fields. The features and their choice stay as they were."""
     whole, other = shop(seed, size=700), shop(seed + 10, size=900)
     served = whole.features(**settings)
     for cut in (30, 420, 690):

@@ -13,7 +13,7 @@ from streamwood.events.arrays import Numbers, Reals, Records
 from streamwood.events.finding.pace import Pace
 from streamwood.events.finding.targets import Heard
 from streamwood.events.keyed.offers import Offers
-from streamwood.events.keyed.scales import Life, Scales
+from streamwood.events.keyed.scales import LONGEST, Life, Scales
 from streamwood.events.stored_arrays import Packed, packed, require, unpacked
 from streamwood.records.columns import Values
 
@@ -100,7 +100,7 @@ class Choice:
         chosen.candidates = known = {
             name: own
             for name, own in chosen.candidates.items()
-            if own.was_seen and (own.life is None or own.life in scales.lives(own.life.scale))
+            if own.was_seen and (own.life is None or own.life == LONGEST or own.life in scales.lives(own.life.scale))
         }
         chosen.samples = len(known) > _ROOM_BY_RANK[-1] * MOST_SERVED
         self._sample = sample = {name: own for name, own in sample.items() if name in known or not name}

@@ -7,21 +7,21 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from streamwood.events.arrays import Events, Flags, Numbers, Reals, Updates
+from streamwood.events.arrays import Events, Flags, Numbers, Updates
 from streamwood.events.decoder import SourceDecoder
 from streamwood.events.finding.choice import Choice, Chosen
 from streamwood.events.finding.gathering import Gathered, Gathering, Shapes
 from streamwood.events.finding.histories import Histories, Reading, label_writes, pairs_of, plain_keys
 from streamwood.events.finding.items import Arrays, arrays_in, counts_of, lengths_of
 from streamwood.events.finding.pace import Pace
-from streamwood.events.finding.targets import MOST_TARGETS, Heard, heard_of, target_names
+from streamwood.events.finding.scorers import Means, Scorers
+from streamwood.events.finding.targets import MOST_CLASSES, Heard, heard_of, target_names
 from streamwood.events.finding.waiting_keys import Listed, WaitingKeys
-from streamwood.events.finding.words import WordModel
-from streamwood.events.keyed.offers import FIRST, Offer, Offers
+from streamwood.events.keyed.offers import Offers
 from streamwood.events.keyed.scales import Scale, Scales
 from streamwood.events.keyed.series import NO_WRITES
 from streamwood.events.keyed.slots import Slots
-from streamwood.events.memory import MOST_TEXTS, Memory
+from streamwood.events.memory import Memory
 from streamwood.events.sources.source import Answer, Asked, Source
 from streamwood.events.sources.stream import Stream
 from streamwood.events.sources.table import Table
@@ -45,7 +45,7 @@ class About(msgspec.Struct):
     scales: dict[str, Scale] = {}
     chosen: Chosen = msgspec.field(default_factory=Chosen)
     pace: Pace = msgspec.field(default_factory=Pace)
-    texts: dict[str, list[tuple[float, float]]] = {}  # see `WordModel`
+    texts: Means = {}
 
 
 class Stretch(NamedTuple):
@@ -61,11 +61,11 @@ class Finder:
     def __init__(self, decoder: SourceDecoder, stored: Body | None) -> None:
         wait, held = decoder.settings.wait_ms, stored or {}
         self._about = about = msgspec.convert(held.get("about", {}), About, str_keys=True)
-        require(len(about.classes) <= MOST_TARGETS + 1 and about.events < about.next_review)
+        require(len(about.classes) <= MOST_CLASSES and about.events < about.next_review)
         self._scales, self._histories = Scales(wait, about.scales), Histories(decoder.slack, held.get("histories"))
         self._waiting = WaitingKeys(wait, about.pace, held.get("waiting"))
         self._choice = Choice(about.chosen, wait, held.get("sample"))
-        self._texts = {name: WordModel(means, held["words"][name]) for name, means in about.texts.items()}
+        self._scorers = Scorers(about.texts, held.get("scorers", {}))
         self.sources: dict[str, Source[Any]] = {}
         require(held.get("sources", {}).keys() <= decoder.settings.sources.keys())
         self.follow(decoder, held.get("sources"))
@@ -73,7 +73,7 @@ class Finder:
     def follow(self, decoder: SourceDecoder, stored: Mapping[str, Body] | None = None) -> None:
         """There may be further entities and sources, and another limit."""
         self._decoder, settings = decoder, decoder.settings
-        self._memory = memory = Memory.of(settings)
+        memory = Memory.of(settings)
         for name in settings.sources:
             if name not in self.sources:
                 kind = Table if name in settings.tables else Stream
@@ -82,21 +82,22 @@ class Finder:
             self.sources[name].slots.limit(memory.table if name in settings.tables else memory.stream)
         for slots in self._histories.slots:
             slots.limit(memory.histories // 2)
-        for model in self._texts.values():
-            model.slots.limit(memory.text)
+        self._scorers.follow(settings.entities, memory)
         self._waiting.limit(memory.waiting_keys)
 
     def stored(self, keep_records: bool) -> Body:
         about = self._about
         if not keep_records:
             items = {name: fields.without_names() for name, fields in about.shapes.items.items()}
-            about = msgspec.structs.replace(about, shapes=msgspec.structs.replace(about.shapes, items=items))
+            about = msgspec.structs.replace(
+                about, shapes=msgspec.structs.replace(about.shapes, own=about.shapes.own.without_names(), items=items)
+            )
         return {
             "about": msgspec.to_builtins(about, str_keys=True, order="deterministic"),
             "histories": self._histories.stored(),
             "waiting": self._waiting.stored(keep_records),
             "sample": self._choice.stored(keep_records),
-            "words": {name: model.slots.stored() for name, model in sorted(self._texts.items())},
+            "scorers": self._scorers.stored(),
             "sources": {name: self.sources[name].stored(keep_records) for name in sorted(self.sources)},
         }
 
@@ -124,18 +125,16 @@ class Finder:
     def take(self, found: Gathered, stretch: Stretch, updates: Updates, covered: range) -> dict[str, Values]:
         """The features that are served. `covered` are the half-lives that the feature store has."""
         heard, size = self._heard(updates), len(stretch.moments)
-        self._admit_texts(found.words)
         in_arrays = {own.name for own in found.histories if own.in_array and len(own.listed.rows)}
         self._about.in_arrays = sorted(in_arrays.union(self._about.in_arrays))
-        words = {name: own for name, own in found.words.items() if name in self._texts}
-        self._waiting.add(words | _item_keys(found), stretch.numbers, stretch.moments)
+        words = self._scorers.admit(found.words)
+        self._waiting.add({**words, **_item_keys(found)}, stretch.numbers, stretch.moments)
         joined = np.append(0, (stretch.numbers >= 0).cumsum())
-        groups = [*self._texts, *self._entities_and_pairs]
+        groups = [*self._scorers.models, *self._entities_and_pairs]
         told = self._waiting.of(heard.numbers, stretch.next_number - joined[-1] + joined[heard.before], groups)
 
         offers = found.offers | self._take_histories(found, stretch, heard, told, covered)
-        for name, model in self._texts.items():
-            offers |= self._scores(name, model.take(words.get(name), size, told.get(name), heard))
+        offers |= self._scorers.take(words, found.entity_keys, told, heard, self._targets)
         self._choice.take(offers, self._is_wanted, stretch.numbers, stretch.moments)
         self._choice.hear(heard)
         self._about.events += size
@@ -165,8 +164,7 @@ class Finder:
 
     def peek(self, found: Gathered, moments: Numbers, covered: range) -> dict[str, Values]:
         offers = found.offers | self._histories.peek(found.histories, moments, self._reading(covered))
-        for name in found.words.keys() & self._texts.keys():
-            offers |= self._scores(name, self._texts[name].peek(found.words[name], len(moments), len(self._targets)))
+        offers |= self._scorers.peek(found.words, found.entity_keys, self._targets)
         return self._choice.serve(offers)
 
     def revise(self, found: Gathered, updates: Updates) -> None:
@@ -174,8 +172,7 @@ class Finder:
         heard, nothing = self._heard(updates), np.zeros(0, np.int64)
         stretch, nobody = Stretch(nothing, nothing > 0, nothing, 0), found._replace(histories=[])
         self._take_histories(nobody, stretch, heard, _item_keys(found), range(0))
-        for name in found.words.keys() & self._texts.keys():
-            self._texts[name].take(None, 0, found.words[name], heard)
+        self._scorers.take({}, found.entity_keys[:0], found.words, heard, self._targets)
 
     # Looking
 
@@ -195,11 +192,11 @@ class Finder:
     def origins(self) -> list[str]:
         """The events' own fields that features are made from."""
         shapes = self._about.shapes
-        return [*shapes.arrays, *(part.field for part in shapes.own.parts if part.holds != "number")]
+        return [*shapes.arrays, *(part.field for part in shapes.own.parts if part.holds not in ("number", "category"))]
 
     @property
     def size_bytes(self) -> int:
-        held: list[Slots] = [*self._histories.slots, *(own.slots for own in self._texts.values())]
+        held: list[Slots] = [*self._histories.slots, *(own.slots for own in self._scorers.models.values())]
         held += (source.slots for source in self.sources.values())
         return self._waiting.size_bytes + sum(slots.size_bytes for slots in held)
 
@@ -210,22 +207,12 @@ class Finder:
             return {}
         writes = NO_WRITES
         if len(heard.numbers):
-            keys = [items[name] for name in self._entities_and_pairs if name in items]
-            writes = label_writes(heard, [*plain_keys(entities, heard.entity_keys).values(), *keys])
+            keys = [(name, items[name]) for name in self._entities_and_pairs if name in items]
+            writes = label_writes(heard, [*plain_keys(entities, heard.entity_keys).items(), *keys])
         return self._histories.take(found.histories, stretch.moments, stretch.are_new, writes, self._reading(covered))
 
     def _heard(self, updates: Updates) -> Heard:
         return heard_of(updates, self._about.classes if self._decoder.settings.task == "classification" else None)
-
-    def _admit_texts(self, words: Mapping[str, Listed]) -> None:
-        new = sorted((own.rows[0], name) for name, own in words.items() if name not in self._texts and len(own.rows))
-        for _, name in new[: MOST_TEXTS - len(self._texts)]:
-            self._texts[name] = WordModel(self._about.texts.setdefault(name, []), None)
-            self._texts[name].slots.limit(self._memory.text)
-
-    def _scores(self, name: str, scores: Reals) -> Offers:
-        names = [name, *(f"{name.removesuffix('.words')}.{own}_words" for own in self._targets[1:])]
-        return {own: Offer(values, FIRST, own) for own, values in zip(names, scores.T, strict=True)}
 
     def _reading(self, covered: range) -> Reading:
         return Reading(self._scales, self._targets, dict.fromkeys(self._decoder.settings.entities, covered))

@@ -1,6 +1,6 @@
 """All that some events lead to: their own dates and text, their arrays' items, and the sources' rows for both."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import combinations
@@ -12,20 +12,22 @@ from msgspec import field as struct_field
 
 from streamwood.events.arrays import Events, Flags, Keys, Numbers, Reals, Records
 from streamwood.events.decoder import SourceDecoder
-from streamwood.events.finding.histories import History, listed, paired, pairs_of, plain_keys
+from streamwood.events.finding.histories import History, listed, pairs_of, plain_keys
 from streamwood.events.finding.items import Arrays, items_of, lengths_of, pooled
+from streamwood.events.finding.scorers import CONTEXT
+from streamwood.events.finding.tokens import MOST_WORDS, context_of, listed_words
 from streamwood.events.finding.waiting_keys import Listed
-from streamwood.events.finding.words import MOST_WORDS, listed_words
 from streamwood.events.keyed.fields import Fields, Room
 from streamwood.events.keyed.offers import FIRST, SECOND, Offer, Offers, days_before
+from streamwood.events.keyed.series import paired
 from streamwood.events.keyed.shares import Shares
-from streamwood.events.sources.source import SOURCE_KEY, WORDS, Answer, Asked, answer_for
+from streamwood.events.sources.source import SOURCE_KEY, WORDS, Answer, Asked, answer_for, paired_fields
 from streamwood.records.columns import Columns
 from streamwood.records.keys import NO_KEY
-from streamwood.records.selection import treatments
+from streamwood.records.selection import treatment, treatments
 from streamwood.source_settings import lookup_order
 
-_EVENT_ROOM: Room = {"number": 12, "date": 16, "length": 8, "words": 4}
+_EVENT_ROOM: Room = {"number": 12, "date": 16, "category": 8, "length": 8, "words": 4}
 _ITEM_ROOM: Room = {"number": 16, "date": 4, "category": 8, "length": 4, "words": 2}
 _MAIN_NUMBERS = 3  # of an array's items: they are multiplied in pairs, and set against their usual values
 
@@ -79,6 +81,17 @@ class _Level:
     links: dict[tuple[str, int], Keys] = field(default_factory=dict)  # the keys that tables have added
 
 
+class _LookUps(NamedTuple):
+    level: _Level
+    keys: Keys
+    pair: int
+    prefix: str  # of the features that they are for
+
+
+def _of_items(keys: Keys | None, level: _Level) -> Keys:
+    return np.zeros(len(level.events), np.uint64) if keys is None else keys[level.events]
+
+
 class Gathering:
     def __init__(self, shapes: Shapes, decoder: SourceDecoder, moments: Numbers, learning: bool) -> None:
         self._shapes, self._decoder, self._moments, self._learning = shapes, decoder, moments, learning
@@ -91,9 +104,17 @@ class Gathering:
             plain[name] = [value if array is None else None for value, array in zip(plain[name], held, strict=True)]
         top = self._level(np.arange(size), Columns(size, plain), shapes.own, _EVENT_ROOM, MOST_WORDS)
         top.numbers = {name: own for name, own in top.numbers.items() if name not in self._decoder.known.amounts}
+        own_categories = {name: top.offers.pop(name) for name in list(top.offers) if top.offers[name].naming}
         levels = [top, *(self._items(name, own, top) for name, own in arrays.items())]
         for name in (*lookup_order(settings.tables), *sorted(settings.streams)):
             self._ask(name, levels, events, look_up)
+        if settings.entities:
+            categories = {
+                name: own.values
+                for name, own in (own_categories | top.offers).items()
+                if own.naming and self._is_context(name)
+            }
+            self._words[CONTEXT] = context_of(events.times, categories)
         for level in levels[1:]:
             top.offers |= self._pooled(level.offers, level.events, pools=3)
 
@@ -109,6 +130,10 @@ class Gathering:
             histories.append(History(name, own, {field: values[own.rows] for field, values in numbers.items()}, False))
         histories += (own for level in levels[1:] for own in self._item_histories(level, entity_keys))
         return Gathered(top.offers, entity_keys, [own for own in histories if len(own.listed.rows)], self._words)
+
+    def _is_context(self, category: str) -> bool:
+        streams = tuple(f"{name}." for name in self._decoder.settings.streams)
+        return treatment(category, self._decoder.selection) is not None and not category.startswith(streams)
 
     def _level(self, events: Numbers, columns: Columns, fields: Fields, room: Room, words: int) -> _Level:
         level, kinds = _Level(events, columns), treatments(tuple(columns.values), self._decoder.selection)
@@ -161,21 +186,38 @@ class Gathering:
             return level.links[name, kind]
         return self._decoder.ids(level.columns, name, kind) if name in level.columns.values else None
 
+    def _look_ups(self, source: str, levels: list[_Level]) -> Iterator[_LookUps]:
+        settings = self._decoder.settings
+        keys = [self._keys(level, settings.sources[source].event_field, SOURCE_KEY) for level in levels]
+        for level, plain in zip(levels, keys, strict=True):
+            if plain is not None:
+                yield _LookUps(level, plain, 0, f"{source}.")
+        for pair, entity in enumerate(paired_fields(settings, source), 1):
+            others = [self._keys(level, entity, SOURCE_KEY) for level in levels]
+            for level, *own in zip(levels, keys, others, strict=True):
+                if any(each is not None for each in own):  # an item has its event's keys too
+                    one, other = (
+                        _of_items(top, level) if each is None else each
+                        for each, top in zip(own, (keys[0], others[0]), strict=True)
+                    )
+                    yield _LookUps(level, paired(one, other), pair, f"{source}+{entity}.")
+
     def _ask(self, source: str, levels: list[_Level], events: Events, look_up: LookUp) -> None:
         """For the events and their items in one pass, since the source's rows take effect meanwhile."""
-        on = self._decoder.settings.sources[source].event_field
-        asking = [(level, keys) for level in levels if (keys := self._keys(level, on, SOURCE_KEY)) is not None]
-        rows = np.concatenate([levels[0].events[:0], *(level.events for level, _ in asking)])
-        keys = np.concatenate([events.keys[:0], *(keys for _, keys in asking)])
+        asking = list(self._look_ups(source, levels))
+        rows = np.concatenate([levels[0].events[:0], *(own.level.events for own in asking)])
+        keys = np.concatenate([events.keys[:0], *(own.keys for own in asking)])
+        pairs = np.repeat([own.pair for own in asking], [len(own.keys) for own in asking]).astype(np.int64)
         held = (keys != NO_KEY).nonzero()[0]
         held = held[rows[held].argsort(kind="stable")]
         keyless = int(np.count_nonzero(events.usable)) - len(np.unique(rows[held]))
-        answer, start = look_up(source, Asked(rows[held], keys[held], self._moments[rows[held]]), keyless), 0
-        places = np.full(len(keys), -1)
+        answer = look_up(source, Asked(rows[held], keys[held], self._moments[rows[held]], pairs[held]), keyless)
+        places, start = np.full(len(keys), -1), 0
         places[held] = np.arange(len(held))
-        for level, own in asking:
+        for level, own, _, prefix in asking:
             if (at := places[start : (start := start + len(own))]).max(initial=-1) >= 0:
-                found = answer_for(answer, at)
+                offers = {name: offer for name, offer in answer.offers.items() if name.startswith(prefix)}
+                found = answer_for(answer._replace(offers=offers), at)
                 level.offers |= found.offers
                 level.links |= found.links
                 for name, words in found.words.items():

@@ -10,11 +10,10 @@ from streamwood.events.arrays import Flags, Keys, Numbers, Reals
 from streamwood.events.finding.items import pooled
 from streamwood.events.finding.targets import Heard
 from streamwood.events.finding.waiting_keys import Listed
-from streamwood.events.keyed.offers import FIRST, SECOND, THIRD, Offer, Offers
-from streamwood.events.keyed.scales import Life, Scales
+from streamwood.events.keyed.offers import FIRST, SECOND, THIRD, Offer, Offers, spread
+from streamwood.events.keyed.scales import LONGEST, Life, Scales
 from streamwood.events.keyed.series import (
     HALF_LIVES,
-    SPREAD,
     Found,
     Reads,
     Writes,
@@ -23,6 +22,7 @@ from streamwood.events.keyed.series import (
     keys_for,
     new_series,
     only_read,
+    paired,
     stored_series,
     write_and_read,
 )
@@ -53,10 +53,6 @@ def pairs_of(entities: Sequence[str]) -> dict[str, tuple[int, int]]:
     """An entity that is added at the end takes no pair away."""
     pairs = sorted(combinations(range(len(entities)), 2), key=lambda pair: pair[::-1])
     return {f"{entities[one]}+{entities[other]}": (one, other) for one, other in islice(pairs, _MOST_PAIRS)}
-
-
-def paired(one: Keys, other: Keys) -> Keys:
-    return np.where((one == NO_KEY) | (other == NO_KEY), np.uint64(NO_KEY), one * SPREAD + other)
 
 
 def listed(keys: Keys, rows: Numbers | None = None) -> Listed:
@@ -109,18 +105,21 @@ class Histories:
         return self.events, self.labels
 
 
-def label_writes(heard: Heard, keys: Sequence[Listed]) -> Writes:
-    """For the keys of each label's event, and for all events together."""
+def label_writes(heard: Heard, keys: Sequence[tuple[str, Listed]]) -> Writes:
+    """For the keys of each label's event, by entity or pair, and for all events together."""
     parts, places = [], [heard.before[:0]]
     for target in range(heard.old.shape[1]):
-        values, weights = heard.changes(target)
-        for rows, own in (_everyone(len(values)), *keys):
-            at = heard.tells_of(target)[rows]
-            rows = rows[at]
-            own_keys = keys_for(own[at], str(target))
+        (values, weights), is_told = heard.changes(target), heard.tells_of(target)
+        for rows, own in (_everyone(len(values)), *(own for name, own in keys if _has_target(name, target))):
+            own_keys, rows = keys_for(own[is_told[rows]], str(target)), rows[is_told[rows]]
             parts.append(Writes(heard.before[rows], own_keys, heard.times[rows], values[rows], weights[rows]))
             places.append(rows)
     return joined_writes(parts).of_rows(np.concatenate(places).argsort(kind="stable"))
+
+
+def _has_target(history: str, target: int) -> bool:
+    """A pair has too few labels to tell of each of many classes."""
+    return not target or "+" not in history
 
 
 def _everyone(size: int) -> Listed:
@@ -140,8 +139,11 @@ def _held(asked: list[History]) -> Iterator[Flags | slice]:
 
 
 def _label_reads(asked: list[History], moments: Numbers, targets: list[str]) -> Reads:
-    everyone = [_everyone(len(moments)), *(own.listed for own in asked)]
-    return joined_reads([_reads(own, str(at), moments, slice(None)) for at in range(len(targets)) for own in everyone])
+    reads: list[Reads] = []
+    for target in range(len(targets)):
+        everyone = (_everyone(len(moments)), *(own.listed for own in asked if _has_target(own.name, target)))
+        reads += (_reads(own, str(target), moments, slice(None)) for own in everyone)
+    return joined_reads(reads)
 
 
 def _reads(own: Listed, what: str, moments: Numbers, at: Flags | slice) -> Reads:
@@ -162,64 +164,73 @@ class _InTurn:
 def _offers(asked: list[History], size: int, events: Found, labels: Found, reading: Reading, learning: bool) -> Offers:
     by_key, event_series, label_series = [Offers() for _ in asked], _InTurn(events), _InTurn(labels)
     for own, offers in zip(asked, by_key, strict=True):
-        found, lives = event_series.next(len(own.listed.rows)), reading.scales.lives(own.name)
+        found = event_series.next(len(own.listed.rows))
         if learning:
-            reading.scales.note(own.name, found.seconds_since)
-        for life, rank in _ranked(own, lives, reading):
-            offers[f"{own.name}.count_{life.text}"] = Offer(found.counts[:, life.rung], rank, own.name, life)
-        if own.in_array or own.name not in reading.covered:
-            offers[f"{own.name}.seconds_since_event"] = Offer(found.seconds_since, SECOND, own.name)
+            reading.scales.note(own.name, found.gaps)
+        offers |= _of_events(own, found, reading)
         for name in sorted(own.numbers):
-            values, life = own.numbers[name].clip(-1e25, 1e25), lives[-1]
-            usual, held = np.full(len(values), np.nan), ~np.isnan(values)
-            usual[held] = event_series.next(int(np.count_nonzero(held))).means(life.rung)
-            ratio = np.round((values - usual) / (abs(values) + abs(usual) + 1e-300), 4)
-            if reading.scales.is_known(own.name):
-                offers[f"{own.name}.{name}_vs_usual_{life.text}"] = Offer(ratio, SECOND, f"{own.name}.{name}", life)
+            offers |= _against_usual(own, name, event_series, reading.scales)
     for place, target in enumerate(reading.targets):
         overall = label_series.next(size)
         for own, offers in zip(asked, by_key, strict=True):
-            found, family = label_series.next(len(own.listed.rows)), f"{own.name}.{target}"
-            scale = f"{own.name}.{reading.targets[0]}"
-            if learning and not place:
-                reading.scales.note(scale, found.seconds_since)
-            for life, rank in _ranked(own, reading.scales.lives(scale), reading, every=bool(place)):
-                counts, usual = found.counts[:, life.rung], overall.means(life.rung)[own.listed.rows]
-                lift = (found.sums[:, life.rung] - counts * usual) / (counts + _PRIOR_WEIGHT)
-                lift[abs(lift) < 1e-6 * abs(usual)] = 0  # what float32 has lost of the sums
-                offers[f"{family}_lift_{life.text}"] = Offer(lift, rank, family, life)
-            if not place and not own.in_array:
-                offers |= _latest_labels(own, found, reading.scales.lives(scale), reading)
+            if _has_target(own.name, place):
+                found = label_series.next(len(own.listed.rows))
+                if learning and not place:
+                    reading.scales.note(f"{own.name}.{target}", found.gaps)
+                offers |= _of_labels(own, target, found, overall, reading)
     result = Offers()
     for own, offers in zip(asked, by_key, strict=True):
-        result |= pooled(offers, own.listed.rows, size) if own.in_array else _spread(offers, own.listed.rows, size)
+        result |= pooled(offers, own.listed.rows, size) if own.in_array else spread(offers, own.listed.rows, size)
     return result
 
 
-def _latest_labels(own: History, found: Found, lives: list[Life], reading: Reading) -> Offers:
-    """Nothing is mixed in: where labels are steady, as in demand, the last few are most of the prediction."""
-    family, offers = f"{own.name}.{reading.targets[0]}", Offers()
-    is_in_store = own.name in reading.covered
-    if not is_in_store:
-        offers[f"{own.name}.last_{reading.targets[0]}"] = Offer(found.lasts, SECOND, family)
-    for life in lives[:2] if reading.scales.is_known(family) else ():
-        if not is_in_store or HALF_LIVES[life.rung] not in reading.covered[own.name]:
-            offers[f"{family}_mean_{life.text}"] = Offer(found.means(life.rung), THIRD, family, life)
+def _lives(own: History, scale: str, steps: Sequence[int], reading: Reading) -> list[Life]:
+    """None until the gaps are known: a forest would keep room for half-lives that are soon given up."""
+    lives, covered = reading.scales.lives(scale), () if own.in_array else reading.covered.get(own.name, ())
+    chosen = [lives[step] for step in steps] if reading.scales.is_known(scale) else []
+    return [life for life in chosen if HALF_LIVES[life.rung] not in covered]
+
+
+def _is_in_store(own: History, reading: Reading) -> bool:
+    return not own.in_array and own.name in reading.covered
+
+
+def _of_events(own: History, found: Found, reading: Reading) -> Offers:
+    steps, rank = (range(4), FIRST) if _is_in_store(own, reading) else ((1, 3), SECOND)
+    lives = _lives(own, own.name, steps, reading)
+    offers = {
+        f"{own.name}.count_{life.text}": Offer(found.counts[:, life.rung], rank, own.name, life) for life in lives
+    }
+    if not _is_in_store(own, reading):
+        offers[f"{own.name}.seconds_since_event"] = Offer(found.seconds_since, SECOND, own.name)
     return offers
 
 
-def _ranked(own: History, lives: list[Life], reading: Reading, every: bool = False) -> list[tuple[Life, int]]:
-    if not reading.scales.is_known(lives[0].scale):  # a forest would keep room for half-lives that are soon given up
-        return []
-    if own.in_array or own.name not in reading.covered or every:
-        return [(lives[1], THIRD), (lives[3], SECOND)]
-    return [(life, FIRST) for life in lives if HALF_LIVES[life.rung] not in reading.covered[own.name]]
+def _against_usual(own: History, name: str, series: _InTurn, scales: Scales) -> Offers:
+    """From -1 to 1."""
+    values, life = own.numbers[name].clip(-1e25, 1e25), scales.lives(own.name)[-1]
+    usual, held = np.full(len(values), np.nan), ~np.isnan(values)
+    usual[held] = series.next(int(np.count_nonzero(held))).means(life.rung)
+    offer = Offer(
+        np.round((values - usual) / (abs(values) + abs(usual) + 1e-300), 4), SECOND, f"{own.name}.{name}", life
+    )
+    return {f"{offer.family}_vs_usual_{life.text}": offer} if scales.is_known(own.name) else {}
 
 
-def _spread(offers: Offers, rows: Numbers, size: int) -> Offers:
-    if len(rows) == size:
-        return offers
-    values = np.full((len(offers), size), np.nan)
-    for own, offer in zip(values, offers.values(), strict=True):
-        own[rows] = offer.values
-    return {name: offer._replace(values=own) for (name, offer), own in zip(offers.items(), values, strict=True)}
+def _of_labels(own: History, target: str, found: Found, overall: Found, reading: Reading) -> Offers:
+    family, offers, is_in_store = f"{own.name}.{target}", Offers(), _is_in_store(own, reading)
+    is_first, scale = target == reading.targets[0], f"{own.name}.{reading.targets[0]}"
+    lives = _lives(own, scale, range(4) if is_in_store else (1, 3), reading) if is_first else []
+    # Unlike a count, a lift does not grow with the stream's age, and keys that come in bursts need the longest.
+    for life in (*lives, LONGEST):
+        counts, usual = found.counts[:, life.rung], overall.means(life.rung)[own.listed.rows]
+        lift = (found.sums[:, life.rung] - counts * usual) / (counts + _PRIOR_WEIGHT)
+        lift[abs(lift) < 1e-6 * abs(usual)] = 0  # what float32 has lost of the sums
+        offers[f"{family}_lift_{life.text}"] = Offer(lift, FIRST if is_in_store else SECOND, family, life)
+    if is_first and not own.in_array:
+        # Nothing is mixed into these. Where labels are steady, as in demand, the last few are most of the prediction.
+        for life in _lives(own, scale, (0, 1), reading):
+            offers[f"{family}_mean_{life.text}"] = Offer(found.means(life.rung), THIRD, family, life)
+        if not is_in_store:
+            offers[f"{own.name}.last_{target}"] = Offer(found.lasts, SECOND, family)
+    return offers

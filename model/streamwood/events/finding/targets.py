@@ -7,7 +7,7 @@ import numpy as np
 from streamwood.events.arrays import Flags, Keys, Numbers, Reals, Updates
 from streamwood.events.decoder import Known
 
-MOST_TARGETS = 8
+MOST_CLASSES = 32
 
 
 class Heard(NamedTuple):
@@ -30,21 +30,25 @@ class Heard(NamedTuple):
 
 
 def heard_of(updates: Updates, classes: list[float] | None) -> Heard:
-    """The first target is what the entities average. From the third on, each of the `classes` that come has its own."""
+    """The first target is what the entities average. Once a third has come, each of the `classes` has its own."""
     changes = updates.changes
     old, new = ([np.where(np.isnan(changes[name]), np.nan, changes[f"{name}_value"])] for name in ("old", "new"))
     if classes is not None:
         codes, firsts = np.unique(changes["new"], return_index=True)
         arrivals = sorted((int(at), float(code)) for code, at in zip(codes, firsts, strict=True) if code == code)
         since = {code: first for first, code in arrivals if code not in classes}
-        classes += list(since)[: MOST_TARGETS + 1 - len(classes)]
-        for code in classes[2:]:
+        classes += list(since)[: MOST_CLASSES - len(classes)]
+        for code in _each_apart(classes):
             for columns, labels in ((old, changes["old"]), (new, changes["new"])):
                 columns.append(np.where(np.isnan(labels), np.nan, labels == code))
-                columns[-1][: since.get(code, 0)] = np.nan
+                columns[-1][: max(since.get(code, 0), since.get(classes[2], 0))] = np.nan
     about = changes["row"].copy(), changes["number"].copy(), changes["told"].copy(), updates.entity_keys
     return Heard(*about, np.column_stack(old), np.column_stack(new))
 
 
 def target_names(target: str, classes: list[float], known: Known) -> list[str]:
-    return [target, *(f"{target}={known.classes[code][0][:40]}" for code in classes[2:])]
+    return [target, *(f"{target}={known.classes[code][0][:40]}" for code in _each_apart(classes))]
+
+
+def _each_apart(classes: list[float]) -> list[float]:
+    return classes if len(classes) > 2 else []

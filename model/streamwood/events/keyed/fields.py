@@ -104,7 +104,7 @@ class Fields(Struct):
         if sum(part.holds == holds for part in self.parts) < room[holds]:
             is_plain = holds in ("number", "category") and not any(part.name == field for part in self.parts)
             self.parts.append(Part(field, holds, field if is_plain else f"{field}.{_ENDINGS.get(holds, holds)}"))
-        elif field not in self.left_out and len(self.left_out) < _MOST_LEFT_OUT:
+        elif holds not in ("length", "words") and field not in self.left_out and len(self.left_out) < _MOST_LEFT_OUT:
             self.left_out.append(field)
 
     def _note_names(self, field: str, categories: Iterator[_Value]) -> None:

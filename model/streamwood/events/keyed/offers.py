@@ -31,5 +31,15 @@ class Offer(NamedTuple):
 Offers = dict[str, Offer]
 
 
+def spread(offers: Offers, rows: Numbers, size: int) -> Offers:
+    """Their values go to these rows, and the others have none."""
+    if len(rows) == size:
+        return offers
+    values = np.full((len(offers), size), np.nan)
+    for own, offer in zip(values, offers.values(), strict=True):
+        own[rows] = offer.values
+    return {name: offer._replace(values=own) for (name, offer), own in zip(offers.items(), values, strict=True)}
+
+
 def days_before(dates: Reals, moments: Numbers) -> Reals:
     return np.where(moments == NO_TIME, np.nan, moments - dates) / DAY

@@ -1,4 +1,4 @@
-"""Time scales. Each kind of series is read at half-lives that suit how long ago a key's last record usually was."""
+"""Time scales. Each kind of series is read at half-lives that suit the usual gap between a key's records."""
 
 from typing import Annotated, NamedTuple
 
@@ -28,6 +28,7 @@ class Life(NamedTuple):
 
 
 _TEXTS = [rounded(life)[1] for life in HALF_LIVES]
+LONGEST = Life("", _TOP)  # it belongs to no scale
 
 
 class Scale(Struct):
@@ -49,8 +50,8 @@ class Scales:
     def is_known(self, name: str) -> bool:
         return name in self.by_name and self.by_name[name].base is not None
 
-    def note(self, name: str, seconds_since: Reals) -> None:
-        if len(rungs := _BOUNDS.searchsorted(seconds_since[seconds_since > 0])):
+    def note(self, name: str, gaps: Reals) -> None:
+        if len(rungs := _BOUNDS.searchsorted(gaps[gaps > 0])):
             scale = self.by_name.setdefault(name, Scale(None, [0] * len(HALF_LIVES)))
             scale.gaps = (np.bincount(rungs, minlength=len(HALF_LIVES)) + scale.gaps).tolist()
 

@@ -18,6 +18,7 @@ from streamwood.events.arrays import NONE, Flags, Keys, Numbers, Reals, Record, 
 from streamwood.events.keyed.slots import WRITE, Slots, in_turn
 from streamwood.events.stored_arrays import Packed, packed, unpacked
 from streamwood.events.times import NO_TIME
+from streamwood.records.keys import NO_KEY
 
 HALF_LIVES = (MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY, 7 * DAY, 30 * DAY, 180 * DAY, 1000 * DAY)
 _RUNGS = len(HALF_LIVES)
@@ -39,7 +40,7 @@ class Writes(NamedTuple):
     weights: Reals  # 1 for a new value; 0 for a change of one; -1 to take one away
 
     def of_rows(self, rows: Numbers) -> "Writes":
-        return self._make(array[rows] for array in self)
+        return Writes._make(array[rows] for array in self)
 
 
 class Reads(NamedTuple):
@@ -55,10 +56,11 @@ class Found(NamedTuple):
     sums: Reals
     lasts: Reals
     seconds_since: Reals
+    gaps: Reals  # that; or the seconds between its last two times, if those are more
 
     @classmethod
     def nothing(cls, size: int) -> "Found":
-        return cls(np.zeros((size, _RUNGS)), np.zeros((size, _RUNGS)), np.full(size, np.nan), np.full(size, np.nan))
+        return cls(np.zeros((size, _RUNGS)), np.zeros((size, _RUNGS)), *(np.full(size, np.nan) for _ in range(3)))
 
     def of_reads(self, reads: slice) -> "Found":
         return Found(*(array[reads] for array in self))
@@ -111,6 +113,10 @@ def keys_for(keys: Keys, what: str) -> Keys:
 @lru_cache(maxsize=1 << 16)
 def hashed(text: str) -> np.uint64:
     return np.uint64(int.from_bytes(blake2b(text.encode(), digest_size=8).digest(), "little"))
+
+
+def paired(one: Keys, other: Keys) -> Keys:
+    return np.where((one == NO_KEY) | (other == NO_KEY), np.uint64(NO_KEY), one * SPREAD + other)
 
 
 def joined_writes(parts: list[Writes]) -> Writes:
@@ -207,6 +213,7 @@ def _read(series: Record, now: int, found: Found, place: int) -> None:
         return
     found.lasts[place] = series["latest_last"] if has_passed else series["last"]
     found.seconds_since[place] = max(now - time, 0) / 1000
+    found.gaps[place] = max(now - time, 0 if series["time"] == NO_TIME else time - series["time"]) / 1000
     for rung in range(_RUNGS):
         kept = _left(rung, max(now - series["time"], 0))
         share = _left(rung, now - time) if has_passed else 0.0

@@ -67,8 +67,9 @@ class Slots:
         part._keep(rows[rows != NONE])
         return part
 
-    def add_array(self, name: str, like: Records, blank: float) -> None:
-        self.arrays[name] = np.full((len(self._directory.keys), *like.shape[1:]), blank, like.dtype)
+    def add_array(self, name: str, array: Records) -> None:
+        """It has `capacity` rows."""
+        self.arrays[name] = array
         self.limit(self._most_bytes)
 
     def limit(self, most_bytes: int) -> None:
@@ -77,6 +78,10 @@ class Slots:
             kept = np.sort(self._directory.last_uses[: self.size].argsort(kind="stable")[-self._most_rows :])
             state["forgotten"] += self.size - len(kept)
             self._keep(kept)
+
+    @property
+    def capacity(self) -> int:
+        return len(self._directory.keys)
 
     @property
     def size(self) -> int:

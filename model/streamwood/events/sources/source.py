@@ -23,6 +23,7 @@ from streamwood.events.times import NO_TIME
 from streamwood.records.columns import Columns
 from streamwood.records.keys import NO_KEY
 from streamwood.records.selection import treatments
+from streamwood.settings import ModelSettings
 from streamwood.storage.formats import Body
 
 SOURCE_KEY = 255  # the kind of key that rows are found by
@@ -37,9 +38,17 @@ class Asked(NamedTuple):
     events: Numbers
     keys: Keys
     moments: Numbers
+    pairs: Numbers  # 0 for a plain key; else the key is paired with that one of `paired_fields`, counted from 1
 
     def of_rows(self, rows: slice | Numbers) -> "Asked":
-        return self._make(array[rows] for array in self)
+        return Asked._make(array[rows] for array in self)
+
+
+def paired_fields(settings: ModelSettings, source: str) -> dict[str, str]:
+    """By entity: a stream's field of that name, such as the product in a customer's purchases."""
+    own = settings.streams.get(source)
+    fields = {entity: entity.rpartition(".")[2] for entity in settings.entities if own and entity != own.event_field}
+    return {entity: field for entity, field in fields.items() if own and field != own.key}
 
 
 class Answer(NamedTuple):
@@ -54,6 +63,7 @@ class Answer(NamedTuple):
 class About(msgspec.Struct):
     fields: Fields = msgspec.field(default_factory=Fields)
     shares: dict[str, Shares] = {}
+    common_since: dict[str, int] = {}  # the time from which each of those categories is counted
     rows: dict[str, int] = msgspec.field(default_factory=lambda: dict.fromkeys(SOURCE_ROWS, 0))
     asked: int = 0
     matched: int = 0
@@ -106,7 +116,8 @@ class Source(ABC, Generic[Result]):
         selection = self.decoder.selection._replace(entities=())
         kinds = treatments(tuple(name for name in own.values if name not in skipped), selection)
         parts = self.about.fields.read(own, kinds, self.decoder.reading, self.room, WORDS, learning=True)
-        self.buffer.add(rows.of_rows(kept)._replace(values=self._values(own, parts)))
+        rows = rows.of_rows(kept)
+        self.buffer.add(rows._replace(values=self._values(rows, own, parts)))
         return rejected
 
     def read_again(self) -> None:
@@ -117,13 +128,13 @@ class Source(ABC, Generic[Result]):
     def take(self, asked: Asked, moments: Numbers, more: More, scales: Scales) -> Answer:
         """`moments` are those of all the events. Each row takes effect before the first of them that is later."""
         answer = self._answer(self._take(asked, moments, more), asked, scales, learning=True)
-        self.about.asked += len(asked.keys)
+        self.about.asked += int(np.count_nonzero(asked.pairs == 0))
         self.about.matched += int(np.count_nonzero(answer.matched))
         return answer
 
     def advance(self, moment: int, more: More) -> None:
         """While no event comes."""
-        self._take(Asked(*NO_READS), np.array([moment]), more)
+        self._take(Asked(*NO_READS, NO_READS.events), np.array([moment]), more)
 
     def _take(self, asked: Asked, moments: Numbers, more: More) -> list[Result]:
         reached, results, start = np.maximum.accumulate(moments), [], 0
@@ -145,7 +156,7 @@ class Source(ABC, Generic[Result]):
         rows = rows.of_rows(slice(rows.times.searchsorted(asked.moments.max(initial=NO_TIME))))
         rows = rows.of_rows(np.isin(rows.keys, asked.keys, kind="sort"))
         before = in_turn.moments.searchsorted(rows.times, side="right")
-        result, _ = self._run(self.slots.part(self._slot_keys(asked.keys)), rows, before, in_turn)
+        result, _ = self._run(self.slots.part(self._slot_keys(asked)), rows, before, in_turn)
         return answer_for(self._answer([result], in_turn, scales, learning=False), order.argsort())
 
     def counts(self, watermark: int) -> SourceCounts:
@@ -181,10 +192,10 @@ class Source(ABC, Generic[Result]):
     def _kept(self, rows: Rows, usable: Flags) -> Flags: ...
 
     @abstractmethod
-    def _values(self, columns: Columns, parts: Mapping[Part, Records]) -> dict[str, Records]: ...
+    def _values(self, rows: Rows, columns: Columns, parts: Mapping[Part, Records]) -> dict[str, Records]: ...
 
     @abstractmethod
-    def _slot_keys(self, keys: Keys) -> Keys: ...
+    def _slot_keys(self, asked: Asked) -> Keys: ...
 
     @abstractmethod
     def _run(self, slots: Slots, rows: Rows, before: Numbers, asked: Asked) -> tuple[Result, dict[str, int]]:

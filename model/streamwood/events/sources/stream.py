@@ -1,13 +1,13 @@
 """A second stream: rows that happen to a key. Each of their fields is a series for that key."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import numpy as np
 
 from streamwood.events.arrays import Flags, Keys, Numbers, Records
 from streamwood.events.keyed.fields import Part
-from streamwood.events.keyed.offers import FIRST, SECOND, THIRD, Offer, Offers, days_before
+from streamwood.events.keyed.offers import FIRST, SECOND, THIRD, Offer, Offers, days_before, spread
 from streamwood.events.keyed.scales import Life, Scales
 from streamwood.events.keyed.series import (
     Found,
@@ -17,15 +17,17 @@ from streamwood.events.keyed.series import (
     joined_writes,
     keys_for,
     new_series,
+    paired,
     stored_series,
     write_and_read,
 )
 from streamwood.events.keyed.shares import Shares
 from streamwood.events.keyed.slots import Slots
 from streamwood.events.sources.rows import Rows
-from streamwood.events.sources.source import Answer, Asked, Source
+from streamwood.events.sources.source import SOURCE_KEY, Answer, Asked, Source, paired_fields
 from streamwood.events.stored_arrays import Packed
 from streamwood.records.columns import Columns
+from streamwood.records.keys import NO_KEY
 
 _SILENCES = 4  # times the longest so far, after which a stream has stopped
 _LEAST_ROWS = 64  # that show its pace
@@ -52,35 +54,49 @@ class Stream(Source[dict[str, Found]]):
         self.about.rows["outdated"] += int(np.count_nonzero(usable & ~kept))
         return kept
 
-    def _values(self, columns: Columns, parts: Mapping[Part, Records]) -> dict[str, Records]:
-        values = {part.name: own for part, own in parts.items()}
+    def _values(self, rows: Rows, columns: Columns, parts: Mapping[Part, Records]) -> dict[str, Records]:
+        about, values = self.about, {part.name: own for part, own in parts.items()}
         for part in (part for part in parts if part.holds == "category"):
-            shares, naming = (
-                self.about.shares.setdefault(part.name, Shares()),
-                partial(self.about.fields.named, part.field),
-            )
-            values |= {f"{part.name}={name}": own for name, own in shares.indicators(parts[part], naming, True).items()}
+            shares, naming = about.shares.setdefault(part.name, Shares()), partial(about.fields.named, part.field)
+            for category, ones in shares.indicators(parts[part], naming, learning=True).items():
+                values[name := f"{part.name}={category}"] = np.where(ones == 1, 1.0, np.nan)
+                about.common_since.setdefault(name, int(rows.times[(ones == 1).argmax()]))
+        for name, field in self._pairs.items():
+            if field in columns.values:
+                values[name] = paired(rows.keys, self.decoder.ids(columns, field, SOURCE_KEY))
         return values
 
-    def _series(self) -> list[str]:
-        """The first counts the rows."""
-        shares = (f"{field}={name}" for field, own in self.about.shares.items() for name in own.common.values())
-        return [self.name, *sorted([*(part.name for part in self.about.fields.parts), *shares])]
+    @property
+    def _pairs(self) -> dict[str, str]:
+        fields = paired_fields(self.decoder.settings, self.name)
+        return {f"{self.name}+{entity}": f"{self.name}.{field}" for entity, field in fields.items()}
 
-    def _slot_keys(self, keys: Keys) -> Keys:
-        return np.concatenate([keys_for(keys, name) for name in self._series()])
+    def _series(self) -> dict[str, int]:
+        """Each with the kind of look-up that reads it. The stream's own name counts the rows."""
+        plain = [self.name, *sorted([*(part.name for part in self.about.fields.parts), *self.about.common_since])]
+        return dict.fromkeys(plain, 0) | {name: place + 1 for place, name in enumerate(self._pairs)}
+
+    def _slot_keys(self, asked: Asked) -> Keys:
+        return np.concatenate([own.keys for own in self._reads(asked).values()])
+
+    def _reads(self, asked: Asked) -> dict[str, Reads]:
+        kinds = [asked.of_rows((asked.pairs == kind).nonzero()[0]) for kind in range(len(self._pairs) + 1)]
+        series = ((name, kinds[kind]) for name, kind in self._series().items())
+        return {name: Reads(own.events, keys_for(own.keys, name), own.moments) for name, own in series}
 
     def _run(self, slots: Slots, rows: Rows, before: Numbers, asked: Asked) -> tuple[dict[str, Found], dict[str, int]]:
-        names, size, writes, places = self._series(), len(asked.keys), [], []
-        for name in names if len(rows.keys) else ():
-            if (values := np.zeros(len(rows.keys)) if name == self.name else rows.values.get(name)) is not None:
-                places.append(at := (~np.isnan(values)).nonzero()[0])
-                keys = keys_for(rows.keys[at], name)
-                writes.append(Writes(before[at], keys, rows.times[at], values[at], np.ones(len(at))))
-        by_row = np.concatenate([before[:0], *places]).argsort(kind="stable")
-        reads = joined_reads([Reads(asked.events, keys_for(asked.keys, name), asked.moments) for name in names])
-        found = write_and_read(slots, joined_writes(writes).of_rows(by_row), reads, self.decoder.slack)
-        by_name = {name: found.of_reads(slice(place * size, (place + 1) * size)) for place, name in enumerate(names)}
+        writes, places, zeros = [], [before[:0]], np.zeros(len(rows.keys))
+        for name, kind in self._series().items() if len(zeros) else ():
+            if (given := zeros if name == self.name else rows.values.get(name)) is not None:
+                keys, values = (given, zeros) if kind else (rows.keys, given)
+                places.append(at := ((keys != NO_KEY) & ~np.isnan(values)).nonzero()[0])
+                writes.append(Writes(before[at], keys_for(keys[at], name), rows.times[at], values[at], zeros[at] + 1))
+        in_order, reads = (
+            joined_writes(writes).of_rows(np.concatenate(places).argsort(kind="stable")),
+            self._reads(asked),
+        )
+        found, start = write_and_read(slots, in_order, joined_reads(list(reads.values())), self.decoder.slack), 0
+        by_name = {name: found.of_reads(slice(start, start := start + len(own.keys))) for name, own in reads.items()}
         return by_name, {"taken": len(rows.keys)}
 
     def _answer(self, results: list[dict[str, Found]], asked: Asked, scales: Scales, learning: bool) -> Answer:
@@ -88,24 +104,40 @@ class Stream(Source[dict[str, Found]]):
             parts = [own[name] if name in own else Found.nothing(len(own[self.name].lasts)) for own in results]
             return parts[0] if len(parts) == 1 else Found(*map(np.concatenate, zip(*parts, strict=True)))
 
-        name, rows, lives, fields = self.name, series(self.name), scales.lives(self.name), self.about.fields
-        if learning:
-            scales.note(name, rows.seconds_since)
-        offers = {f"{name}.count_{life.text}": Offer(rows.counts[:, life.rung], FIRST, name, life) for life in lives}
-        offers[f"{name}.seconds_since_row"] = Offer(rows.seconds_since, FIRST, name)
-        for part in (part for part in fields.parts if part.name in results[-1]):
+        offers, size = Offers(), len(asked.keys)
+        for kind, name in enumerate((self.name, *self._pairs)):
+            found, rows = series(name), (asked.pairs == kind).nonzero()[0]
+            if learning:
+                scales.note(name, found.gaps)
+            if kind and not scales.is_known(name):  # as a rule, the stream has no such field
+                continue
+            own = {f"{name}.seconds_since_row": Offer(found.seconds_since, FIRST, name)}
+            for life in scales.lives(name):
+                own[f"{name}.count_{life.text}"] = Offer(found.counts[:, life.rung], FIRST, name, life)
+            if not kind:
+                own |= self._of_fields(series, asked.moments[rows], scales.lives(name))
+            offers |= spread(own, rows, size)
+        return Answer(~np.isnan(offers[f"{self.name}.seconds_since_row"].values), offers, {}, {})
+
+    def _of_fields(self, series: Callable[[str], Found], moments: Numbers, lives: list[Life]) -> Offers:
+        about, offers, (_, short, _, long) = self.about, Offers(), lives
+        for part in about.fields.parts:
             found = series(part.name)
             if part.holds == "date":
-                offers[part.name] = Offer(days_before(found.lasts, asked.moments), FIRST, part.name)
+                offers[part.name] = Offer(days_before(found.lasts, moments), FIRST, part.name)
                 continue
-            naming = partial(fields.named, part.field) if part.holds == "category" else None
+            naming = partial(about.fields.named, part.field) if part.holds == "category" else None
             offers[f"{part.name}.last"] = Offer(found.lasts, FIRST, part.name, None, True, naming)
             if naming is None:
                 offers |= _of_number(part.name, found, lives)
-        for field, shares in self.about.shares.items():
-            for own in (own for category in shares.common.values() if (own := f"{field}={category}") in results[-1]):
-                offers |= _of_category(own, series(own), lives)
-        return Answer(~np.isnan(rows.seconds_since), offers, {}, {})
+            for category in about.shares[part.name].common.values() if naming else ():
+                counts, all_rows = series(name := f"{part.name}={category}").counts, found.counts[:, long.rung]
+                held = np.where((all_rows > 1e-30) & (moments > about.common_since[name]), 1.0, np.nan)
+                offers[f"{name}.share_{long.text}"] = Offer(
+                    counts[:, long.rung] / (all_rows * held), SECOND, name, long
+                )
+                offers[f"{name}.count_{short.text}"] = Offer(counts[:, short.rung] * held, THIRD, name, short)
+        return offers
 
     def _has_stopped(self, watermark: int) -> bool:
         about = self.about
@@ -121,11 +153,3 @@ def _of_number(name: str, found: Found, lives: list[Life]) -> Offers:
     change = (found.lasts - offers[f"{name}.mean_{lives[1].text}"].values).astype(np.float32)
     change[abs(change) < 1e-6 * abs(found.lasts)] = 0  # what float32 has lost of the mean
     return offers | {f"{name}.change_{lives[1].text}": Offer(change.astype(np.float64), THIRD, name, lives[1])}
-
-
-def _of_category(name: str, found: Found, lives: list[Life]) -> Offers:
-    held, (_, short, _, long) = np.where(np.isnan(found.lasts), np.nan, 0.0), lives
-    return {
-        f"{name}.share_{long.text}": Offer(found.means(long.rung), SECOND, name, long),
-        f"{name}.count_{short.text}": Offer(held + found.sums[:, short.rung], THIRD, name, short),
-    }

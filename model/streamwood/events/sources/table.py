@@ -50,7 +50,7 @@ class Table(Source[Found]):
     def _kept(self, rows: Rows, usable: Flags) -> Flags:
         return usable
 
-    def _values(self, columns: Columns, parts: Mapping[Part, Records]) -> dict[str, Records]:
+    def _values(self, rows: Rows, columns: Columns, parts: Mapping[Part, Records]) -> dict[str, Records]:
         links = {_LINK + field: self.decoder.ids(columns, field, SOURCE_KEY) for field in self._links()}
         return {part.name: values for part, values in parts.items()} | links
 
@@ -59,13 +59,13 @@ class Table(Source[Found]):
         others = (own.event_field for name, own in self.decoder.settings.sources.items() if name != self.name)
         return [field for field in others if table_of(field, (self.name,))]
 
-    def _slot_keys(self, keys: Keys) -> Keys:
-        return keys
+    def _slot_keys(self, asked: Asked) -> Keys:
+        return asked.keys
 
     def _run(self, slots: Slots, rows: Rows, before: Numbers, asked: Asked) -> tuple[Found, dict[str, int]]:
         for name, values in rows.values.items():
             if len(values) and name not in slots.arrays:
-                slots.add_array(name, values, blank_of(values))
+                slots.add_array(name, np.full((slots.capacity, *values.shape[1:]), blank_of(values), values.dtype))
         order, kinds = in_turn(before, asked.events)
         places, are_new = slots.place(np.concatenate([rows.keys, asked.keys])[order], kinds)
         writers, cases, own = np.empty(len(order), np.int64), np.zeros(len(_CASES), np.int64), slots.arrays["rows"]
