@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from streamwood.arithmetic import total_of, uniforms
 from streamwood.boosted.bins import bin_rows
 from streamwood.boosted.caution import Caution
-from streamwood.boosted.curves import fit_curves
+from streamwood.boosted.curves import MOST_CURVE_NODES, fit_curves
 from streamwood.boosted.growing import Recipe, Rows, grow_tree, new_work
 from streamwood.boosted.histograms import WIDE, Offered
 from streamwood.boosted.strays import within_reach
@@ -18,6 +18,7 @@ from streamwood.trees.layout import LEAF, NO_SLOT, NODE, Tree
 from streamwood.trees.statistics import summarised
 
 TREES, LEAVES = 110, 40
+MOST_NODES = 1 + TREES * (2 * LEAVES - 1) + MOST_CURVE_NODES
 _NUMBERS = Recipe(classifies=False, rate=0.14, damping=5.0, lightest=5.0)
 _TWO_CLASSES = Recipe(classifies=True, rate=0.12, damping=2.0, lightest=1.0)
 _OFFERED_SHARE, _MOST_OFFERED = 0.75, 32  # of the features, to each tree

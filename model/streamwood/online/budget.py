@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from typing import NamedTuple
 
+from streamwood.boosted.boosting import MOST_NODES
 from streamwood.errors import SettingsError
 from streamwood.members.blend import LONGEST_TRACK
 from streamwood.members.intervals import REMEMBERED
@@ -21,7 +22,7 @@ _OVERHEAD = 1024  # per member: counters, calibration, the overall drift window,
 _TREE_OVERHEAD = 64
 _SMALLEST_TREE = 8 * 1024  # bytes of the budget per tree
 _BLENDING_TREE = 32 * 1024  # with less than this for each tree, the Hoeffding trees get all of it
-_REFIT_SHARE = 0.35
+_REFIT_SHARE = 0.5
 _TRACKS = 24  # that would fill a member's share
 
 
@@ -68,14 +69,12 @@ class Budget:
         """Records in each voter's track; 0 if there is nothing to blend."""
         return min(LONGEST_TRACK, max(self._track // (4 * (outputs + NOTES)), bool(self._track)))
 
-    @property
-    def refitted_trees(self) -> int:
+    def refitted_trees(self, outputs: int) -> int:
         """Bytes for one fit. Under a delay the fit before it is kept as well."""
-        return self.refit // 6
+        return min(self.refit // 8, MOST_NODES * (NODE.itemsize + 8 * outputs))
 
-    @property
-    def sample(self) -> int:
-        return self.refit - 2 * (self.refitted_trees + self._track)
+    def sample(self, outputs: int) -> int:
+        return self.refit - 2 * (self.refitted_trees(outputs) + self._track)
 
     def features_per_leaf(self, wanted: int, outputs: int) -> int:
         """As many as wanted, if a replacement tree has room for one slot that wide."""

@@ -106,10 +106,9 @@ class Contents:
 
     @property
     def refit_terms(self) -> RefitTerms:
-        budget = self.budget
-        return RefitTerms(
-            self.link, self.outputs, self.settings.seed, budget.delay, budget.sample, budget.refitted_trees
-        )
+        budget, outputs = self.budget, self.outputs
+        sample, trees = budget.sample(outputs), budget.refitted_trees(outputs)
+        return RefitTerms(self.link, outputs, self.settings.seed, budget.delay, sample, trees)
 
     def would_follow(self, measured_delay: float) -> bool:
         return not self.settings.label_delay and not is_near(self.delay, measured_delay)

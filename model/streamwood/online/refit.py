@@ -27,6 +27,7 @@ _MATURE = 40_000  # records
 _MOST_CLASSES_HASTENED = 32
 _FITTED_AT_ONCE = 8_192  # rows
 _THINNED_TO = 7 / 8
+SPAN = MAX_ROWS
 _REFILLED = 0.75  # of a sample that was left behind, before trees are fitted again
 
 
@@ -137,7 +138,9 @@ class Refit:
                 return
             span = min(self._wait(records, terms) * self.sample.size // (2 * MAX_ROWS), room // 8)
             span *= self.sample.size > _FITTED_AT_ONCE
-            self._thin(room - span, records, terms)
+            # Where rows are too wide for all to be kept, the newest must not outweigh the rest.
+            crowded = room < min(records - schedule.since, SPAN)
+            self._thin(int(_THINNED_TO * room) if crowded else room - span, records, terms)
             schedule.start, schedule.end, schedule.rows = records, records + span, self.sample.size
         if not schedule.end:
             return
@@ -188,7 +191,8 @@ class Refit:
 
     def _thin(self, most: int, records: int, terms: RefitTerms) -> None:
         if self.sample.size > most:
-            self.sample.thin(most, terms.link == LOGITS, (terms.seed + records) % 2**63)
+            span = min(records - self.schedule.since, SPAN)
+            self.sample.thin(most, terms.link == LOGITS, (terms.seed + records) % 2**63, span)
             # A fit under way has left room for what comes meanwhile, unless the rows have grown wider.
             self.boosting, self.schedule.rows = None, min(self.schedule.rows, self.sample.size)
 

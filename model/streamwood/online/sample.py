@@ -48,19 +48,27 @@ class Sample:
         added[:, FEATURES : FEATURES + shared], added[:, FEATURES + shared :] = given.matrix[:, :shared], np.nan
         self.size = size
 
-    def thin(self, most: int, classifies: bool, key: int) -> None:
-        """Drop rows at random. Those of a rare class all stay, and each then stands for less than a whole record."""
+    def thin(self, most: int, classifies: bool, key: int, span: int = 0) -> None:
+        """Drop rows at random, as many of the old ones as a sample of `span` rows would. The newest make up the rest.
+
+        Rows of a rare class all stay, and each then stands for less than a whole record.
+        """
         if self.size <= most:
             return
-        draws, rows = uniforms(key, self.size), self.rows
+        rows, surplus = self.rows, self.size - most
+        risks = np.full(self.size, surplus / max(span, self.size))
+        risks[most:] = 1 - most / max(span, self.size)
+        draws = uniforms(key, self.size) / risks
         if classifies:
             classes = rows[:, TARGET].astype(np.intp)
             counts = np.bincount(classes)
             rare = (counts * np.count_nonzero(counts) * _RARE < most)[classes]
-            spared = np.count_nonzero(rare)
-            rows[rare, SHARE] = np.maximum(rows[rare, SHARE] * (most - spared) / (self.size - spared), 1e-9)
-            draws[rare] = -1.0
-        self._keep(np.sort(np.argsort(draws, kind="stable")[:most]))
+            draws[rare] = np.inf
+        order = np.argsort(-draws, kind="stable")
+        if classifies:  # the chance that any other row in its place had of staying
+            staying = 1 - risks[rare] * draws[order[most]]
+            rows[rare, SHARE] = np.maximum(rows[rare, SHARE] * staying, 1e-9)
+        self._keep(np.sort(order[:most]))
 
     def oldest(self, count: int, classifies: bool) -> Labelled:
         rows = self.space[:count]
