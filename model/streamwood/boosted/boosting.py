@@ -70,6 +70,10 @@ class Boosting:
             spare = max_nodes - 1 - self.wanted * (2 * self.leaves - 1)
             self._curves = fit_curves(self._binned, self._rows, classifies, spare)
 
+    @property
+    def care(self) -> float:
+        return self._caution.care()
+
     def grow(self, share: float = 1.0) -> None:
         """Until that share of the trees is grown."""
         outputs, capacity = self._rows.scores.shape[1], 2 * self.leaves - 1

@@ -29,11 +29,14 @@ class Caution:
         count = len(rows.targets)
         self._rows_per_feature = (min(4 * self._first_error, count) if boldest.classifies else count) / features
 
-    def recipe(self) -> Recipe:
-        boldest = self._boldest
-        error = _squared_error(self._rows, boldest.classifies)
+    def care(self) -> float:
+        """From 0 for the boldest recipe to 1 for the most careful."""
+        error = _squared_error(self._rows, self._boldest.classifies)
         told = self._rows_per_feature * max(self._first_error - error, 0.0) / error
-        care = 1 / (1 + told / _HALF_TOLD)
+        return 1 / (1 + told / _HALF_TOLD)
+
+    def recipe(self) -> Recipe:
+        boldest, care = self._boldest, self.care()
         return boldest._replace(
             rate=boldest.rate * (1 - care + care * _SLOWEST),
             damping=boldest.damping + care * _DAMPING * self._row_curvature,

@@ -25,6 +25,7 @@ class Blender:
         self.pause = 0 if contents.budget.delay else ONE_INCIDENT
         refit = self._voters[0].refit
         self._refit_tracks, self.refitted = (refit.tracks, refit.chain) if refit else ((), None)
+        self._care = refit.care if refit else 0.0
 
     def span(self, count: int) -> range:
         return refresh_span(count, self._length, self._classifies)
@@ -45,7 +46,7 @@ class Blender:
         return self._contents.blends.get(key) or self._worked_out(count, key)
 
     def _key(self, count: int, in_step: bool) -> object:
-        return count, in_step, self._contents.classes.names, bool(self._refit_tracks)
+        return count, in_step, self._contents.classes.names, bool(self._refit_tracks), self._care
 
     def _worked_out(self, count: int, key: object) -> Blend:
         blend = self._judge.blend_at(self.span(count).start)
@@ -56,7 +57,7 @@ class Blender:
     def _judge(self) -> Judge:
         settings, delay = self._contents.settings, self._contents.delay
         slow = np.array([is_slow(settings, member.index, delay) for member in self._voters])
-        panel = Panel([member.track for member in self._voters], slow, self._refit_tracks)
+        panel = Panel([member.track for member in self._voters], slow, self._refit_tracks, self._care)
         return Judge(panel, self._length, self._classifies, settings.interval_level)
 
 

@@ -52,7 +52,7 @@ def fit_boosted(
 
     _teach(contents, table, held, threads)
     if len(held) > _NEGLIGIBLE * rows:
-        refit.chain = _boost(contents, table, np.arange(rows), step)
+        refit.chain, refit.care = _boost(contents, table, np.arange(rows), step)
     # The sample keeps most of the rows that it is given last.
     whole = _rows_of(table, by_date.rows) if by_date else Labelled(table.matrix, table.targets, table.weights)
     refit.remember(whole, 0, contents.refit_terms)
@@ -85,7 +85,8 @@ def _fitted(table: Table, taught: NDArray[np.intp], threads: int, step: Callable
     for part in np.array_split(taught[1:], _STEPS):
         _teach(contents, table, part, threads)
         step()
-    refit.adopt(_boost(contents, table, np.sort(taught), step), rows, rows, 0, contents.refit_terms)
+    chain, refit.care = _boost(contents, table, np.sort(taught), step)
+    refit.adopt(chain, rows, rows, 0, contents.refit_terms)
     return contents, refit
 
 
@@ -107,13 +108,13 @@ def _teach(contents: Contents, table: Table, rows: NDArray[np.intp], threads: in
                 member.errors.add(examples.targets, votes.own)
 
 
-def _boost(contents: Contents, table: Table, rows: NDArray[np.intp], step: Callable[[], None]) -> Chain:
+def _boost(contents: Contents, table: Table, rows: NDArray[np.intp], step: Callable[[], None]) -> tuple[Chain, float]:
     terms = contents.refit_terms
     boosting = Boosting(_rows_of(table, rows), table.categorical, terms.link == LOGITS, terms.max_nodes, terms.seed)
     for done in range(1, _STEPS + 1):
         boosting.grow(done / _STEPS)
         step()
-    return boosting.finished(terms.outputs)
+    return boosting.finished(terms.outputs), boosting.care
 
 
 def _ask(contents: Contents, refit: Refit, asked: Labelled, tracked: NDArray[np.intp]) -> Trial:

@@ -12,7 +12,9 @@ from streamwood.members.weighing import weigh_classes, weigh_numbers
 
 LONGEST_TRACK = 2_304  # records
 _HALF_AGE = 1_000  # a record this old counts half, and one twice as old a third
-_PULL = 50.0  # records' worth of evidence for the even blend
+# The refitted trees' share before any is judged, and how many records' worth of evidence that counts as. The first of
+# each is for a strong signal. With a weak one, Hoeffding trees are poor, and a short track is mostly luck.
+_SHARES, _PULLS = (0.5, 0.9), (50.0, 500.0)
 # Many classes are scored by their errors. Log loss would shun a voter that is mostly right, for a few sure mistakes.
 _FLOOR = 0.1
 _HEAVIEST = 2_000  # times the median weight
@@ -33,6 +35,7 @@ class Panel(NamedTuple):
     members: Sequence[Track]  # by index
     slow: NDArray[np.bool_]  # [members]
     refit: tuple[Track, Track] | tuple[()]  # the refitted trees' and the base's; they are in step with the first member
+    care: float = 0.0  # with which those trees were grown: from 0 for a strong signal to 1 for a weak one
 
 
 def refresh_span(count: int, length: int, classifies: bool) -> range:
@@ -67,8 +70,9 @@ class Judge:
         self._errors, self._weights = errors[:, :, :CLAIMED].copy(), notes[:, WEIGHT].astype(np.float64)
         self._claimed = errors[:, : len(self._groups), CLAIMED].mean(axis=1, dtype=np.float64)
         self._fading = 1 / (1 + np.arange(self._window)[::-1] / _HALF_AGE)
-        share = 0.5 if panel.refit else 1.0
-        self._prior = np.array([share * group.mean() for group in self._groups] + [0.5, 0.0][: len(panel.refit)])
+        share, self._pull = (strong + panel.care * (weak - strong) for strong, weak in (_SHARES, _PULLS))
+        members = [(1 - share if panel.refit else 1.0) * group.mean() for group in self._groups]
+        self._prior = np.array(members + [share, 0.0][: len(panel.refit)])
 
     def blend_at(self, count: int) -> Blend:
         stop = max(min(count, self.count) - self._first, 0)
@@ -76,9 +80,9 @@ class Judge:
         errors, weights, spread = self._errors[window], self._prior, None
         if len(errors) and self._classifies:
             floor = _FLOOR if errors.shape[2] > 2 else 0.0
-            weights = weigh_classes(errors, self._counts(window), self._prior, _PULL, floor)
+            weights = weigh_classes(errors, self._counts(window), self._prior, self._pull, floor)
         elif len(errors):
-            weights = weigh_numbers(errors, self._counts(window), self._prior, _PULL)
+            weights = weigh_numbers(errors, self._counts(window), self._prior, self._pull)
             if len(errors) >= _ENOUGH_FOR_INTERVALS:
                 misses = (errors[-WINDOW:, :, 0] * weights).sum(axis=1)
                 spread = spread_of(misses, self._claimed[window][-WINDOW:], self._level)

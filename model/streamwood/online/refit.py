@@ -27,7 +27,6 @@ _MATURE = 40_000  # records
 _MOST_CLASSES_HASTENED = 32
 _FITTED_AT_ONCE = 8_192  # rows
 _THINNED_TO = 7 / 8
-SPAN = MAX_ROWS
 _REFILLED = 0.75  # of a sample that was left behind, before trees are fitted again
 
 
@@ -70,6 +69,7 @@ class Refit:
     tracks: tuple[Track, Track] | tuple[()] = ()  # the chain's, and the base's
     boosting: Boosting | None = None  # the fit under way, if it has been begun
     rounded_from: int = 0  # records judged, after which the base's votes are rounded in its track
+    care: float = 0.0  # with which the chain was grown
 
     @classmethod
     def beginning(cls, records: int) -> "Refit":
@@ -88,7 +88,7 @@ class Refit:
     def own_copy(self) -> "Refit":
         tracks = (replace(self.tracks[0]), replace(self.tracks[1])) if self.tracks else ()
         sample = Sample(self.sample.rows.copy(), self.sample.size)
-        return Refit(replace(self.schedule), sample, self.chain, self.earlier, tracks, rounded_from=self.rounded_from)
+        return replace(self, schedule=replace(self.schedule), sample=sample, tracks=tracks, boosting=None)
 
     def judge(self, given: Labelled, votes: NDArray[np.float64] | None, records: int, terms: RefitTerms) -> None:
         """Add to the tracks, having learned `records` before these. `votes` are the chain's, if they are at hand."""
@@ -139,7 +139,7 @@ class Refit:
             span = min(self._wait(records, terms) * self.sample.size // (2 * MAX_ROWS), room // 8)
             span *= self.sample.size > _FITTED_AT_ONCE
             # Where rows are too wide for all to be kept, the newest must not outweigh the rest.
-            crowded = room < min(records - schedule.since, SPAN)
+            crowded = room < min(records - schedule.since, MAX_ROWS)
             self._thin(int(_THINNED_TO * room) if crowded else room - span, records, terms)
             schedule.start, schedule.end, schedule.rows = records, records + span, self.sample.size
         if not schedule.end:
@@ -149,7 +149,9 @@ class Refit:
             seed = terms.seed * 1_000_003 + 1_009 * schedule.start
             self.boosting = Boosting(given, categorical, terms.link == LOGITS, terms.max_nodes, seed)
         if records >= schedule.end:
-            chain = self.chain if self.boosting is None else self.boosting.finished(terms.outputs)
+            chain = self.chain
+            if self.boosting is not None:
+                chain, self.care = self.boosting.finished(terms.outputs), self.boosting.care
             self.adopt(chain, schedule.start, records, judged, terms)
         elif self.boosting is not None:
             self.boosting.grow((records - schedule.start) / (schedule.end - schedule.start))
@@ -191,7 +193,7 @@ class Refit:
 
     def _thin(self, most: int, records: int, terms: RefitTerms) -> None:
         if self.sample.size > most:
-            span = min(records - self.schedule.since, SPAN)
+            span = min(records - self.schedule.since, MAX_ROWS)
             self.sample.thin(most, terms.link == LOGITS, (terms.seed + records) % 2**63, span)
             # A fit under way has left room for what comes meanwhile, unless the rows have grown wider.
             self.boosting, self.schedule.rows = None, min(self.schedule.rows, self.sample.size)

@@ -50,6 +50,7 @@ class StoredRefit(Struct):
     earlier: StoredChain | None
     tracks: tuple[StoredTrack, StoredTrack] | None
     rounded_from: Count
+    care: Annotated[float, Meta(ge=0, le=1)] = 0.0
 
 
 class StoredMember(Struct):

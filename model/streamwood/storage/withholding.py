@@ -44,7 +44,7 @@ def usage_without_records(feature: Feature, vocabulary: Vocabulary, form: Form) 
 
 def refit_without_records(refit: Refit) -> Refit:
     schedule = refit.schedule.without_sample(refit.sample.size)
-    return Refit(schedule, chain=refit.chain, tracks=refit.tracks, rounded_from=refit.rounded_from)
+    return Refit(schedule, chain=refit.chain, tracks=refit.tracks, rounded_from=refit.rounded_from, care=refit.care)
 
 
 def fence_without_records(fence: NDArray[np.void]) -> NDArray[np.void]:

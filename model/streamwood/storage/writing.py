@@ -65,6 +65,7 @@ def _refit(refit: Refit) -> Body:
         "earlier": None if refit.earlier is None else _chain(refit.earlier),
         "tracks": list(map(_track, refit.tracks)) or None,
         "rounded_from": refit.rounded_from,
+        "care": refit.care,
     }
 
 
