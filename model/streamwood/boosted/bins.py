@@ -23,13 +23,17 @@ class Binned(NamedTuple):
     columns: NDArray[np.int64]  # [features]; where each stands in the matrix
 
 
-def bin_rows(matrix: NDArray[np.float64], rows: NDArray[np.intp], categorical: NDArray[np.bool_]) -> Binned:
+def bin_rows(
+    matrix: NDArray[np.float64], rows: NDArray[np.intp], categorical: NDArray[np.bool_], again: NDArray[np.intp]
+) -> Binned:
+    """The rows at the places `again` count once more each, so that bins are finer where they lie."""
     most = min(max(len(rows) // _ROWS_PER_BIN, _FEWEST_BINS), MAX_BINS)
     columns, counts, edges, binned = [], [], [], []
     for column in range(matrix.shape[1]):
         values = matrix[rows, column]
-        ordered = np.sort(values[~np.isnan(values)])
-        if len(ordered) < _RAREST_CATEGORY or (len(ordered) == len(values) and ordered[0] == ordered[-1]):
+        counted = values if categorical[column] else np.concatenate([values, values[again]])
+        ordered = np.sort(counted[~np.isnan(counted)])
+        if len(ordered) < _RAREST_CATEGORY or (len(ordered) == len(counted) and ordered[0] == ordered[-1]):
             continue
         own = _categories(ordered) if categorical[column] else _upper_ends(ordered, most)
         if len(own):

@@ -56,7 +56,8 @@ class Boosting:
             self._base = np.array([total_of(weights * targets) / total_of(weights)])
             self._scale = math.sqrt(total_of((targets - self._base) ** 2) / len(targets)) or 1.0
             self._boldest, start, targets = _NUMBERS, np.zeros(1), (targets - self._base) / self._scale
-        self._binned = bin_rows(given.matrix, rows, categorical)
+        again = _of_rare_classes(targets) if classifies else rows[:0]
+        self._binned = bin_rows(given.matrix, rows, categorical, again)
         if not len(self._binned.columns) or self._range[0] == self._range[1]:
             self.wanted = 0
         scores = np.tile(start.astype(np.float32), (len(rows), 1))
@@ -136,6 +137,13 @@ def _of_common_classes(targets: NDArray[np.float64]) -> NDArray[np.intp]:
     classes = targets.astype(np.intp)
     counts = np.bincount(classes)
     return (counts[classes] >= min(_RAREST_CLASS, counts.max())).nonzero()[0]
+
+
+def _of_rare_classes(targets: NDArray[np.float64]) -> NDArray[np.intp]:
+    """Their rows, each so often that the class has about a quarter of an even share. Else it may fall within one bin."""
+    classes = targets.astype(np.intp)
+    counts = np.bincount(classes)
+    return np.repeat(np.arange(len(classes)), (len(classes) // (4 * len(counts)) // counts)[classes])
 
 
 def _relative(weights: NDArray[np.float64]) -> NDArray[np.float64]:

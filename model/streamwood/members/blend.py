@@ -16,6 +16,7 @@ _HALF_AGE = 1_000  # a record this old counts half, and one twice as old a third
 # each is for a strong signal. With a weak one, Hoeffding trees are poor, and a short track is mostly luck.
 _SHARES, _PULLS = (0.5, 0.9), (50.0, 500.0)
 # Many classes are scored by their errors. Log loss would shun a voter that is mostly right, for a few sure mistakes.
+# Where the signal is weak no voter is, and the floor would only make the blend too sure of itself.
 _FLOOR = 0.1
 _HEAVIEST = 2_000  # times the median weight
 _ENOUGH_FOR_INTERVALS = 32  # records
@@ -71,6 +72,7 @@ class Judge:
         self._claimed = errors[:, : len(self._groups), CLAIMED].mean(axis=1, dtype=np.float64)
         self._fading = 1 / (1 + np.arange(self._window)[::-1] / _HALF_AGE)
         share, self._pull = (strong + panel.care * (weak - strong) for strong, weak in (_SHARES, _PULLS))
+        self._floor = _FLOOR * max(1 - 2 * panel.care, 0.0)
         members = [(1 - share if panel.refit else 1.0) * group.mean() for group in self._groups]
         self._prior = np.array(members + [share, 0.0][: len(panel.refit)])
 
@@ -79,7 +81,7 @@ class Judge:
         window = slice(max(stop - self._window, 0), stop)
         errors, weights, spread = self._errors[window], self._prior, None
         if len(errors) and self._classifies:
-            floor = _FLOOR if errors.shape[2] > 2 else 0.0
+            floor = self._floor if errors.shape[2] > 2 else 0.0
             weights = weigh_classes(errors, self._counts(window), self._prior, self._pull, floor)
         elif len(errors):
             weights = weigh_numbers(errors, self._counts(window), self._prior, self._pull)

@@ -22,7 +22,8 @@ _OVERHEAD = 1024  # per member: counters, calibration, the overall drift window,
 _TREE_OVERHEAD = 64
 _SMALLEST_TREE = 8 * 1024  # bytes of the budget per tree
 _BLENDING_TREE = 32 * 1024  # with less than this for each tree, the Hoeffding trees get all of it
-_REFIT_SHARE = 0.5
+_REFIT_SHARE = 0.35
+_LENT = 4  # a member gives a quarter of its share to the sample, where wide rows make better use of it
 _TRACKS = 24  # that would fill a member's share
 
 
@@ -51,6 +52,8 @@ class Budget:
         # Judging at half the delay does as well as at all of it, and a track then spans twice as many copies.
         self.delay = delay // 2 if _can_blend(settings) else 0
         self._track = min(self.member, self.refit or self.member) // _TRACKS if self.refit or self.delay else 0
+        self._one_fit, lent = self.refit // 6, self.member // _LENT if self.refit else 0
+        self.refit, self.member = self.refit + lent * settings.members, self.member - lent
         self._fixed = _OVERHEAD + (8 * REMEMBERED if settings.task == "regression" else 0)
         self._trees = settings.trees_of_member(0)
         self.max_classes = self._max_classes()
@@ -71,7 +74,7 @@ class Budget:
 
     def refitted_trees(self, outputs: int) -> int:
         """Bytes for one fit. Under a delay the fit before it is kept as well."""
-        return min(self.refit // 8, MOST_NODES * (NODE.itemsize + 8 * outputs))
+        return min(self._one_fit, MOST_NODES * (NODE.itemsize + 8 * outputs))
 
     def sample(self, outputs: int) -> int:
         return self.refit - 2 * (self.refitted_trees(outputs) + self._track)
