@@ -5,6 +5,7 @@ import sys
 
 NAMES = (
     "late",
+    "jobs",
     "events",
     "events_faults",
     "refit_cost",

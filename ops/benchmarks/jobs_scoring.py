@@ -21,6 +21,12 @@ SPANS = {
 _CLIP = 1e-4
 
 
+def read_as_written(path: Path) -> pd.DataFrame:
+    if ".jsonl" in path.suffixes:
+        return pd.read_json(path, lines=True, dtype=False, convert_dates=False)
+    return pd.read_csv(path, dtype=str, keep_default_na=False)
+
+
 @dataclass(frozen=True)
 class Job:
     name: str
@@ -39,17 +45,22 @@ class Job:
         return next(self.folder.glob("events.*"))
 
     @property
+    def labels_file(self) -> Path:
+        return self.folder / "labels.csv.gz"
+
+    @property
+    def sources(self) -> dict[str, dict[str, str]]:
+        return {**self.settings.get("tables", {}), **self.settings.get("streams", {})}
+
+    @property
     def peer_skill(self) -> float:
         return float(pd.read_csv(JOBS / "peers.csv").groupby("job")["skill"].max()[self.name])
 
     @cached_property
     def events(self) -> pd.DataFrame:
         """By id: the `time` as written, the `truth`, and whether it is `scored`."""
-        if ".jsonl" in self.events_file.suffixes:
-            events = pd.read_json(self.events_file, lines=True, dtype=False, convert_dates=False)
-        else:
-            events = pd.read_csv(self.events_file, dtype=str)
-        labels = pd.read_csv(self.folder / "labels.csv.gz", dtype={"id": str}).drop_duplicates("id", keep="last")
+        events = read_as_written(self.events_file)
+        labels = pd.read_csv(self.labels_file, dtype={"id": str}).drop_duplicates("id", keep="last")
         truth = events["id"].map(labels.set_index("id")[self.settings["target"]]).astype(float)
         if "default_label" in self.settings:
             truth = truth.fillna(float(self.settings["default_label"]))
