@@ -43,7 +43,7 @@ def test_with_events_it_scores_the_answers_against_the_later_labels():
     assert summary["rows"] >= max(summary["scored"], 1)
     assert not any("fraud" in sample["request"] for sample in summary["samples"])
     assert summary["sources"]["shops"]["matched"] > 0.9 and summary["sources"]["logins"]["matched"] > 0.1
-    assert "pr_auc" in summary["recent_without_sources"]
+    assert summary["replayed"].keys() == {"with_sources", "without_sources"}
 
 
 def test_the_table_and_the_stream_each_give_away_some_fraud():

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from streamwood.ensemble import Ensemble
+from streamwood.settings import ModelSettings
 from streamwood_worker.demo.joined import JoinedPipeline
 from streamwood_worker.demo.sources import payments_with_sources
 from streamwood_worker.evaluation.replaying import JoinedEvaluation
@@ -28,7 +29,11 @@ def worth_object(pipeline: JoinedPipeline) -> dict[str, Any]:
             "importance": sum(own.values()),
             "best_feature": max(own, key=own.__getitem__, default=None),
         }
-    return {"sources": sources, "recent_without_sources": {pipeline.headline: _score_without_sources(pipeline)}}
+    # Both are replays: live answers come from a model that is a moment old, and a moment here is a day of payments.
+    settings = pipeline.settings.model_settings()
+    plain = msgspec.structs.replace(settings, tables={}, streams={})
+    replayed = {"with_sources": _replayed(pipeline, settings), "without_sources": _replayed(pipeline, plain)}
+    return {"sources": sources, "replayed": replayed}
 
 
 def worth_lines(pipeline: JoinedPipeline) -> Iterator[str]:
@@ -37,15 +42,12 @@ def worth_lines(pipeline: JoinedPipeline) -> Iterator[str]:
     for name, own in worth["sources"].items():
         figures = f"{own['rows']:,}", f"{own['matched']:.0%}", f"{own['importance']:.0%}"
         yield _ROW.format(f"{name} ({own['kind']})", *figures, own["best_feature"] or "-")
-    recent = pipeline.scorer.recent()
-    yield f"\n{NAMES[score]} over the last {recent.records:,} payments:"
-    yield f"  {format_score(score, recent.values.get(score)):>7}  with the table and the stream"
-    yield f"  {format_score(score, worth['recent_without_sources'][score]):>7}  without them, in a replay"
+    with_them, without = (format_score(score, own[score]) for own in worth["replayed"].values())
+    yield f"In a replay of these payments, {NAMES[score]} is {with_them} with the two sources, and {without} without."
 
 
-def _score_without_sources(pipeline: JoinedPipeline) -> float | None:
+def _replayed(pipeline: JoinedPipeline, settings: ModelSettings) -> dict[str, float | None]:
     """The stream is made again from its seed, so that a long demo need not keep it."""
-    settings = msgspec.structs.replace(pipeline.settings.model_settings(), tables={}, streams={})
 
     def batches(topic: str) -> Iterator[list[dict[str, Any]]]:
         sent = islice(payments_with_sources(settings.seed), pipeline.sent)
@@ -54,6 +56,6 @@ def _score_without_sources(pipeline: JoinedPipeline) -> float | None:
             yield batch
 
     evaluation = JoinedEvaluation(Ensemble(settings), settings)
-    for _ in evaluation.run(batches("requests"), batches("labels"), {}):
+    for _ in evaluation.run(batches("requests"), batches("labels"), {name: batches(name) for name in settings.sources}):
         pass
-    return evaluation.scorer.recent().values.get(pipeline.headline)
+    return {pipeline.headline: evaluation.scorer.cumulative().values.get(pipeline.headline)}
