@@ -28,6 +28,8 @@ def test_every_top_level_setting_is_a_flag(received):
     words = run_cli("probe", "--help").out.split()
     assert [name for name, setting in SETTINGS.items() if setting.flag not in words] == [
         "labels",
+        "tables",
+        "streams",
         "topics",
         "kafka",
         "schema_registry",
