@@ -91,7 +91,10 @@ def test_a_live_model_gains_a_table_and_an_entity_and_goes_on_without_a_missing_
         """Those of new events, as they are learned."""
         ids = range(len(sent), len(sent) + len(shops))
         sent.extend(ids)
-        events = [{"id": id, "customer": "c", "shop": shop, "till": "t"} for id, shop in zip(ids, shops, strict=True)]
+        events = [
+            {"id": id, "customer": "c", "shop": shop, "till": "t", "parts": [1]}
+            for id, shop in zip(ids, shops, strict=True)
+        ]
         model.send("requests", events, partition=0)
         model.answers(ids)
         model.send("labels", [{"id": id, "y": id} for id in ids])
@@ -109,10 +112,10 @@ def test_a_live_model_gains_a_table_and_an_entity_and_goes_on_without_a_missing_
         wait_for(lambda: model.messages("errors"), "the row without a key to be refused")
         records = features("s1", "s2", "s3")
         assert [record.get("shops.size") for record in records] == [10, None, 30]
-        assert any(name.startswith("till.") for name in records[-1])
+        assert any(name.startswith("till.") for name in records[-1]) and "parts.sum" in records[-1]
 
         succeed("produce", tmp_path / "towns.csv", "--to", "towns", "--config", widest)
-        succeed("change", "--config", widest)
+        succeed("change", "--config", widest, "--ignore", "parts")
 
     with model.embedded("train", "predict"):  # with the file from before the changes
         records = features("s1", "s2")
@@ -120,5 +123,6 @@ def test_a_live_model_gains_a_table_and_an_entity_and_goes_on_without_a_missing_
             (10, 46000),
             (None,) * 2,
         ]
+        assert "parts.sum" not in records[0]
     assert {json.loads(message.value())["code"] for message in model.messages("errors")} == {"no_key"}
     assert len(model.messages("train")) == len(sent)

@@ -12,5 +12,5 @@ def as_served(settings: ModelSettings, served: Served | None) -> ModelSettings:
     if served is None:
         return settings
     added = set(ADDABLE).intersection(served.edition.setup.overruled)
-    names = (*JOIN_CHANGEABLE, "threshold", "positive_class", *added)
+    names = (*JOIN_CHANGEABLE, "ignore", "threshold", "positive_class", *added)
     return msgspec.structs.replace(settings, **{name: getattr(served.forest.settings, name) for name in names})
