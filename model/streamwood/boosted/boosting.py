@@ -140,7 +140,7 @@ def _of_common_classes(targets: NDArray[np.float64]) -> NDArray[np.intp]:
 
 
 def _of_rare_classes(targets: NDArray[np.float64]) -> NDArray[np.intp]:
-    """Their rows, each so often that the class has about a quarter of an even share. Else it may fall within one bin."""
+    """Their rows, each so often that the class has about a quarter of an even share. Else one bin may hold it."""
     classes = targets.astype(np.intp)
     counts = np.bincount(classes)
     return np.repeat(np.arange(len(classes)), (len(classes) // (4 * len(counts)) // counts)[classes])

@@ -1,7 +1,7 @@
 """How carefully the next trees are grown. The less the rows have told so far, the more of any split is noise.
 
-That is measured as the rows times their ratio of signal to noise, for each feature. So few rows, few positives, many
-columns and a weak signal all call for care, and no rows need be held out to find out how much.
+That is measured as the rows times their ratio of signal to noise, for each feature. So few rows, many columns and a
+weak signal all call for care, and no rows need be held out to find out how much.
 """
 
 import numpy as np
@@ -25,9 +25,7 @@ class Caution:
     def __init__(self, rows: Rows, boldest: Recipe, features: int) -> None:
         self._rows, self._boldest, self._first_error = rows, boldest, _squared_error(rows, boldest.classifies)
         self._row_curvature = total_of(curvatures(rows, boldest.classifies)) / rows.residuals.size
-        # A row of two even classes counts as one, and the rows of a rare class are what there is to learn from.
-        count = len(rows.targets)
-        self._rows_per_feature = (min(4 * self._first_error, count) if boldest.classifies else count) / features
+        self._rows_per_feature = len(rows.targets) / features
 
     def care(self) -> float:
         """From 0 for the boldest recipe to 1 for the most careful."""
