@@ -21,7 +21,8 @@ TREES, LEAVES = 110, 40
 MOST_NODES = 1 + TREES * (2 * LEAVES - 1) + MOST_CURVE_NODES
 _NUMBERS = Recipe(classifies=False, rate=0.14, damping=5.0, lightest=5.0)
 _TWO_CLASSES = Recipe(classifies=True, rate=0.12, damping=2.0, lightest=1.0)
-_OFFERED_SHARE, _MOST_OFFERED = 0.75, 32  # of the features, to each tree
+_OFFERED_SHARE = 0.75  # of the features, to each tree
+_MOST_OFFERED, _MOST_WITH_MANY_CLASSES = 64, 32
 _REVIEW_EVERY = 10  # trees
 _RAREST_CLASS = 2  # rows
 _HEAVIEST = 2_000  # times the median weight
@@ -62,7 +63,8 @@ class Boosting:
             self.wanted = 0
         scores = np.tile(start.astype(np.float32), (len(rows), 1))
         self._rows = Rows(targets.astype(np.float32), weights.astype(np.float32), scores, np.empty_like(scores))
-        self._offered = min(math.ceil(_OFFERED_SHARE * len(self._binned.columns)), _MOST_OFFERED)
+        most = _MOST_OFFERED if len(start) == 1 else _MOST_WITH_MANY_CLASSES
+        self._offered = min(math.ceil(_OFFERED_SHARE * len(self._binned.columns)), most)
         self._work = new_work(self._binned, self._offered, self.leaves, len(start))
         self._trees: list[Tree] = []
         self._curves: list[Tree] = []
@@ -118,7 +120,7 @@ class Boosting:
     def _offer(self, draws: NDArray[np.float64]) -> Offered:
         """Where features are so many that a tree sees few of them, those that have gained most are drawn most."""
         gains = self._work.gains
-        if self._offered == _MOST_OFFERED and (total := total_of(gains)):
+        if self._offered >= _MOST_WITH_MANY_CLASSES and (total := total_of(gains)):
             draws = draws / (gains + total / len(gains))
         features = np.sort(np.argsort(draws, kind="stable")[: self._offered])
         starts = np.zeros(self._offered + 1, np.int64)

@@ -13,9 +13,9 @@ from streamwood.boosted.histograms import Floats
 _HALF_TOLD = 150.0  # where the recipe is half-way between the boldest and the most careful
 
 # The most careful recipe.
-_SLOWEST = 0.35  # of the boldest rate
+_SLOWEST = 0.45  # of the boldest rate
 _DAMPING, _LIGHTEST = 100.0, 15.0  # more than the boldest, in rows of average curvature
-_FEWEST_CUTS = 2
+_FEWEST_CUTS = 3
 _LEAST_GAIN = 10.0  # times what a split gains by chance
 
 

@@ -19,7 +19,7 @@ from streamwood.trees.layout import NODE, Tree
 _RIDGE = 30.0  # rows of evidence for a flat curve, times the number of features
 _ITERATIONS = 16
 _LONGEST_STEP = 4.0  # of any row's logit, in one iteration
-_TAKEN = 0.7  # of each curve. The trees, which see features together, make up the rest
+_TAKEN = 0.6  # of each curve. The trees, which see features together, make up the rest
 _MOST_CURVES, _LEAVES, _LIGHTEST = 128, 16, 5.0
 MOST_CURVE_NODES = _MOST_CURVES * (2 * _LEAVES - 1)
 _NEGLIGIBLE = 0.03  # of what a split gains by chance: a curve or a step that matters less is left out

@@ -14,7 +14,7 @@ LONGEST_TRACK = 2_304  # records
 _HALF_AGE = 1_000  # a record this old counts half, and one twice as old a third
 # The refitted trees' share before any is judged, and how many records' worth of evidence that counts as. The first of
 # each is for a strong signal. With a weak one, Hoeffding trees are poor, and a short track is mostly luck.
-_SHARES, _PULLS = (0.5, 0.9), (50.0, 500.0)
+_SHARES, _PULLS = (0.5, 0.95), (50.0, 800.0)
 # Many classes are scored by their errors. Log loss would shun a voter that is mostly right, for a few sure mistakes.
 # Where the signal is weak no voter is, and the floor would only make the blend too sure of itself.
 _FLOOR = 0.1

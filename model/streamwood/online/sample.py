@@ -1,16 +1,20 @@
 """The past records that trees are fitted to again: all of them while there is room, and then mostly recent ones."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.arithmetic import uniforms
+from streamwood.arithmetic import total_of, uniforms
 from streamwood.boosted.boosting import Labelled
 
 MAX_ROWS = 65_536
 TARGET, WEIGHT, SHARE, FEATURES = 0, 1, 2, 3  # where each starts in a row
 _RARE = 8  # a class with under an eighth of an even share loses no rows
+_FAVOUR, _MOST_FAVOURED = 2.0, 8.0  # times as often: for each standard deviation from the mean, and in all
+
+Numbers = NDArray[np.float64]
 
 
 @dataclass
@@ -51,32 +55,48 @@ class Sample:
     def thin(self, most: int, classifies: bool, key: int, span: int = 0) -> None:
         """Drop rows at random, as many of the old ones as a sample of `span` rows would. The newest make up the rest.
 
-        Rows of a rare class all stay, and each then stands for less than a whole record.
+        Rows of a rare class, or with a number far from the usual, are spared. Each then stands for less than a record.
         """
         if self.size <= most:
             return
-        rows, surplus = self.rows, self.size - most
-        risks = np.full(self.size, surplus / max(span, self.size))
+        risks = np.full(self.size, (self.size - most) / max(span, self.size))
         risks[most:] = 1 - most / max(span, self.size)
-        draws = uniforms(key, self.size) / risks
-        if classifies:
-            classes = rows[:, TARGET].astype(np.intp)
-            counts = np.bincount(classes)
-            rare = (counts * np.count_nonzero(counts) * _RARE < most)[classes]
-            draws[rare] = np.inf
-        order = np.argsort(-draws, kind="stable")
-        if classifies:  # the chance that any other row in its place had of staying
-            staying = 1 - risks[rare] * draws[order[most]]
-            rows[rare, SHARE] = np.maximum(rows[rare, SHARE] * staying, 1e-9)
+        draws = uniforms(key, self.size)
+        order = self._sparing_classes(most, draws, risks) if classifies else self._sparing_tails(most, draws, risks)
         self._keep(np.sort(order[:most]))
+
+    def _sparing_classes(self, most: int, draws: Numbers, risks: Numbers) -> NDArray[np.intp]:
+        """The rows, with those that are to stay first."""
+        rows, classes = self.rows, self.rows[:, TARGET].astype(np.intp)
+        counts = np.bincount(classes)
+        rare = (counts * np.count_nonzero(counts) * _RARE < most)[classes]
+        luck = np.where(rare, np.inf, draws / risks)
+        order = np.argsort(-luck, kind="stable")
+        staying = 1 - risks[rare] * luck[order[most]]  # the chance that any other row had in its place
+        rows[rare, SHARE] = np.maximum(rows[rare, SHARE] * staying, 1e-9)
+        return order
+
+    def _sparing_tails(self, most: int, draws: Numbers, risks: Numbers) -> NDArray[np.intp]:
+        """A skewed target has most of its variance in a few rows, so those are kept up to several times as often."""
+        targets, shares = self.rows[:, TARGET], self.rows[:, SHARE]
+        distances = np.abs(targets - total_of(shares * targets) / total_of(shares))
+        spread = math.sqrt(total_of(shares * distances * distances) / total_of(shares)) or 1.0
+        favour = np.maximum(shares * np.minimum(_FAVOUR * distances / spread, _MOST_FAVOURED), 1.0)
+        odds, low, high = risks / (1 - risks + 1e-9), 0.0, 64.0
+        for _ in range(16):  # the others' odds of going rise until the room is made
+            staying = 1 / (1 + (middle := (low + high) / 2) * odds)
+            chances = np.minimum(staying * favour, 1.0)
+            low, high = (middle, high) if total_of(chances) > most else (low, middle)
+        shares *= staying / chances
+        return np.argsort(-draws / (1 - chances + 1e-12), kind="stable")
 
     def oldest(self, count: int, classifies: bool) -> Labelled:
         rows = self.space[:count]
-        weights = rows[:, WEIGHT]
+        shares = rows[:, SHARE]
         if classifies:  # a class keeps its true share, and its old rows count as much as its new ones
             classes = rows[:, TARGET].astype(np.intp)
-            weights = weights * np.bincount(classes, rows[:, SHARE])[classes] / np.bincount(classes)[classes]
-        return Labelled(rows[:, FEATURES:], rows[:, TARGET], weights)
+            shares = np.bincount(classes, shares)[classes] / np.bincount(classes)[classes]
+        return Labelled(rows[:, FEATURES:], rows[:, TARGET], rows[:, WEIGHT] * shares)
 
     def with_classes(self, sources: NDArray[np.intp], before: int) -> "Sample":
         """Rows of classes that have gone are dropped."""
