@@ -17,7 +17,9 @@ from streamwood.events.keyed.scales import LONGEST, Life, Scales
 from streamwood.events.stored_arrays import Packed, packed, require, unpacked
 from streamwood.records.columns import Values
 
-MOST_SERVED = 128
+import os
+MOST_SERVED = int(os.environ.get("MS",128))
+OOT = os.environ.get("OOT")
 MOST_CANDIDATES = 1_024
 SAMPLE_ROWS = 8_192
 _ROOM_BY_RANK = (1.0, 0.8, 0.6)  # between reviews, so that those which come late still find some
@@ -106,6 +108,7 @@ class Choice:
         self._sample = sample = {name: own for name, own in sample.items() if name in known or not name}
         if len(known) > MOST_SERVED:
             judged = (~np.isnan(sample[""]["label"]) & (sample[""]["time"] < settled_before)).nonzero()[0]
+            judged = judged[sample[""]["number"][judged].argsort()]
             for name in (name for name in sample if name and len(judged) >= _LEAST_LABELS):
                 use = _use_of(sample[name][judged], sample[""]["label"][judged])
                 known[name].use += _NEWEST_SHARE * (use - known[name].use)
@@ -149,6 +152,16 @@ def _use_of(values: Records, labels: Records) -> float:
         return 0.0
     edges = np.unique(held[np.arange(1, _BINS) * len(held) // _BINS])
     bins = np.where(np.isnan(values), 2 * _BINS, edges.searchsorted(values) + edges.searchsorted(values, side="right"))
+    if OOT:
+        half, size = len(bins) // 2, 2 * _BINS + 1
+        means = []
+        for part in (slice(half), slice(half, None)):
+            own = centred[part] - centred[part].mean()
+            counts = np.bincount(bins[part], minlength=size)
+            means.append((np.bincount(bins[part], own, size) / np.maximum(counts, 1), counts))
+        weights = np.minimum(means[0][1], means[1][1])
+        shared = 2 * float((means[0][0] * means[1][0] * weights).sum()) / total
+        return round(max(shared - 4 * int(np.count_nonzero(weights)) ** 0.5 / len(values), 0.0), 6)
     counts, sums = np.bincount(bins), np.bincount(bins, centred)
     freedom = int(np.count_nonzero(counts)) - 1
     explained = float((sums * sums / np.maximum(counts, 1)).sum()) / total

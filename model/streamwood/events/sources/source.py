@@ -95,7 +95,8 @@ class Source(ABC, Generic[Result]):
         settings, rejected = self.decoder.settings, dict(columns.rejected)
         key, time_field = settings.sources[self.name].key, settings.source_time_field(self.name)
         keys, times = self.decoder.ids(columns, key, SOURCE_KEY), self.decoder.source_times(self.name, columns, stamps)
-        self.about.rows["unusable"] += len(rejected)
+        for error in rejected.values():
+            self.about.rows["no_key" if error.code == "no_key" else "unusable"] += 1
         no_time = (times == NO_TIME) & self._needs_time(columns) if (times == NO_TIME).any() else times == NO_TIME
         when = f"a usable {time_field!r}" if time_field else "a time_field"
         for code, lacking, what in (("no_key", keys == NO_KEY, f"a usable {key!r}"), ("no_time", no_time, when)):
