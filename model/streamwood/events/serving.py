@@ -68,7 +68,7 @@ class Serving:
         own = self._named(self.store.take(asked, self._with_rated_class(updates)), asked.entity_keys)
         if self._finder is None:
             return own
-        stretch = Stretch(asked.moments, asked.roles == NEW, numbers, next_number)
+        stretch = Stretch(asked.moments, asked.roles == NEW, numbers, next_number, own)
         return own | self._finder.take(found, stretch, updates, self._covered)
 
     def hear(self, updates: Updates, next_number: int) -> None:

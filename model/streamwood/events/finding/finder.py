@@ -32,7 +32,7 @@ from streamwood.storage.formats import Body
 
 MoreRows = Callable[[str], bool]  # it adds some of that source's to the join, or says that there are none for now
 
-_FIRST_REVIEW, _LONGEST_BETWEEN = 256, 32_768  # in events
+_FIRST_REVIEW, _LONGEST_BETWEEN = 256, 131_072  # in events
 _MOST_AT_ONCE = 16_384  # events and items, so that long arrays need no more memory than short ones
 
 
@@ -55,6 +55,11 @@ class Stretch(NamedTuple):
     are_new: Flags
     numbers: Numbers  # -1 for one that does not wait
     next_number: int  # after these
+    beside: Mapping[str, Values]  # the feature store's features
+
+    @classmethod
+    def empty(cls, next_number: int) -> "Stretch":
+        return cls(nothing := np.zeros(0, np.int64), nothing > 0, nothing, next_number, {})
 
 
 class Finder:
@@ -135,7 +140,8 @@ class Finder:
 
         offers = found.offers | self._take_histories(found, stretch, heard, told, covered)
         offers |= self._scorers.take(words, found.entity_keys, told, heard, self._targets)
-        self._choice.take(offers, self._is_wanted, stretch.numbers, stretch.moments)
+        self._choice.take(offers, self._is_wanted)
+        self._choice.sample(offers, stretch.beside, stretch.numbers, stretch.moments)
         self._choice.hear(heard)
         self._about.events += size
         return self._choice.serve(offers)
@@ -143,8 +149,8 @@ class Finder:
     def hear(self, updates: Updates, next_number: int) -> None:
         """While no event comes."""
         if len(updates.changes):
-            nothing, keys = np.zeros(0, np.int64), updates.entity_keys[:0]
-            self.take(Gathered.nothing(keys), Stretch(nothing, nothing > 0, nothing, next_number), updates, range(0))
+            keys = updates.entity_keys[:0]
+            self.take(Gathered.nothing(keys), Stretch.empty(next_number), updates, range(0))
 
     def tidy(self, first_number: int, moment: int) -> None:
         """After a part. No label can come any more for the events before that number."""
@@ -153,7 +159,9 @@ class Finder:
         if about.events >= about.next_review:
             about.next_review += min(about.next_review // 2, _LONGEST_BETWEEN)
             self._scales.review()
-            self._choice.review(self._scales, moment - (0 if settings.default_label is None else settings.wait_ms))
+            self._choice.review(
+                self._scales, moment - (0 if settings.default_label is None else settings.wait_ms), about.events
+            )
 
     def look(self, columns: Columns, arrays: Arrays, events: Events, moments: Numbers) -> Gathered:
         """As `gather`, for events that do not come. Nothing changes."""
@@ -169,8 +177,8 @@ class Finder:
 
     def revise(self, found: Gathered, updates: Updates) -> None:
         """`updates` has a change for each of these events."""
-        heard, nothing = self._heard(updates), np.zeros(0, np.int64)
-        stretch, nobody = Stretch(nothing, nothing > 0, nothing, 0), found._replace(histories=[])
+        heard = self._heard(updates)
+        stretch, nobody = Stretch.empty(0), found._replace(histories=[])
         self._take_histories(nobody, stretch, heard, _item_keys(found), range(0))
         self._scorers.take({}, found.entity_keys[:0], found.words, heard, self._targets)
 

@@ -145,7 +145,7 @@ class Gathering:
             else:
                 values = days_before(values, self._moments[events]) if part.holds == "date" else values
                 naming = partial(fields.named, part.field) if part.holds == "category" else None
-                level.offers[part.name] = Offer(values, FIRST, part.name, None, part.holds != "date", naming)
+                level.offers[part.name] = Offer(values, FIRST, None, part.holds != "date", naming)
         return level
 
     def _items(self, name: str, arrays: list[object], top: _Level) -> _Level:
@@ -157,14 +157,14 @@ class Gathering:
         level = self._level(items.events, items.columns, fields, _ITEM_ROOM, WORDS)
         main = [part.name for part in fields.parts if part.holds == "number"][:_MAIN_NUMBERS]
         main = sorted(own for own in main if own in level.numbers)
-        numbers = {own: Offer(values, FIRST, own) for own, values in level.numbers.items()}
+        numbers = {own: Offer(values, FIRST) for own, values in level.numbers.items()}
         for one, other in combinations(main, 2):
             both = f"{one}*{other.removeprefix(name + '.')}"
             numbers[both] = Offer(
-                level.numbers[one].clip(-1e100, 1e100) * level.numbers[other].clip(-1e100, 1e100), SECOND, both
+                level.numbers[one].clip(-1e100, 1e100) * level.numbers[other].clip(-1e100, 1e100), SECOND
             )
         pools = self._pooled(numbers, level.events, pools=4)
-        top.offers |= pools | {f"{name}.length": Offer(lengths_of(arrays), FIRST, name, is_exact=True)}
+        top.offers |= pools | {f"{name}.length": Offer(lengths_of(arrays), FIRST, is_exact=True)}
         top.numbers |= {own: top.offers[own].values for own in (f"{name}.length", *(f"{own}.sum" for own in main))}
         level.numbers = {own: level.numbers[own] for own in main}
         return level
@@ -177,7 +177,7 @@ class Gathering:
                 self._add_words(f"{name}.words", events, np.nan_to_num(offer.values % 2**32).astype(np.uint32)[:, None])
                 own = known.setdefault(name, Shares()) if self._learning else known.get(name, Shares())
                 for category, values in own.indicators(offer.values, offer.naming, self._learning).items():
-                    shares[f"{name}={category}"] = Offer(values, SECOND, f"{name}={category}")
+                    shares[f"{name}={category}"] = Offer(values, SECOND)
         means = {name.removesuffix("mean") + "share": own for name, own in pooled(shares, events, size, 1).items()}
         return pooled(offers, events, size, pools) | means
 

@@ -198,11 +198,9 @@ def _is_in_store(own: History, reading: Reading) -> bool:
 def _of_events(own: History, found: Found, reading: Reading) -> Offers:
     steps, rank = (range(4), FIRST) if _is_in_store(own, reading) else ((1, 3), SECOND)
     lives = _lives(own, own.name, steps, reading)
-    offers = {
-        f"{own.name}.count_{life.text}": Offer(found.counts[:, life.rung], rank, own.name, life) for life in lives
-    }
+    offers = {f"{own.name}.count_{life.text}": Offer(found.counts[:, life.rung], rank, life) for life in lives}
     if not _is_in_store(own, reading):
-        offers[f"{own.name}.seconds_since_event"] = Offer(found.seconds_since, SECOND, own.name)
+        offers[f"{own.name}.seconds_since_event"] = Offer(found.seconds_since, SECOND)
     return offers
 
 
@@ -211,10 +209,8 @@ def _against_usual(own: History, name: str, series: _InTurn, scales: Scales) -> 
     values, life = own.numbers[name].clip(-1e25, 1e25), scales.lives(own.name)[-1]
     usual, held = np.full(len(values), np.nan), ~np.isnan(values)
     usual[held] = series.next(int(np.count_nonzero(held))).means(life.rung)
-    offer = Offer(
-        np.round((values - usual) / (abs(values) + abs(usual) + 1e-300), 4), SECOND, f"{own.name}.{name}", life
-    )
-    return {f"{offer.family}_vs_usual_{life.text}": offer} if scales.is_known(own.name) else {}
+    offer = Offer(np.round((values - usual) / (abs(values) + abs(usual) + 1e-300), 4), SECOND, life)
+    return {f"{own.name}.{name}_vs_usual_{life.text}": offer} if scales.is_known(own.name) else {}
 
 
 def _of_labels(own: History, target: str, found: Found, overall: Found, reading: Reading) -> Offers:
@@ -226,11 +222,11 @@ def _of_labels(own: History, target: str, found: Found, overall: Found, reading:
         counts, usual = found.counts[:, life.rung], overall.means(life.rung)[own.listed.rows]
         lift = (found.sums[:, life.rung] - counts * usual) / (counts + _PRIOR_WEIGHT)
         lift[abs(lift) < 1e-6 * abs(usual)] = 0  # what float32 has lost of the sums
-        offers[f"{family}_lift_{life.text}"] = Offer(lift, FIRST if is_in_store else SECOND, family, life)
+        offers[f"{family}_lift_{life.text}"] = Offer(lift, FIRST if is_in_store else SECOND, life)
     if is_first and not own.in_array:
         # Nothing is mixed into these. Where labels are steady, as in demand, the last few are most of the prediction.
         for life in _lives(own, scale, (0, 1), reading):
-            offers[f"{family}_mean_{life.text}"] = Offer(found.means(life.rung), THIRD, family, life)
+            offers[f"{family}_mean_{life.text}"] = Offer(found.means(life.rung), THIRD, life)
         if not is_in_store:
-            offers[f"{own.name}.last_{target}"] = Offer(found.lasts, SECOND, family)
+            offers[f"{own.name}.last_{target}"] = Offer(found.lasts, SECOND)
     return offers

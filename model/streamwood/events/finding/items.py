@@ -93,7 +93,7 @@ def pooled(offers: Offers, events: Numbers, size: int, pools: int = 3) -> Offers
     values = np.array([offer.values for offer in numeric.values()]).reshape(len(numeric), len(events))
     _pool(events, values, results := np.full((len(numeric), len(_POOLS), size), np.nan))
     return {
-        f"{name}.{pool}": Offer(own[place], min(offer.rank + (pool == "min"), THIRD), offer.family, offer.life)
+        f"{name}.{pool}": Offer(own[place], min(offer.rank + (pool == "min"), THIRD), offer.life)
         for (name, offer), own in zip(numeric.items(), results, strict=True)
         for place, pool in enumerate(_POOLS[:pools])
     }

@@ -67,11 +67,11 @@ class Scorers:
     def _offers(self, name: str, asked: Tokens, keys: Keys, scores: Scores, targets: list[str]) -> Offers:
         origin, _, ending = name.rpartition(".")
         names = [name, *(f"{origin}.{target}_{ending}" for target in targets[1:])]
-        offers = {own: Offer(values, FIRST, own) for own, values in zip(names, scores.totals.T, strict=True)}
+        offers = {own: Offer(values, FIRST) for own, values in zip(names, scores.totals.T, strict=True)}
         if name == CONTEXT:
             start, known = 0, np.bincount(asked.rows, minlength=len(keys)) > 0
             for entity, own in zip(self._entities, keys.T, strict=True):
                 rows, values = (known & (own != NO_KEY)).nonzero()[0], np.full(len(keys), np.nan)
                 values[rows] = scores.weights[start : (start := start + len(rows))]
-                offers[f"{entity}.{targets[0]}_effect"] = Offer(values, FIRST, f"{entity}.{targets[0]}")
+                offers[f"{entity}.{targets[0]}_effect"] = Offer(values, FIRST)
         return offers

@@ -39,7 +39,10 @@ def word_tokens(words: Listed | None) -> Tokens:
 def context_of(times: Numbers, categories: Mapping[str, Reals]) -> Listed:
     """Each event's weekday, its part of the day, and its first few categories."""
     timed = np.where(times == NO_TIME, np.nan, 0.0)
-    fields = {" weekday": timed + times // DAY % 7, " part of day": timed + times % DAY // _PART_OF_DAY}
+    fields: dict[str, Reals] = {
+        " weekday": timed + times // DAY % 7,
+        " part of day": timed + times % DAY // _PART_OF_DAY,
+    }
     fields |= {name: categories[name] for name in sorted(categories)}
     codes = np.column_stack(list(fields.values()))
     held = ~np.isnan(codes)

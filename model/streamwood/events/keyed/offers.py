@@ -19,7 +19,6 @@ Naming = Callable[[Reals], list[str | None]]
 class Offer(NamedTuple):
     values: Reals  # NaN where missing
     rank: int
-    family: str  # those of one family say much the same
     life: Life | None = None
     is_exact: bool = False  # a value as it was sent, which is not rounded
     naming: Naming | None = None  # for a category, whose values are codes

@@ -111,9 +111,9 @@ class Stream(Source[dict[str, Found]]):
                 scales.note(name, found.gaps)
             if kind and not scales.is_known(name):  # as a rule, the stream has no such field
                 continue
-            own = {f"{name}.seconds_since_row": Offer(found.seconds_since, FIRST, name)}
+            own = {f"{name}.seconds_since_row": Offer(found.seconds_since, FIRST)}
             for life in scales.lives(name):
-                own[f"{name}.count_{life.text}"] = Offer(found.counts[:, life.rung], FIRST, name, life)
+                own[f"{name}.count_{life.text}"] = Offer(found.counts[:, life.rung], FIRST, life)
             if not kind:
                 own |= self._of_fields(series, asked.moments[rows], scales.lives(name))
             offers |= spread(own, rows, size)
@@ -124,19 +124,17 @@ class Stream(Source[dict[str, Found]]):
         for part in about.fields.parts:
             found = series(part.name)
             if part.holds == "date":
-                offers[part.name] = Offer(days_before(found.lasts, moments), FIRST, part.name)
+                offers[part.name] = Offer(days_before(found.lasts, moments), FIRST)
                 continue
             naming = partial(about.fields.named, part.field) if part.holds == "category" else None
-            offers[f"{part.name}.last"] = Offer(found.lasts, FIRST, part.name, None, True, naming)
+            offers[f"{part.name}.last"] = Offer(found.lasts, FIRST, None, True, naming)
             if naming is None:
                 offers |= _of_number(part.name, found, lives)
             for category in about.shares[part.name].common.values() if naming else ():
                 counts, all_rows = series(name := f"{part.name}={category}").counts, found.counts[:, long.rung]
                 held = np.where((all_rows > 1e-30) & (moments > about.common_since[name]), 1.0, np.nan)
-                offers[f"{name}.share_{long.text}"] = Offer(
-                    counts[:, long.rung] / (all_rows * held), SECOND, name, long
-                )
-                offers[f"{name}.count_{short.text}"] = Offer(counts[:, short.rung] * held, THIRD, name, short)
+                offers[f"{name}.share_{long.text}"] = Offer(counts[:, long.rung] / (all_rows * held), SECOND, long)
+                offers[f"{name}.count_{short.text}"] = Offer(counts[:, short.rung] * held, THIRD, short)
         return offers
 
     def _has_stopped(self, watermark: int) -> bool:
@@ -148,8 +146,8 @@ class Stream(Source[dict[str, Found]]):
 def _of_number(name: str, found: Found, lives: list[Life]) -> Offers:
     offers, held = {}, np.where(np.isnan(found.lasts), np.nan, 0.0)
     for life, rank in ((lives[1], SECOND), (lives[3], THIRD)):
-        offers[f"{name}.mean_{life.text}"] = Offer(found.means(life.rung), rank, name, life)
-        offers[f"{name}.sum_{life.text}"] = Offer(held + found.sums[:, life.rung], rank, name, life)
+        offers[f"{name}.mean_{life.text}"] = Offer(found.means(life.rung), rank, life)
+        offers[f"{name}.sum_{life.text}"] = Offer(held + found.sums[:, life.rung], rank, life)
     change = (found.lasts - offers[f"{name}.mean_{lives[1].text}"].values).astype(np.float32)
     change[abs(change) < 1e-6 * abs(found.lasts)] = 0  # what float32 has lost of the mean
-    return offers | {f"{name}.change_{lives[1].text}": Offer(change.astype(np.float64), THIRD, name, lives[1])}
+    return offers | {f"{name}.change_{lives[1].text}": Offer(change.astype(np.float64), THIRD, lives[1])}

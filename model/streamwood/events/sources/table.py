@@ -107,7 +107,7 @@ class Table(Source[Found]):
             else:
                 values = days_before(values, asked.moments) if part.holds == "date" else values
                 naming = partial(fields.named, part.field) if part.holds == "category" else None
-                answer.offers[part.name] = Offer(values, FIRST, part.name, None, part.holds != "date", naming)
+                answer.offers[part.name] = Offer(values, FIRST, None, part.holds != "date", naming)
         return answer
 
 
