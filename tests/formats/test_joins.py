@@ -35,6 +35,12 @@ def test_a_model_file_with_a_join(version, tmp_path):
     assert all(found["counts"][name] == wanted["counts"][name] for name in ("waiting", "entities"))
 
 
+@pytest.mark.parametrize("version", FORMATS[2:])
+def test_a_model_file_with_sources(version, tmp_path):
+    (tmp_path / "model").write_bytes(stored(version, "found.model"))
+    assert_same(write.found_answers(Forest.load(tmp_path / "model")), expected(version, "found.model"))
+
+
 @formats_with_joins
 def test_a_joiners_topics(version):
     topics, model = (

@@ -157,6 +157,26 @@ def join_files(scratch):
     yield "join-topics.msgpack", msgpack.packb(topics), {}
 
 
+def found_answers(forest):
+    from tests.model.events.shop import shop  # an earlier release cannot import it
+
+    whole = shop(1, 400)
+    before = forest.explain(whole.events[-5:])
+    result = forest.replay(whole.events[300:], [each for each in whole.labels if each["id"] >= 300])
+    return {"before": before, "counts": result.counts, "after": forest.explain(whole.events[-5:])}
+
+
+def found_files(scratch):
+    """A model file whose join has tables, streams, arrays and text. They came with format 3."""
+    from tests.model.events.shop import SETTINGS, shop
+
+    whole, forest = shop(1, 400), Forest("y", time_field="time", **SETTINGS | SMALL)
+    rows = {name: [row for row in own if "deleted" not in row] for name, own in whole.rows.items()}
+    forest.replay(whole.events[:300], [each for each in whole.labels if each["id"] < 300], sources=rows)
+    save_whole(forest, scratch / "model")
+    yield "found.model", (scratch / "model").read_bytes(), found_answers(Forest.load(scratch / "model"))
+
+
 def cluster_files(scratch):
     """Two shards learn a partition each. Their topics are kept from each shard's last generation on."""
     with JavaBroker(scratch / "broker") as broker:
@@ -204,6 +224,7 @@ def last_generation(client, topic, shard):
 def write():
     with tempfile.TemporaryDirectory() as scratch:
         files = [*model_files(Path(scratch)), *pickles(), *cluster_files(Path(scratch)), *join_files(Path(scratch))]
+        files += found_files(Path(scratch)) if "sources" in inspect.signature(Forest.replay).parameters else ()
     version = int.from_bytes(files[0][1][8:12], "little")
     folder = Path(__file__).parent / f"format-{version}"
     shutil.rmtree(folder, ignore_errors=True)

@@ -49,7 +49,12 @@ def shop(seed, size=300):
         time += draw.choice((0, 20, 60, 90))
         now = {"time": START + time}
         items = [
-            {"product": draw.randrange(10), "price": maybe(draw.randrange(1, 30)), "size": draw.choice("SL")}
+            {
+                "product": draw.randrange(10),
+                "price": maybe(draw.randrange(1, 30)),
+                "size": draw.choice("SL"),
+                "n": number % 3,
+            }
             for _ in range(draw.randrange(4))
         ]
         note, due = " ".join(draw.sample(WORDS, 4)), iso(START + time + 3600 * draw.randrange(48))

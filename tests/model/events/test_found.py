@@ -5,7 +5,7 @@ import random
 import re
 from collections import defaultdict
 from datetime import datetime
-from itertools import pairwise
+from itertools import combinations, pairwise, product
 from statistics import fmean
 
 import numpy as np
@@ -13,6 +13,7 @@ import pytest
 
 from streamwood.durations import milliseconds
 from streamwood.events.finding import choice
+from streamwood.events.finding.use import uses_of
 from streamwood.events.sources import rows as reorder_buffer
 from streamwood.records.decoder import to_columns
 from tests.model.events.joins import Driver, event, joined, label
@@ -78,6 +79,8 @@ class Twin:
             return value
         if part == ".days_before":
             return (self.now - datetime.fromisoformat(value).timestamp()) / 86_400
+        if part[0] == "*":
+            return None if record[part[1:]] is None else value * record[part[1:]]
         return len(value) if part == ".length" else float(value == part[1:])
 
     def decayed(self, what, pairs):
@@ -132,7 +135,11 @@ class Twin:
 
         def number(each, own):
             field = what.partition("_vs_usual")[0]
-            return own["price"] if in_items else Twin(self.whole._replace(events=[], rows={}), each).number(field)
+            return (
+                own[field.removeprefix("items.")]
+                if in_items
+                else Twin(self.whole._replace(events=[], rows={}), each).number(field)
+            )
 
         pairs = [(each["time"], value) for each, own in met if (value := number(each, own)) is not None]
         if not pairs or (value := number(self.event, item)) is None:
@@ -141,8 +148,7 @@ class Twin:
         return (value - total / count) / (value + total / count or 1)
 
     def number(self, field):
-        prices = [item["price"] for item in self.event["items"] or () if item["price"] is not None]
-        return self.feature(field) if field == "items.length" else sum(prices) if prices else None
+        return self.feature(field)
 
 
 def kind_of(name):
@@ -167,7 +173,7 @@ def test_every_found_feature_is_the_twins():
             "refunds+items.product.count.max",
             "views.count.mean",
             "items.length",
-            "items.price.sum",
+            "items.n*price.sum",
             "items.size=L.share",
             "note.length",
         ),
@@ -176,28 +182,52 @@ def test_every_found_feature_is_the_twins():
     } <= {kind for kind, count in checked.items() if count}
 
 
-def test_the_words_score_is_the_twins():
-    whole, weights, seen, labels, mean = shop(2, size=120), defaultdict(float), defaultdict(float), 0, 0.0
-    unheard, root = list(whole.labels), math.sqrt(8)
-
-    def words_of(each):
-        """Four words, and four pairs."""
-        words = (each["note"] or "").split()
-        return [*words, *pairwise(["", *words])]
-
-    for each, served in zip(whole.events, whole.features(), strict=True):
+def twin_scores(whole, tokens_of):
+    """Each event's score, and its tokens' weights. `tokens_of` gives an event's tokens, each with its size and prior."""
+    weights, seen, labels, mean, unheard = defaultdict(float), defaultdict(float), 0, 0.0, list(whole.labels)
+    for each in whole.events:
         while unheard and unheard[0]["time"] < each["time"]:
             heard = unheard.pop(0)
-            if words := words_of(whole.events[heard["id"]]):
-                error = heard["y"] - mean - sum(weights[word] for word in words) / root
-                doubt = 1 + fmean(1 / (4 + seen[word]) for word in words)
-                for word in words:
-                    weights[word] += bool(labels) * error / (doubt * (4 + seen[word]) * root)
-                    seen[word] += 1 / 8 / doubt
+            if tokens := tokens_of(whole.events[heard["id"]]):
+                error = heard["y"] - mean - sum(weights[name] * size for name, (size, _) in tokens.items())
+                doubt = 1 + sum(size**2 / (prior + seen[name]) for name, (size, prior) in tokens.items())
+                for name, (size, prior) in tokens.items():
+                    weights[name] += bool(labels) * error * size / (doubt * (prior + seen[name]))
+                    seen[name] += size**2 / doubt
                 labels += 1
                 mean += error / (4 * math.sqrt(labels)) if labels > 1 else error
-        expected = sum(weights[word] for word in words_of(each)) / root if each["note"] and labels else None
-        assert served.get("note.words") == (expected and pytest.approx(expected, abs=1e-3))
+        tokens = tokens_of(each)
+        score = sum(weights[name] * size for name, (size, _) in tokens.items())
+        yield pytest.approx(score, abs=1e-3) if tokens and labels else None, weights
+
+
+def test_the_linear_models_are_the_twins():
+    whole = shop(2, size=120)
+    served = whole.features()
+
+    def words(tokens):
+        return dict.fromkeys(tokens, (1 / math.sqrt(len(set(tokens)) or 1), 4))
+
+    def of_note(each):
+        own = (each["note"] or "").split()
+        return words([*own, *pairwise(["", *own])])
+
+    def of_sizes(each):
+        return words([item["size"] for item in each["items"] or ()])
+
+    def of_entities(each):
+        country = Twin(whole, each).keys(["sellers.country"], each, {})[0]
+        entities = [own for own in (("customer", each["customer"]), ("country", country)) if own[1] is not None]
+        context = [("day", each["time"] // 86_400 % 7), ("part", each["time"] % 86_400 // 14_400)]
+        context += [(name, each[name]) for name in ("seller", "note") if each[name]]
+        others = [*combinations(entities, 2), *context, *product(entities, context)]
+        return dict.fromkeys(entities, (1, 8)) | dict.fromkeys(others, (1, 64))
+
+    for name, tokens_of in (("note.words", of_note), ("items.size.words", of_sizes), ("overall.score", of_entities)):
+        assert [each.get(name) for each in served] == [score for score, _ in twin_scores(whole, tokens_of)]
+    *_, (_, weights) = twin_scores(whole, of_entities)
+    assert served[-1]["customer.y_effect"] == pytest.approx(weights["customer", whole.events[-1]["customer"]], abs=1e-3)
+    *_, (_, weights) = twin_scores(whole, of_note)
     assert weights["urgent"] == max(weights.values()) > 1
 
 
@@ -279,6 +309,16 @@ def test_the_half_lives_follow_the_gaps_and_not_the_wait(gap, life):
     found = joined(events, rows={"s": rows}, streams={"s": {"key": "who"}}, label_wait="1d").features[-1]
     lives = [name.removeprefix("s.count_") for name in found if name.startswith("s.count_")]
     assert min(lives, key=lambda text: milliseconds(text, "")) == life
+
+
+def test_of_two_candidates_that_say_the_same_only_one_is_of_use_and_a_calendar_is_of_none():
+    draw = np.random.default_rng(1)
+    strong, weak, noise = draw.normal(size=(3, 4000))
+    labels = 2 * strong + 0.5 * weak + draw.normal(size=4000) + np.arange(4000) // 2000
+    columns = {"strong": strong, "copy": strong**3, "weak": weak, "noise": noise, "date": np.arange(4000.0)}
+    uses = uses_of(columns, labels, dict.fromkeys(columns, 1.0) | {"strong": 2.0})
+    assert uses["strong"] > uses["weak"] > uses["copy"] and max(uses["noise"], uses["date"]) < 0.001
+    assert uses_of(columns, labels, {"copy": 1.0})["copy"] < 0.01  # the other is served in any case
 
 
 def test_each_class_has_its_own_words():

@@ -17,10 +17,9 @@ from streamwood.events.keyed.scales import LONGEST, Life, Scales
 from streamwood.events.stored_arrays import Packed, packed, require, unpacked
 from streamwood.records.columns import Values
 
-import os
 
 # A forest keeps a sample of a fixed size. Once the stream outgrows it, each further feature costs the others rows.
-MOST_SERVED, LEAST_SERVED = 128, int(os.environ.get("MS", 48))
+MOST_SERVED, LEAST_SERVED = 128, 48
 _SERVED_VALUES = 2**21  # events times features
 MOST_CANDIDATES = 1_024
 SAMPLE_ROWS = 8_192
@@ -81,6 +80,9 @@ class Choice:
         for _, rank, name in sorted(new)[: MOST_CANDIDATES - len(known)]:
             fits = served < _ROOM_BY_RANK[rank] * self._chosen.room
             known[name], served = Candidate(rank, offers[name].life, is_served=fits), served + fits
+
+    def keep_only(self, is_wanted: Callable[[str], bool]) -> None:
+        self._chosen.candidates = {name: own for name, own in self._chosen.candidates.items() if is_wanted(name)}
 
     def serve(self, offers: Offers) -> dict[str, Values]:
         """In the order of their names."""

@@ -76,7 +76,7 @@ class Finder:
         self.follow(decoder, held.get("sources"))
 
     def follow(self, decoder: SourceDecoder, stored: Mapping[str, Body] | None = None) -> None:
-        """There may be further entities and sources, and another limit."""
+        """There may be further entities and sources, another limit, and more to ignore."""
         self._decoder, settings = decoder, decoder.settings
         memory = Memory.of(settings)
         for name in settings.sources:
@@ -89,6 +89,7 @@ class Finder:
             slots.limit(memory.histories // 2)
         self._scorers.follow(settings.entities, memory)
         self._waiting.limit(memory.waiting_keys)
+        self._choice.keep_only(self._is_wanted)
 
     def stored(self, keep_records: bool) -> Body:
         about = self._about

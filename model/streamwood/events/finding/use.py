@@ -13,7 +13,7 @@ from streamwood.events.arrays import Reals, Records
 BINS = 8
 _PRIOR_WEIGHT = 16  # labels, of the usual value, in each bin's mean
 _STEPS = 1024  # means are rounded to whole numbers up to this, so their sums are exact in any order, on any machine
-_RIDGE = 0.05
+_RIDGE = 0.005
 _CHANCE = 3.0  # a feature that says nothing seldom explains more than this many labels' variance
 
 

@@ -115,7 +115,10 @@ class Source(ABC, Generic[Result]):
         skipped = {f"{self.name}.{name}" for name in (key, time_field, settings.id_field)}
         # A field that is an entity is read, though its name is no feature.
         selection = self.decoder.selection._replace(entities=())
-        kinds = treatments(tuple(name for name in own.values if name not in skipped), selection)
+        kinds = dict(treatments(tuple(name for name in own.values if name not in skipped), selection))
+        for field in paired_fields(settings, self.name).values():
+            if (name := f"{self.name}.{field}") in kinds:
+                kinds[name] = "categorical"  # though it may be a number, it has no sum
         parts = self.about.fields.read(own, kinds, self.decoder.reading, self.room, WORDS, learning=True)
         rows = rows.of_rows(kept)
         self.buffer.add(rows._replace(values=self._values(rows, own, parts)))
