@@ -25,7 +25,7 @@ class Blender:
         self.pause = 0 if contents.budget.delay else ONE_INCIDENT
         refit = self._voters[0].refit
         self._refit_tracks, self.refitted = (refit.tracks, refit.chain) if refit else ((), None)
-        self._care = refit.care if refit else 0.0
+        self._care = refit.care if refit and refit.tracks else 0.0
 
     def span(self, count: int) -> range:
         return refresh_span(count, self._length, self._classifies)

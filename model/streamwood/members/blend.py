@@ -6,15 +6,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamwood.arithmetic import total_of
 from streamwood.members.intervals import WINDOW, Spread, spread_of
 from streamwood.members.track import CLAIMED, MARK, MARKS, WEIGHT, Track
 from streamwood.members.weighing import weigh_classes, weigh_numbers
 
 LONGEST_TRACK = 2_304  # records
 _HALF_AGE = 1_000  # a record this old counts half, and one twice as old a third
-# The refitted trees' share before any is judged, and how many records' worth of evidence that counts as. The first of
-# each is for a strong signal. With a weak one, Hoeffding trees are poor, and a short track is mostly luck.
-_SHARES, _PULLS = (0.5, 0.95), (50.0, 800.0)
+# The refitted trees' share before any is judged, and how many records' worth of evidence that counts as.
+_STRONG_SHARE, _STRONG_PULL = 0.5, 50.0
+_WEAK_SHARE, _WEAK_PULL = 0.95, 800.0  # with a weak signal, Hoeffding trees are poor, and a short track is mostly luck
 # Many classes are scored by their errors. Log loss would shun a voter that is mostly right, for a few sure mistakes.
 # Where the signal is weak no voter is, and the floor would only make the blend too sure of itself.
 _FLOOR = 0.1
@@ -71,7 +72,7 @@ class Judge:
         self._errors, self._weights = errors[:, :, :CLAIMED].copy(), notes[:, WEIGHT].astype(np.float64)
         self._claimed = errors[:, : len(self._groups), CLAIMED].mean(axis=1, dtype=np.float64)
         self._fading = 1 / (1 + np.arange(self._window)[::-1] / _HALF_AGE)
-        share, self._pull = (strong + panel.care * (weak - strong) for strong, weak in (_SHARES, _PULLS))
+        share, self._care = _STRONG_SHARE + panel.care * (_WEAK_SHARE - _STRONG_SHARE), panel.care
         self._floor = _FLOOR * max(1 - 2 * panel.care, 0.0)
         members = [(1 - share if panel.refit else 1.0) * group.mean() for group in self._groups]
         self._prior = np.array(members + [share, 0.0][: len(panel.refit)])
@@ -82,9 +83,9 @@ class Judge:
         errors, weights, spread = self._errors[window], self._prior, None
         if len(errors) and self._classifies:
             floor = self._floor if errors.shape[2] > 2 else 0.0
-            weights = weigh_classes(errors, self._counts(window), self._prior, self._pull, floor)
+            weights = weigh_classes(errors, self._counts(window), self._prior, self._pull(errors), floor)
         elif len(errors):
-            weights = weigh_numbers(errors, self._counts(window), self._prior, self._pull)
+            weights = weigh_numbers(errors, self._counts(window), self._prior, self._pull(errors))
             if len(errors) >= _ENOUGH_FOR_INTERVALS:
                 misses = (errors[-WINDOW:, :, 0] * weights).sum(axis=1)
                 spread = spread_of(misses, self._claimed[window][-WINDOW:], self._level)
@@ -93,6 +94,18 @@ class Judge:
             members[group] = weight / np.count_nonzero(group)
         refitted, base = [*weights[len(self._groups) :].tolist(), 0.0, 0.0][:2]
         return Blend(self._classifies, members, refitted, base, spread)
+
+    def _pull(self, errors: NDArray[np.float32]) -> float:
+        """Members that do far better than the refitted trees show that the sample was not noisy, but out of date."""
+        if not self._care:
+            return _STRONG_PULL
+        if self._classifies:  # a rough log loss, less the true class's own term
+            losses = np.maximum(errors + 2.0, 0.0) ** 2 - 4.0 / errors.shape[2]
+        else:
+            losses = errors.astype(np.float64) ** 2
+        *members, refitted = (total_of(losses[:, voter]) for voter in range(len(self._groups) + 1))
+        ratio = min(members) / refitted if min(members) < refitted else 1.0
+        return _STRONG_PULL + self._care * (_WEAK_PULL - _STRONG_PULL) * ratio * ratio
 
     def _counts(self, window: slice) -> NDArray[np.float64]:
         weights = self._weights[window]

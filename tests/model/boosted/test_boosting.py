@@ -94,3 +94,38 @@ def test_a_burst_of_stray_targets_is_left_out():
     clean = given.targets.copy()
     given.targets[1_500:1_560] = 40.0
     assert np.std(answers(boosting(given, 0).finished(1), 0, given.matrix)[:, 0] - clean) < 0.25
+
+
+def weak_rows(classes, count, seed):
+    """Thirty noisy views of one faint cause, some with gaps, and thirty columns that tell nothing."""
+    random = np.random.default_rng(seed)
+    cause, matrix = random.normal(size=count), random.normal(size=(count, 60))
+    matrix[:, :30] += 0.4 * cause[:, np.newaxis]
+    matrix[:, ::4][random.random((count, 15)) < 0.3] = np.nan
+    truth = 1 / (1 + np.exp(2 - 0.8 * cause)) if classes else 0.35 * cause
+    targets = random.random(count) < truth if classes else truth + random.normal(size=count)
+    return Labelled(matrix, targets.astype(float), np.ones(count)), truth
+
+
+@pytest.mark.parametrize("classes", [0, 2])
+def test_many_weak_features_are_added_up_and_noise_is_not_fitted(classes):
+    (given, _), (new, truth) = weak_rows(classes, 3_000, seed=0), weak_rows(classes, 3_000, seed=1)
+    fit = Boosting(given, np.zeros(60, bool), classes > 0, 10**6, seed=1)
+    check_chain(chain := fit.finished(classes or 1), 60)
+    assert np.var(answers(chain, classes, new.matrix)[:, -1] - truth) < 0.5 * np.var(truth)
+    assert fit.care > 0.9
+
+
+@each_count
+def test_a_strong_signal_needs_little_care(classes):
+    fit = boosting(rows(classes, 2_000), classes)
+    fit.grow()
+    assert fit.care < 0.5
+
+
+def test_a_rare_class_gets_bins_of_its_own():
+    random = np.random.default_rng(0)
+    matrix, rare = random.random((20_000, 5)), np.arange(20_000) % 1_000 == 0
+    matrix[rare, 0] += 2
+    chances = answers(boosting(Labelled(matrix, rare * 1.0, np.ones(20_000)), 2).finished(2), 2, matrix)[:, 1]
+    assert np.mean(chances[rare] > 0.5) >= 0.9 and chances[~rare].max() < 0.5  # one bin may hold both kinds

@@ -145,3 +145,28 @@ def test_a_fit_is_boosted_scores_itself_fairly_and_learns_on(task):
 
     boosted.learn(table(**smooth(2_000, task, seed=2)))
     assert loss(boosted, new) < 1.05 * fitted
+
+
+def streamed_sample(targets, room, span):
+    """Its one feature is each row's place in the stream."""
+    sample, step = Sample.empty(), room // 8
+    sample.widen(np.zeros(1))
+    for start in range(0, len(targets), step):
+        sample.thin(room - step, False, start, min(start, span))
+        places = np.arange(start, start + step)
+        sample.add(Labelled(places[:, np.newaxis] * 1.0, targets[places], np.ones(step)), room)
+    sample.thin(room - step, False, 1, span)
+    return sample.oldest(sample.size, False)
+
+
+def test_a_small_sample_covers_its_span_evenly():
+    places = streamed_sample(np.zeros(16_000), 2_000, 16_000).matrix[:, 0]
+    assert np.histogram(places, 4, (0, 16_000))[0] / len(places) == pytest.approx([0.25] * 4, abs=0.06)
+
+
+def test_the_tail_of_a_skewed_target_is_kept_and_weighted_down():
+    targets = np.random.default_rng(0).lognormal(size=16_000)
+    kept, far = streamed_sample(targets, 2_000, 16_000), np.quantile(targets, 0.98)
+    assert np.mean(kept.targets > far) > 0.07
+    assert np.average(kept.targets > far, weights=kept.weights) == pytest.approx(0.02, abs=0.004)
+    assert np.average(kept.targets, weights=kept.weights) == pytest.approx(targets.mean(), rel=0.05)
