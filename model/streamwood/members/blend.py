@@ -72,20 +72,18 @@ class Judge:
         self._errors, self._weights = errors[:, :, :CLAIMED].copy(), notes[:, WEIGHT].astype(np.float64)
         self._claimed = errors[:, : len(self._groups), CLAIMED].mean(axis=1, dtype=np.float64)
         self._fading = 1 / (1 + np.arange(self._window)[::-1] / _HALF_AGE)
-        share, self._care = _STRONG_SHARE + panel.care * (_WEAK_SHARE - _STRONG_SHARE), panel.care
-        self._floor = _FLOOR * max(1 - 2 * panel.care, 0.0)
-        members = [(1 - share if panel.refit else 1.0) * group.mean() for group in self._groups]
-        self._prior = np.array(members + [share, 0.0][: len(panel.refit)])
+        self._care, self._has_refit = panel.care, bool(panel.refit)
 
     def blend_at(self, count: int) -> Blend:
         stop = max(min(count, self.count) - self._first, 0)
         window = slice(max(stop - self._window, 0), stop)
-        errors, weights, spread = self._errors[window], self._prior, None
+        errors, spread = self._errors[window], None
+        weights, pull = self._prior(errors)
         if len(errors) and self._classifies:
-            floor = self._floor if errors.shape[2] > 2 else 0.0
-            weights = weigh_classes(errors, self._counts(window), self._prior, self._pull(errors), floor)
+            floor = _FLOOR * max(1 - 2 * self._care, 0.0) if errors.shape[2] > 2 else 0.0
+            weights = weigh_classes(errors, self._counts(window), weights, pull, floor)
         elif len(errors):
-            weights = weigh_numbers(errors, self._counts(window), self._prior, self._pull(errors))
+            weights = weigh_numbers(errors, self._counts(window), weights, pull)
             if len(errors) >= _ENOUGH_FOR_INTERVALS:
                 misses = (errors[-WINDOW:, :, 0] * weights).sum(axis=1)
                 spread = spread_of(misses, self._claimed[window][-WINDOW:], self._level)
@@ -95,17 +93,20 @@ class Judge:
         refitted, base = [*weights[len(self._groups) :].tolist(), 0.0, 0.0][:2]
         return Blend(self._classifies, members, refitted, base, spread)
 
-    def _pull(self, errors: NDArray[np.float32]) -> float:
-        """Members that do far better than the refitted trees show that the sample was not noisy, but out of date."""
-        if not self._care:
-            return _STRONG_PULL
-        if self._classifies:  # a rough log loss, less the true class's own term
-            losses = np.maximum(errors + 2.0, 0.0) ** 2 - 4.0 / errors.shape[2]
-        else:
+    def _prior(self, errors: NDArray[np.float32]) -> tuple[NDArray[np.float64], float]:
+        """The weights before any evidence, and how many records they count as."""
+        care = self._care
+        if care and len(errors):
+            # Members that do far better than the refitted trees show that the sample was not noisy, but out of date.
             losses = errors.astype(np.float64) ** 2
-        *members, refitted = (total_of(losses[:, voter]) for voter in range(len(self._groups) + 1))
-        ratio = min(members) / refitted if min(members) < refitted else 1.0
-        return _STRONG_PULL + self._care * (_WEAK_PULL - _STRONG_PULL) * ratio * ratio
+            if self._classifies:  # a rough log loss, less the true class's own term
+                losses = np.maximum(errors.astype(np.float64) + 2, 0.0) ** 2 - 4 / errors.shape[2]
+            *members, refitted = (max(total_of(losses[:, voter]), 0.0) for voter in range(len(self._groups) + 1))
+            if (best := min(members)) < refitted:
+                care *= (best / refitted) * (best / refitted)
+        share = _STRONG_SHARE + care * (_WEAK_SHARE - _STRONG_SHARE) if self._has_refit else 0.0
+        prior = [(1 - share) * group.mean() for group in self._groups] + [share, 0.0] * self._has_refit
+        return np.array(prior), _STRONG_PULL + care * (_WEAK_PULL - _STRONG_PULL)
 
     def _counts(self, window: slice) -> NDArray[np.float64]:
         weights = self._weights[window]
