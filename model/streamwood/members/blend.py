@@ -16,6 +16,7 @@ _HALF_AGE = 1_000  # a record this old counts half, and one twice as old a third
 # The refitted trees' share before any is judged, and how many records' worth of evidence that counts as.
 _STRONG_SHARE, _STRONG_PULL = 0.5, 50.0
 _WEAK_SHARE, _WEAK_PULL = 0.95, 800.0  # with a weak signal, Hoeffding trees are poor, and a short track is mostly luck
+_FAR_BETTER = 0.25  # of the refitted trees' loss: members that save this much get the strong signal's terms
 # Many classes are scored by their errors. Log loss would shun a voter that is mostly right, for a few sure mistakes.
 # Where the signal is weak no voter is, and the floor would only make the blend too sure of itself.
 _FLOOR = 0.1
@@ -103,7 +104,7 @@ class Judge:
                 losses = np.maximum(errors.astype(np.float64) + 2, 0.0) ** 2 - 4 / errors.shape[2]
             *members, refitted = (max(total_of(losses[:, voter]), 0.0) for voter in range(len(self._groups) + 1))
             if (best := min(members)) < refitted:
-                care *= (best / refitted) * (best / refitted)
+                care *= max(1 - (1 - best / refitted) / _FAR_BETTER, 0.0)
         share = _STRONG_SHARE + care * (_WEAK_SHARE - _STRONG_SHARE) if self._has_refit else 0.0
         prior = [(1 - share) * group.mean() for group in self._groups] + [share, 0.0] * self._has_refit
         return np.array(prior), _STRONG_PULL + care * (_WEAK_PULL - _STRONG_PULL)
