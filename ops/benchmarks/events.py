@@ -3,7 +3,7 @@
     python -m ops.benchmarks.events [--seeds 3]
 
 Payments and flights are set against the recorded scores of LightGBM, fitted every night on entity features that were
-chosen for each. The purchases were kept out of all tuning. On them, LightGBM is fitted here, on our features.
+chosen for each. On the purchases, LightGBM is fitted here, on our features.
 """
 
 import argparse
