@@ -147,7 +147,7 @@ class Join:
                 features.follow_delay(self._labels.usual_delay)
                 served = self.with_features(columns.between(rows.start, rows.stop), added)
                 yield Taken(rows, served, added, numbers, events.times[rows])
-            features.tidy(self._labels.first_unretired, int(ordered.watermarks[part.stop - 1]))
+            features.tidy(self._labels.first_unretired)
 
     def note_predictions(self, taken: Taken, predictions: Predictions) -> None:
         """One for each of its rows. What was predicted for an event tells whether its caller blocked it."""

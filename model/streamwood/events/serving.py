@@ -58,7 +58,7 @@ class Serving:
         if self._finder is None:
             yield from [(slice(0, columns.size), Gathered.nothing(events.entity_keys))] if columns.size else ()
             return
-        for rows, arrays in self._finder.parts(columns, learning=True):
+        for rows, arrays in self._finder.parts(columns, moments):
             part = columns.between(rows.start, rows.stop)
             yield rows, self._finder.gather(part, arrays, events.of_rows(rows), moments[rows], more)
 
@@ -77,9 +77,9 @@ class Serving:
         if self._finder is not None:
             self._finder.hear(updates, next_number)
 
-    def tidy(self, first_number: int, watermark: int) -> None:
+    def tidy(self, first_number: int) -> None:
         if self._finder is not None:
-            self._finder.tidy(first_number, watermark)
+            self._finder.tidy(first_number)
 
     def peek(self, columns: Columns, events: Events, asked: Rows) -> dict[str, Values]:
         if self._finder is None:
@@ -131,7 +131,7 @@ class Serving:
 
     @staticmethod
     def _look(finder: Finder, columns: Columns, events: Events, moments: Numbers) -> Iterator[tuple[slice, Gathered]]:
-        for rows, arrays in finder.parts(columns, learning=False):
+        for rows, arrays in finder.parts(columns, None):
             yield rows, finder.look(columns.between(rows.start, rows.stop), arrays, events.of_rows(rows), moments[rows])
 
     @property

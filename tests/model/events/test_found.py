@@ -81,7 +81,7 @@ class Twin:
             return (self.now - datetime.fromisoformat(value).timestamp()) / 86_400
         if part[0] == "*":
             return None if record[part[1:]] is None else value * record[part[1:]]
-        return len(value) if part == ".length" else float(value == part[1:])
+        return len(value) if part == ".length" else float(str(value) == part[1:])
 
     def decayed(self, what, pairs):
         """The sum and the count of (time, value) pairs, at the half-life with which `what` ends."""
@@ -102,7 +102,7 @@ class Twin:
         if not (pairs := [(row["time"], own) for row in rows if (own := self.of_field(row, field)) is not None]):
             return None
         if what == "last":
-            return pairs[-1][1]
+            return str(pairs[-1][1]) if field == "product" else pairs[-1][1]
         total, count = self.decayed(what, pairs)
         if what.startswith("sum"):
             return total
@@ -160,7 +160,7 @@ def test_every_found_feature_is_the_twins():
     whole = shop(1, size=300)  # past the first review
     served, checked = whole.features(), defaultdict(int)
     for row in (*range(40, 250, 35), *range(262, 300, 6)):
-        twin, near = Twin(whole, whole.events[row]), served[max(row - 15, 256 * (row > 256)) : row + 1]
+        twin, near = Twin(whole, whole.events[row]), served[max(row - 15, 260 * (row > 256)) : row + 1]
         for name in {name for each in near for name in each if not OF_THE_STORE.match(name) and "words" not in name}:
             expected = twin.feature(name)
             wanted = pytest.approx(expected, rel=1e-3, abs=1e-3) if isinstance(expected, float) else expected
@@ -183,7 +183,7 @@ def test_every_found_feature_is_the_twins():
 
 
 def twin_scores(whole, tokens_of):
-    """Each event's score, and its tokens' weights. `tokens_of` gives an event's tokens, each with its size and prior."""
+    """Each event's score, and its tokens' weights. `tokens_of` gives its tokens, each with a size and a prior."""
     weights, seen, labels, mean, unheard = defaultdict(float), defaultdict(float), 0, 0.0, list(whole.labels)
     for each in whole.events:
         while unheard and unheard[0]["time"] < each["time"]:

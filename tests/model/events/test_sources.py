@@ -163,7 +163,8 @@ def test_a_file_without_records_holds_no_names_or_words_and_serves_the_same():
     assert not unseal("join", kept)[1]["finder"]["waiting"]["entries"][2]
     (asked,) = to_columns([events[1] | {"id": "new", "time": START + 60}])
     before, after = (Join.from_bytes(data, driver.join.settings).peek(asked).values for data in (whole, kept))
-    assert code(after.pop("t.mail")[0]) == code(before.pop("t.mail")[0]) and repr(after) == repr(before)
+    assert all(code(after.pop(name)[0]) == code(before.pop(name)[0]) for name in ("t.mail", "t.plan"))
+    assert repr(after) == repr(before)
     assert code(hash_text(category_code("gold"))) == category_code("gold")
 
 

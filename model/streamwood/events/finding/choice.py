@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 from msgspec import Struct, field
 
-from streamwood.events.arrays import Numbers, Reals, Records
+from streamwood.events.arrays import Numbers, Reals
 from streamwood.events.finding.pace import Pace
 from streamwood.events.finding.targets import Heard
 from streamwood.events.finding.use import BINS, uses_of
@@ -16,7 +16,6 @@ from streamwood.events.keyed.offers import Offers
 from streamwood.events.keyed.scales import LONGEST, Life, Scales
 from streamwood.events.stored_arrays import Packed, packed, require, unpacked
 from streamwood.records.columns import Values
-
 
 # A forest keeps a sample of a fixed size. Once the stream outgrows it, each further feature costs the others rows.
 MOST_SERVED, LEAST_SERVED = 128, 48
@@ -30,7 +29,7 @@ _NEWEST_SHARE = 0.3  # of a measure, in a candidate's use
 _INCUMBENT = 2.0  # a forest has learned from it, and would have to start anew with another
 _DIGITS = 5
 
-_SAMPLED = np.dtype([("number", "<i8"), ("time", "<i8"), ("label", "<f4")])
+_SAMPLED = np.dtype([("number", "<i8"), ("time", "<i8"), ("told", "<i8"), ("label", "<f4")])
 
 
 class Candidate(Struct, array_like=True):
@@ -99,10 +98,10 @@ class Choice:
             order = events["number"].argsort(kind="stable")
             places = order[events["number"][order].searchsorted(heard.numbers).clip(max=len(order) - 1)]
             own = events["number"][places] == heard.numbers
-            events["label"][places[own]] = heard.new[own, 0]
+            events["label"][places[own]], events["told"][places[own]] = heard.new[own, 0], heard.times[own]
 
-    def review(self, scales: Scales, settled_before: int, events: int) -> None:
-        """Only the events before that time are judged: the labels that come first are no fair sample."""
+    def review(self, scales: Scales, moment: int, unsettled: int, events: int) -> None:
+        """The events of the last `unsettled` milliseconds are not judged: labels that come first are no fair sample."""
         chosen, sample = self._chosen, self._sample
         chosen.candidates = known = {
             name: own
@@ -112,7 +111,8 @@ class Choice:
         chosen.room = min(max(_SERVED_VALUES // events, LEAST_SERVED), MOST_SERVED)
         chosen.samples = len(known) > _ROOM_BY_RANK[-1] * chosen.room
         self._sample = sample = {name: own for name, own in sample.items() if name in known or name[:1] in _BESIDE}
-        judged = (~np.isnan(sample[""]["label"]) & (sample[""]["time"] < settled_before)).nonzero()[0]
+        is_known = ~np.isnan(sample[""]["label"]) & (sample[""]["told"] < moment)
+        judged = (is_known & (sample[""]["time"] < moment - unsettled)).nonzero()[0]
         if chosen.samples and len(judged) >= _LEAST_LABELS:
             judged = judged[sample[""]["number"][judged].argsort()]
             columns = {name: own[judged] for name, own in sample.items() if name}
@@ -131,7 +131,7 @@ class Choice:
         if not len(rows):
             return
         if not len(sample[""]):
-            sample[""] = np.array([(-1, 0, np.nan)] * SAMPLE_ROWS, _SAMPLED)
+            sample[""] = np.array([(-1, 0, 0, np.nan)] * SAMPLE_ROWS, _SAMPLED)
         places, events = (chosen.sampled + np.arange(len(rows))) % SAMPLE_ROWS, sample[""]
         events["number"][places], events["time"][places], events["label"][places] = numbers[rows], moments[rows], np.nan
         chosen.sampled += len(rows)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from streamwood.events.arrays import Events, Flags, Numbers, Updates
 from streamwood.events.decoder import SourceDecoder
@@ -26,6 +27,7 @@ from streamwood.events.sources.source import Answer, Asked, Source
 from streamwood.events.sources.stream import Stream
 from streamwood.events.sources.table import Table
 from streamwood.events.stored_arrays import require
+from streamwood.events.times import NO_TIME
 from streamwood.records.columns import Columns, Values
 from streamwood.records.selection import treatment
 from streamwood.storage.formats import Body
@@ -38,6 +40,7 @@ _MOST_AT_ONCE = 16_384  # events and items, so that long arrays need no more mem
 
 class About(msgspec.Struct):
     events: int = 0
+    moment: int = NO_TIME  # of the last of them
     next_review: int = _FIRST_REVIEW
     classes: list[float] = []  # the first that came
     in_arrays: list[str] = []  # the entities that have been met there
@@ -66,7 +69,7 @@ class Finder:
     def __init__(self, decoder: SourceDecoder, stored: Body | None) -> None:
         wait, held = decoder.settings.wait_ms, stored or {}
         self._about = about = msgspec.convert(held.get("about", {}), About, str_keys=True)
-        require(len(about.classes) <= MOST_CLASSES and about.events < about.next_review)
+        require(len(about.classes) <= MOST_CLASSES)
         self._scales, self._histories = Scales(wait, about.scales), Histories(decoder.slack, held.get("histories"))
         self._waiting = WaitingKeys(wait, about.pace, held.get("waiting"))
         self._choice = Choice(about.chosen, wait, held.get("sample"))
@@ -92,12 +95,10 @@ class Finder:
         self._choice.keep_only(self._is_wanted)
 
     def stored(self, keep_records: bool) -> Body:
-        about = self._about
+        about, shapes = self._about, self._about.shapes
         if not keep_records:
-            items = {name: fields.without_names() for name, fields in about.shapes.items.items()}
-            about = msgspec.structs.replace(
-                about, shapes=msgspec.structs.replace(about.shapes, own=about.shapes.own.without_names(), items=items)
-            )
+            items = {name: fields.without_names() for name, fields in shapes.items.items()}
+            about = replace(about, shapes=replace(shapes, own=shapes.own.without_names(), items=items))
         return {
             "about": msgspec.to_builtins(about, str_keys=True, order="deterministic"),
             "histories": self._histories.stored(),
@@ -109,15 +110,28 @@ class Finder:
 
     # Events
 
-    def parts(self, columns: Columns, learning: bool) -> Iterator[tuple[slice, Arrays]]:
-        """Small enough to gather at once. While `learning`, none passes a review, so take each before the next."""
-        arrays, start = arrays_in(columns, self._about.shapes.arrays, self._reads_array, learning), 0
+    def parts(self, columns: Columns, moments: Numbers | None) -> Iterator[tuple[slice, Arrays]]:
+        """Small enough to gather at once. Events that do come have `moments`: take each part before the next."""
+        arrays, start = arrays_in(columns, self._about.shapes.arrays, self._reads_array, moments is not None), 0
         reach = sum((counts_of(lengths_of(own)) for own in arrays.values()), np.ones(columns.size, np.int64)).cumsum()
         while start < columns.size:
             stop = max(int(reach.searchsorted((reach[start - 1] if start else 0) + _MOST_AT_ONCE, "right")), start + 1)
-            stop = min(stop, start + self._about.next_review - self._about.events) if learning else stop
+            stop = stop if moments is None else start + self._before_review(moments[start:stop])
             yield slice(start, stop), {name: own[start:stop] for name, own in arrays.items()}
             start = stop
+
+    def _before_review(self, moments: Numbers) -> int:
+        """How many of these events come before the next. It waits for a new moment, so no event bears on its equals."""
+        about, settings = self._about, self._decoder.settings
+        if about.events >= about.next_review and moments[0] != about.moment:
+            about.next_review = about.events + min(about.events // 2, _LONGEST_BETWEEN)
+            self._scales.review()
+            unsettled = 0 if settings.default_label is None else settings.wait_ms
+            self._choice.review(self._scales, about.moment, unsettled, about.events)
+        due = min(max(about.next_review - about.events, 1), len(moments))
+        count = due + int(np.append(moments[due:] != moments[due - 1], True).argmax())
+        about.events, about.moment = about.events + count, int(moments[count - 1])
+        return count
 
     def gather(self, columns: Columns, arrays: Arrays, events: Events, moments: Numbers, more: MoreRows) -> Gathered:
         """The sources' rows take effect as the events pass their times."""
@@ -130,7 +144,7 @@ class Finder:
 
     def take(self, found: Gathered, stretch: Stretch, updates: Updates, covered: range) -> dict[str, Values]:
         """The features that are served. `covered` are the half-lives that the feature store has."""
-        heard, size = self._heard(updates), len(stretch.moments)
+        heard = self._heard(updates)
         in_arrays = {own.name for own in found.histories if own.in_array and len(own.listed.rows)}
         self._about.in_arrays = sorted(in_arrays.union(self._about.in_arrays))
         words = self._scorers.admit(found.words)
@@ -144,7 +158,6 @@ class Finder:
         self._choice.take(offers, self._is_wanted)
         self._choice.sample(offers, stretch.beside, stretch.numbers, stretch.moments)
         self._choice.hear(heard)
-        self._about.events += size
         return self._choice.serve(offers)
 
     def hear(self, updates: Updates, next_number: int) -> None:
@@ -153,16 +166,9 @@ class Finder:
             keys = updates.entity_keys[:0]
             self.take(Gathered.nothing(keys), Stretch.empty(next_number), updates, range(0))
 
-    def tidy(self, first_number: int, moment: int) -> None:
-        """After a part. No label can come any more for the events before that number."""
-        about, settings = self._about, self._decoder.settings
+    def tidy(self, first_number: int) -> None:
+        """No label can come any more for the events before that number."""
         self._waiting.drop_before(first_number)
-        if about.events >= about.next_review:
-            about.next_review += min(about.next_review // 2, _LONGEST_BETWEEN)
-            self._scales.review()
-            self._choice.review(
-                self._scales, moment - (0 if settings.default_label is None else settings.wait_ms), about.events
-            )
 
     def look(self, columns: Columns, arrays: Arrays, events: Events, moments: Numbers) -> Gathered:
         """As `gather`, for events that do not come. Nothing changes."""

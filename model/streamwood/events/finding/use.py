@@ -1,7 +1,7 @@
 """The use of each candidate: the share of the labels' variance that it explains beyond the better ones.
 
-A feature stands for the mean label of its bin. Those means come from the other half of the sample, in time, so a feature
-that only tells the date earns nothing. Then comes forward selection by least squares.
+A feature stands for the mean label of its bin. Those means come from the other half of the sample, in time, so a
+feature that only tells the date earns nothing. Then comes forward selection by least squares.
 """
 
 from collections.abc import Mapping

@@ -33,7 +33,6 @@ Room = Mapping[Holds, int]
 MOST_CHARACTERS = 10_000  # of a text, that words are taken from
 _LEAST_WORDS = 3  # in some value of a field, for that field to be text
 _MOST_NAMES, _LONGEST_NAME = 256, 128  # of one field's categories. The others go by their hashes
-_FEW_NAMES = 32
 _MOST_LEFT_OUT = 8
 _MOST_TAGS = 64  # of an array in a table's row, or in an item
 _LONGEST_CACHED = 64
@@ -95,10 +94,8 @@ class Fields(Struct):
         return [None if code != code else names.get(int(code)) or hash_text(code) for code in codes.tolist()]
 
     def without_names(self) -> "Fields":
-        """A few categories describe groups. Any others may name people, and a forest reads their hashes as well."""
-        few = {field: own for field, own in self.names.items() if len(own) <= _FEW_NAMES}
-        harmless = {field: own for field, own in few.items() if not any("@" in name for name in own.values())}
-        return Fields(self.parts, harmless, self.notations, self.left_out)
+        """They may be people's. A forest reads a category's hash as it does its name."""
+        return Fields(self.parts, {}, self.notations, self.left_out)
 
     def _admit(self, field: str, holds: Holds, room: Room) -> None:
         if sum(part.holds == holds for part in self.parts) < room[holds]:
