@@ -16,6 +16,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import warnings
 from contextlib import closing
 from pathlib import Path
 
@@ -162,7 +163,8 @@ def found_answers(forest):
 
     whole = shop(1, 400)
     before = forest.explain(whole.events[-5:])
-    result = forest.replay(whole.events[300:], [each for each in whole.labels if each["id"] >= 300])
+    with warnings.catch_warnings(action="ignore"):  # the sources' later rows are in it already
+        result = forest.replay(whole.events[300:], [each for each in whole.labels if each["id"] >= 300])
     return {"before": before, "counts": result.counts, "after": forest.explain(whole.events[-5:])}
 
 
@@ -221,6 +223,16 @@ def last_generation(client, topic, shard):
     return found[manifests[-2] + 1 :]
 
 
+def write_refitted_today():
+    """What format 2's models answer once today's code has refitted them."""
+    folder, answers = Path(__file__).parent / "format-2", {}
+    for task in ("classification", "regression"):
+        with tempfile.NamedTemporaryFile() as file:
+            Path(file.name).write_bytes(lzma.decompress((folder / f"{task}-refitted.model.xz").read_bytes()))
+            answers[f"{task}-refitted"] = answers_before_and_after(Forest.load(file.name), task)["after"]
+    (folder / "refitted-today.json.xz").write_bytes(lzma.compress(json.dumps(answers).encode()))
+
+
 def write():
     with tempfile.TemporaryDirectory() as scratch:
         files = [*model_files(Path(scratch)), *pickles(), *cluster_files(Path(scratch)), *join_files(Path(scratch))]
@@ -233,6 +245,8 @@ def write():
         (folder / f"{name}.xz").write_bytes(lzma.compress(data))
     expected = json.dumps({name: answers for name, _, answers in files})
     (folder / "answers.json.xz").write_bytes(lzma.compress(expected.encode()))
+    if version > 2:
+        write_refitted_today()
     print(f"Wrote {folder} with {sys.modules['streamwood'].__file__}")
 
 

@@ -138,7 +138,7 @@ class Twin:
             return (
                 own[field.removeprefix("items.")]
                 if in_items
-                else Twin(self.whole._replace(events=[], rows={}), each).number(field)
+                else Twin(Shop([], [], dict.fromkeys(self.rows, ())), each).number(field)
             )
 
         pairs = [(each["time"], value) for each, own in met if (value := number(each, own)) is not None]
