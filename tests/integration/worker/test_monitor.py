@@ -23,7 +23,8 @@ def test_on_random_labels_served_accuracy_stays_at_chance(deploy):
     draw = random.Random(1)
     records = [{name: draw.random() for name in "abcdef"} | {"review": draw.random() < 0.5} for _ in range(8000)]
     # These trees split on anything, so they know by heart what they have learned, and any leak would show.
-    model = deploy(shards=2, grace_period=2, tie_threshold=1.0, split_confidence=0.99, model_memory_mb=16)
+    greedy = {"grace_period": 2, "tie_threshold": 1.0, "split_confidence": 0.99, "refit": False}
+    model = deploy(shards=2, model_memory_mb=16, **greedy)
     with model.embedded("train"):
         model.send("train", records[:3000])
         model.caught_up()
