@@ -19,7 +19,7 @@ from streamwood.records.columns import Values
 
 # A forest keeps a sample of a fixed size. Once the stream outgrows it, each further feature costs the others rows.
 MOST_SERVED, LEAST_SERVED = 128, 48
-_SERVED_VALUES = 2**21  # events times features
+_SERVED_VALUES = 2**20  # events times features
 MOST_CANDIDATES = 1_024
 SAMPLE_ROWS = 8_192
 _ROOM_BY_RANK = (1.0, 0.8, 0.6)  # between reviews, so that those which come late still find some
