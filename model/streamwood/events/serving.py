@@ -37,6 +37,8 @@ class Serving:
         self._decoder = decoder
         if self._finder is not None:
             self._finder.follow(decoder)
+            if has_new_entities:
+                self._finder.make_room()
         elif has_new_entities or decoder.settings.sources:
             self._finder = Finder(decoder, None)
         self.store.widen(len(decoder.settings.entities))

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from streamwood.errors import ModelFileError, SettingsError
+from streamwood.events.finding import choice
 from streamwood.events.finding.items import MOST_ITEMS
 from streamwood.events.join import Join
 from streamwood.records.decoder import to_columns
@@ -151,6 +152,16 @@ def test_an_entity_and_a_source_can_be_added_to_a_running_join():
         each.get(name) for each in expected[60:] for name in set(same)
     ]
     assert any("sellers.country.last_y" in each for each in result.features) and len(result.learned) > 100
+
+
+def test_a_source_that_is_added_to_a_full_choice_is_served_at_once(monkeypatch):
+    monkeypatch.setattr(choice, "LEAST_SERVED", 2)
+    monkeypatch.setattr(choice, "_SERVED_VALUES", 1)
+    driver = Driver(rows={"t": [{"who": 1, "a": 1, "b": 2, "c": 3}]}, **TABLE)
+    assert "t.c" not in driver.take([event(n, n, who=1) for n in range(300)]).features[-1]
+    driver.join.follow(settings_with(**TABLE, **STREAM))
+    driver.unread_rows["s"] = [event(0, 290, who=1)]
+    assert driver.take([event(300, 300, who=1)]).features[-1]["s.seconds_since_row"] == 10
 
 
 def test_a_file_without_records_holds_no_names_or_words_and_serves_the_same():

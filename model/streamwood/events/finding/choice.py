@@ -17,9 +17,10 @@ from streamwood.events.keyed.scales import LONGEST, Life, Scales
 from streamwood.events.stored_arrays import Packed, packed, require, unpacked
 from streamwood.records.columns import Values
 
-# A forest keeps a sample of a fixed size. Once the stream outgrows it, each further feature costs the others rows.
+# The longer the stream, the better use is known, and the more surely the other candidates only add noise.
 MOST_SERVED, LEAST_SERVED = 128, 48
 _SERVED_VALUES = 2**20  # events times features
+_FOR_NEWCOMERS = 32
 MOST_CANDIDATES = 1_024
 SAMPLE_ROWS = 8_192
 _ROOM_BY_RANK = (1.0, 0.8, 0.6)  # between reviews, so that those which come late still find some
@@ -79,6 +80,10 @@ class Choice:
         for _, rank, name in sorted(new)[: MOST_CANDIDATES - len(known)]:
             fits = served < _ROOM_BY_RANK[rank] * self._chosen.room
             known[name], served = Candidate(rank, offers[name].life, is_served=fits), served + fits
+
+    def make_room(self) -> None:
+        """So that a source or an entity that has just been added need not wait for a review."""
+        self._chosen.room = max(self._chosen.room, min(len(self.served) + _FOR_NEWCOMERS, MOST_SERVED))
 
     def keep_only(self, is_wanted: Callable[[str], bool]) -> None:
         self._chosen.candidates = {name: own for name, own in self._chosen.candidates.items() if is_wanted(name)}

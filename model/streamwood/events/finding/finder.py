@@ -86,6 +86,8 @@ class Finder:
             if name not in self.sources:
                 kind = Table if name in settings.tables else Stream
                 self.sources[name] = kind(name, decoder, (stored or {}).get(name))
+                if name not in (stored or {}):
+                    self.make_room()
             self.sources[name].decoder = decoder
             self.sources[name].slots.limit(memory.table if name in settings.tables else memory.stream)
         for slots in self._histories.slots:
@@ -93,6 +95,9 @@ class Finder:
         self._scorers.follow(settings.entities, memory)
         self._waiting.limit(memory.waiting_keys)
         self._choice.keep_only(self._is_wanted)
+
+    def make_room(self) -> None:
+        self._choice.make_room()
 
     def stored(self, keep_records: bool) -> Body:
         about, shapes = self._about, self._about.shapes
