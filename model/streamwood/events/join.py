@@ -3,10 +3,10 @@
 Its state is a function of the ordered input and of the predictions that were given, however those were batched.
 """
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import cache, partial
-from typing import NamedTuple, Self
+from typing import IO, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -282,6 +282,29 @@ class Join:
     @classmethod
     def from_bytes(cls, data: bytes, settings: ModelSettings) -> Self:
         return cls(settings, stored=read_join(data, settings))
+
+    # Checkpoints. The waiting events' entries are stored apart from the rest, and only as they change.
+
+    def cut(self, least: int = 1) -> bytes | None:
+        """The next segment, if at least so many entries have changed since they were last in one."""
+        return None
+
+    def cut_anew(self) -> None:
+        """Every entry counts as changed, and the segments are numbered from 0."""
+
+    @property
+    def segments(self) -> range:
+        """The numbers of those that hold its entries."""
+        return range(0)
+
+    def write(self, file: IO[bytes]) -> None:
+        """All but the entries, which must have been cut. It may run in a forked process."""
+        file.write(self.to_bytes())
+
+    @classmethod
+    def read(cls, file: IO[bytes], settings: ModelSettings, segments: Iterable[bytes] = ()) -> Self:
+        """What `write` wrote, with its segments in order; or what `to_bytes` gave, with none."""
+        return cls.from_bytes(file.read(), settings)
 
     def store_in(self, forest: Ensemble) -> None:
         forest.contents.extra[JOIN_KEY] = self.to_bytes()
