@@ -179,6 +179,11 @@ class Join:
         for name, source in self._features.sources.items():
             source.advance(moment, partial(more_rows, name))
 
+    def features_for(self, columns: Columns, stamps: Stamps = None) -> dict[str, Values]:
+        """What would be added to each event if it came next. Nothing changes."""
+        events, calendar = self.decoder.events(columns, stamps, learning=False)
+        return calendar | self._features.peek(columns, events, self._as_next(events))
+
     def peek(self, columns: Columns, stamps: Stamps = None) -> Columns:
         """Each event with the features that it would have if it came next, unless it holds its own. Nothing changes."""
         events, added = self.decoder.events(columns, stamps, learning=False)

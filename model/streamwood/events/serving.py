@@ -179,6 +179,8 @@ class Serving:
 
 
 def _end_to_end(parts: list[tuple[slice, dict[str, Values]]], size: int) -> dict[str, Values]:
+    if len(parts) == 1:
+        return parts[0][1]
     whole: dict[str, Any] = {}
     for rows, features in parts:
         for name, values in features.items():

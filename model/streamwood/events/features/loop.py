@@ -84,6 +84,18 @@ def read_events(table: Table, config: StoreConfig, events: Rows, features: Sums)
             _read_event(table, config, events, row, features[row])
 
 
+@kernel
+def count_pending_of_known(table: Table, config: StoreConfig) -> None:
+    """For a copy that holds only some entities. It gains no others."""
+    time = table.state[0]["moment"]
+    for event in range(table.state[0]["pending"]):
+        _count(table, config, as_int(OVERALL), time, table.pending_amounts[event])
+        for key in table.pending_keys[event]:
+            row = find_row(table, key)
+            if key != NO_KEY and row != NONE:
+                _count(table, config, row, time, table.pending_amounts[event])
+
+
 @subroutine
 def _count_pending(table: Table, config: StoreConfig, time: int) -> None:
     for event in range(table.state[0]["pending"]):

@@ -4,14 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamwood.events.arrays import UPDATE, Index, Keys, Records, Updates, widened
+from streamwood.events.arrays import NONE, Index, Keys, Records, Updates, widened
 from streamwood.events.decoder import AMOUNTS
-from streamwood.events.features.layout import FIRST_ENTITY, STATE, Aggregates, StoreConfig, Sums, Table
-from streamwood.events.features.loop import ASKED, Rows, read_events, take_events
+from streamwood.events.features.layout import BLANK, FIRST_ENTITY, STATE, Aggregates, StoreConfig, Sums, Table
+from streamwood.events.features.loop import Rows, count_pending_of_known, read_events, take_events
 from streamwood.events.features.plan import Plan, features_per_entity
 from streamwood.events.features.table import find_rows, link_all, weigh_all
 from streamwood.events.times import NO_TIME
-from streamwood.records.keys import NO_KEY
 
 _INDEX_BYTES = 12  # an entity's share of the hash index, at most
 
@@ -54,14 +53,18 @@ class FeatureStore:
     def hear(self, updates: Updates) -> None:
         """While no event comes."""
         if len(updates.changes):
-            self.take(self._nobody(0), updates)
+            self.take(self._nobody(), updates)
 
     def read(self, events: Rows) -> Sums:
         """As if each came next. Nothing is changed."""
         features, later = self._no_features(events), events.moments > self.state["moment"]
-        read_events(self._table, self._config, events, features)
-        if self.state["pending"] and later.any():
-            features[later] = self._afterwards(events.entity_keys).read(events)[later]
+        if not (self.state["pending"] and later.any()):
+            read_events(self._table, self._config, events, features)
+            return features
+        read_events(self._afterwards(events.entity_keys.ravel()), self._config, events, features)
+        if not later.all():
+            read_events(self._table, self._config, events, at_present := self._no_features(events))
+            features[~later] = at_present[~later]
         return features
 
     def rate_class(self, code: float, inverted: bool) -> None:
@@ -110,26 +113,20 @@ class FeatureStore:
     def _bytes_per_entity(self) -> int:
         return _INDEX_BYTES + sum(array[:1].nbytes for array in self._table.rows)
 
-    def _afterwards(self, entity_keys: Keys) -> "FeatureStore":
+    def _afterwards(self, keys: Keys) -> Table:
         """A copy in which the present moment has passed. It holds only these entities, so that asking stays quick."""
-        stored, keys = self.stored(), np.unique(entity_keys)
-        find_rows(self._table, keys, found := np.empty(len(keys), np.int64))
-        kept, state = np.append(np.arange(FIRST_ENTITY), found[found >= FIRST_ENTITY]), stored.state.copy()
-        state["rows"] = len(kept)
-        is_asked = np.isin(stored.pending_keys, keys, kind="sort")  # the other kind overflows in numpy 2.0
-        pending = np.where(is_asked, stored.pending_keys, NO_KEY).astype(np.uint64)
-        part = Stored(
-            self.plan, state, stored.rows.each(lambda rows: rows[kept]), pending, stored.pending_amounts.copy()
-        )
-        copy = FeatureStore(part, self._classifies, self._slack, (len(kept) + len(keys)) * self._bytes_per_entity)
-        copy.take(self._nobody(1), Updates(np.zeros(0, UPDATE), pending[:0]))
+        table, kept = self._table, np.arange(FIRST_ENTITY + len(keys))
+        find_rows(table, keys, kept[FIRST_ENTITY:])
+        kept[kept == NONE] = BLANK
+        rows, state = table.rows.each(lambda array: array.take(kept, axis=0)), table.state.copy()
+        rows.keys[FIRST_ENTITY:], state["rows"] = keys, len(kept)
+        link_all(copy := table._replace(state=state, rows=rows, by_key=Index.empty(len(kept), len(kept))))
+        count_pending_of_known(copy, self._config)
         return copy
 
-    def _nobody(self, count: int) -> Rows:
-        """Events of no entity, just after the present moment."""
-        keys = np.zeros((count, self._table.pending_keys.shape[1]), np.uint64)
-        moments = np.full(count, self.state["moment"] + 1)
-        return Rows(np.full(count, ASKED, np.uint8), moments, keys, np.full((count, AMOUNTS), np.nan))
+    def _nobody(self) -> Rows:
+        keys = np.zeros((0, self._table.pending_keys.shape[1]), np.uint64)
+        return Rows(np.zeros(0, np.uint8), np.zeros(0, np.int64), keys, np.zeros((0, AMOUNTS)))
 
     def _no_features(self, events: Rows) -> Sums:
         size, fields = events.entity_keys.shape
