@@ -1,4 +1,4 @@
-"""A page: consecutive events as they were served. It is one record of the waiting log, and what a replay keeps."""
+"""A page: events as they were served, in their order. It is one record of the waiting log, and what a replay keeps."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ PAGE_BYTES = 990_000  # fits a broker's default limit
 EVENT_BYTES = 900_000  # leaves room for the event's features and answer
 
 
-class _Stored(msgspec.Struct, frozen=True):
+class _Stored(msgspec.Struct, frozen=True, omit_defaults=True):
     first: int
     payloads: list[bytes | None]
     shadowed: bool
@@ -30,6 +30,7 @@ class _Stored(msgspec.Struct, frozen=True):
     values: bytes
     ready: bytes
     half_widths: bytes | None
+    steps: list[int] = []  # from each event's number to the next's, unless all are 1
 
 
 _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(_Stored).decode
@@ -37,7 +38,7 @@ _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(_St
 
 @dataclass(frozen=True)
 class Page:
-    first: int  # the join's number for the first event
+    events: NDArray[np.int64]  # the join's numbers for them. Those between are other shards', or have been learned
     # As they were sent, or in a replay as flat dicts. None for one that was refused; empty for one that did not fit.
     payloads: list[Any]
     shadowed: bool  # some event may have a field where the target or an added one belongs
@@ -56,14 +57,14 @@ class Page:
         numeric = {name: values for name, values in added.items() if isinstance(values, np.ndarray)}
         matrix = np.array(list(numeric.values()), np.float64).reshape(len(numeric), len(payloads)).T
         texts = {name: list(values) for name, values in added.items() if name not in numeric}
-        page = cls(int(numbers[rows[0]]), payloads, True, tuple(numeric), matrix, texts, predictions)
+        page = cls(numbers, payloads, True, tuple(numeric), matrix, texts, predictions)
         return page if len(rows) == len(payloads) else page.of_rows(rows.tolist())
 
     def of_rows(self, rows: list[int]) -> Self:
-        """They need not be consecutive, and `first` stays as it is."""
         at = np.array(rows, np.intp)
         return replace(
             self,
+            events=self.events[at],
             payloads=[self.payloads[row] for row in rows],
             numbers=self.numbers[at],
             texts={name: [column[row] for row in rows] for name, column in self.texts.items()},
@@ -71,15 +72,27 @@ class Page:
         )
 
     @property
+    def first(self) -> int:
+        return int(self.events[0])
+
+    @property
     def end(self) -> int:
-        return self.first + len(self.payloads)
+        return int(self.events[-1]) + 1
+
+    def find(self, numbers: NDArray[np.int64]) -> tuple[NDArray[np.intp], list[int]]:
+        """The places in `numbers` of those that it holds, and their rows."""
+        rows = self.events.searchsorted(numbers).clip(max=len(self.events) - 1)
+        places = (self.events[rows] == numbers).nonzero()[0]
+        return places, rows[places].tolist()
 
     def between(self, first: int, end: int) -> Self:
         """The events with those numbers."""
-        rows = slice(first - self.first, end - self.first)
+        return self.part(slice(*self.events.searchsorted([first, end]).tolist()))
+
+    def part(self, rows: slice) -> Self:
         return replace(
             self,
-            first=first,
+            events=self.events[rows],
             payloads=self.payloads[rows],
             numbers=self.numbers[rows],
             texts={name: column[rows] for name, column in self.texts.items()},
@@ -88,13 +101,14 @@ class Page:
 
     def goes_on_from(self, other: "Page") -> bool:
         """Whether the two can be joined."""
-        return (self.first, self.names, list(self.texts)) == (other.end, other.names, list(other.texts))
+        return self.first >= other.end and (self.names, list(self.texts)) == (other.names, list(other.texts))
 
     @classmethod
     def joined(cls, pages: Sequence["Page"], task: Task) -> "Page":
         head = pages[0]
         return replace(
             head,
+            events=np.concatenate([page.events for page in pages]),
             payloads=list(chain.from_iterable(page.payloads for page in pages)),
             shadowed=any(page.shadowed for page in pages),
             numbers=np.concatenate([page.numbers for page in pages]),
@@ -109,8 +123,8 @@ class Page:
         if (size == 1 or least <= PAGE_BYTES) and len(data := self._to_bytes()) <= PAGE_BYTES:
             yield self.first, data
         elif size > 1:
-            yield from self.between(self.first, self.first + size // 2).records(task)
-            yield from self.between(self.first + size // 2, self.end).records(task)
+            yield from self.part(slice(size // 2)).records(task)
+            yield from self.part(slice(size // 2, size)).records(task)
         elif self.predictions.classes:
             yield from replace(self, predictions=Predictions.unready((), 1, task)).records(task)
         else:
@@ -128,9 +142,10 @@ class Page:
                 None if widths is None else _floats(widths).reshape(size),
             )
             numbers = _floats(stored.numbers).reshape(size, len(stored.names))
-        except ValueError as error:
+            events = np.array([stored.first, *(stored.steps or [1] * (size - 1))], np.int64).cumsum().reshape(size)
+        except (ValueError, OverflowError) as error:
             raise ModelFileError(f"it is not a page of events ({type(error).__name__})") from None
-        return cls(stored.first, stored.payloads, stored.shadowed, stored.names, numbers, stored.texts, predictions)
+        return cls(events, stored.payloads, stored.shadowed, stored.names, numbers, stored.texts, predictions)
 
     def _to_bytes(self) -> bytes:
         predictions = self.predictions
@@ -146,8 +161,32 @@ class Page:
                 values=_bytes(predictions.values),
                 ready=predictions.ready.tobytes(),
                 half_widths=None if predictions.half_widths is None else _bytes(predictions.half_widths),
+                steps=[] if self.end - self.first == len(self.events) else np.diff(self.events).tolist(),
             )
         )
+
+
+def end_to_end(pages: list[Page], order: NDArray[np.intp]) -> tuple[list[Any], dict[str, Values]]:
+    """Their events in that order, with all the added fields that any of them has. The served ones change."""
+    names = dict.fromkeys(chain.from_iterable(dict.fromkeys(page.names for page in pages)))
+    places = {name: place for place, name in enumerate(names)}
+    numbers, start = np.full((len(order), len(places)), np.nan), 0
+    texts: dict[str, list[Any]] = {}
+    for page in pages:
+        rows = slice(start, start := start + len(page.payloads))
+        numbers[rows, list(map(places.__getitem__, page.names))] = page.numbers
+        for name, column in page.texts.items():
+            if name not in texts:
+                texts[name] = [None] * len(order)
+            texts[name][rows] = column
+    added: dict[str, Values] = dict(zip(places, numbers[order].T.copy(), strict=True))
+    payloads, rows_in_order = list(chain.from_iterable(page.payloads for page in pages)), order.tolist()
+    for name, column in texts.items():
+        if name in places:  # it was a number on other pages
+            held = numbers[:, places[name]].tolist()
+            column = [number if number == number else text for number, text in zip(held, column, strict=True)]
+        added[name] = [column[row] for row in rows_in_order]
+    return [payloads[row] for row in rows_in_order], added
 
 
 def _bytes(numbers: NDArray[np.float64]) -> bytes:

@@ -16,7 +16,7 @@ from streamwood.errors import RecordError
 from streamwood.events.arrays import Records
 from streamwood.events.changes.files import inputs_of
 from streamwood.events.join import JOIN_KEY, Join, MoreLabels, Taken
-from streamwood.events.pages import PAGE_EVENTS, Page
+from streamwood.events.pages import PAGE_EVENTS, Page, end_to_end
 from streamwood.events.replay_sources import Batches, Rejections, SourceReader, note_rejections
 from streamwood.events.served import Served, served_features
 from streamwood.events.sorting import BATCH_ROWS, Numbers, Unsorted
@@ -164,7 +164,7 @@ class Replay:
         if not len(places):
             return outcomes[:0], iter(())
         order = places.argsort()
-        (payloads, added), held = _end_to_end([page for _, page in gathered], order), outcomes[places[order]]
+        (payloads, added), held = end_to_end([page for _, page in gathered], order), outcomes[places[order]]
         given: dict[str, Values] = {settings.target: self.join.labels_of(held)}
         given[DELAY_FIELD] = np.where(held["delay"] > 0, held["delay"], np.nan)
         if (held["weight"] != 1).any():
@@ -224,29 +224,6 @@ def _flat_records(taken: Taken) -> list[dict[str, Any]]:
         for row in (~taken.columns.sparse[name]()).nonzero()[0].tolist():
             del records[row][name]
     return records
-
-
-def _end_to_end(pages: list[Page], order: NDArray[np.intp]) -> tuple[list[Any], dict[str, Values]]:
-    """Their events in that order, with all the added fields that any of them has. The served ones change."""
-    names = dict.fromkeys(chain.from_iterable(dict.fromkeys(page.names for page in pages)))
-    places = {name: place for place, name in enumerate(names)}
-    numbers, start = np.full((len(order), len(places)), np.nan), 0
-    texts: dict[str, list[Any]] = {}
-    for page in pages:
-        rows = slice(start, start := start + len(page.payloads))
-        numbers[rows, list(map(places.__getitem__, page.names))] = page.numbers
-        for name, column in page.texts.items():
-            if name not in texts:
-                texts[name] = [None] * len(order)
-            texts[name][rows] = column
-    added: dict[str, Values] = dict(zip(places, numbers[order].T.copy(), strict=True))
-    payloads, rows_in_order = list(chain.from_iterable(page.payloads for page in pages)), order.tolist()
-    for name, column in texts.items():
-        if name in places:  # it was a number on other pages
-            held = numbers[:, places[name]].tolist()
-            column = [number if number == number else text for number, text in zip(held, column, strict=True)]
-        added[name] = [column[row] for row in rows_in_order]
-    return [payloads[row] for row in rows_in_order], added
 
 
 def _at_rows(predictions: Predictions, rows: NDArray[np.intp], size: int) -> Predictions:

@@ -34,6 +34,26 @@ class Columns:
             {row - start: error for row, error in self.rejected.items() if start <= row < stop},
         )
 
+    def of_rows(self, rows: Sequence[int]) -> "Columns":
+        """They ascend."""
+        if len(rows) == self.size:
+            return self
+        at = np.array(rows, np.intp)
+        return Columns(
+            len(rows),
+            {name: values_at(column, at) for name, column in self.values.items()},
+            {name: partial(_mentions_in, mentions, at) for name, mentions in self.sparse.items()},
+            {
+                place: self.rejected[row]
+                for place, row in enumerate(rows if self.rejected else ())
+                if row in self.rejected
+            },
+        )
 
-def _mentions_in(mentions: Mentions, rows: slice) -> NDArray[np.bool_]:
+
+def values_at(column: Values, rows: NDArray[np.intp]) -> Values:
+    return column[rows] if isinstance(column, np.ndarray) else list(map(column.__getitem__, rows.tolist()))
+
+
+def _mentions_in(mentions: Mentions, rows: slice | NDArray[np.intp]) -> NDArray[np.bool_]:
     return mentions()[rows]

@@ -27,8 +27,7 @@ def requests_in(values: Sequence[bytes | None], target: str) -> list[bytes | Non
     requests: list[bytes | None] = []
     for value in values:
         with suppress(ModelFileError):  # the joiner reports it
-            page = Page.from_bytes(value or b"")
-            page = page.between(page.first, min(page.end, page.first + _SAMPLED_EVENTS))
+            page = Page.from_bytes(value or b"").part(slice(_SAMPLED_EVENTS))
             requests += [each for each in examples(page, {target: [None] * len(page.payloads)}) if type(each) is bytes]
     return requests
 
