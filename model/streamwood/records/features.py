@@ -18,6 +18,7 @@ from streamwood.records.values import Scalar, Unusable
 
 _NUMBERS = frozenset({float, int, bool, type(None)})
 _HASHABLE = _NUMBERS | {str}
+_FLOAT = np.dtype(np.float64)
 _LONGEST_CACHED = 64  # characters: the cache must not hold on to free text
 STAMPS = np.dtype([("time", "datetime64[s]"), ("number", "f8")])  # a whole column of `Stamp`s
 
@@ -116,6 +117,8 @@ def as_numbers(values: Values, reading: Reading) -> NDArray[np.float64] | None:
 
 def distinct(values: Values) -> tuple[list[Any], NDArray[np.intp]]:
     """The distinct values, and each row's index among them."""
+    if len(values) == 1:
+        return list(values), np.zeros(1, np.intp)
     if isinstance(values, np.ndarray) and values.dtype.kind != "O":
         uniques, index = np.unique(values, return_inverse=True)
         return list(uniques), index
@@ -135,6 +138,8 @@ def read_scalar(value: object, reading: Reading) -> Scalar | Unusable:
 
 
 def as_floats(values: Values) -> NDArray[np.float64] | None:
+    if type(values) is np.ndarray and values.dtype is _FLOAT:
+        return values
     if isinstance(values, np.ndarray) and values.dtype.kind in "fiub":
         return values.astype(np.float64, copy=False)
     if _NUMBERS.issuperset(map(type, values)):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamwood.compiled import kernel
 from streamwood.events.arrays import Flags, Keys, Numbers, Reals
 from streamwood.events.finding.items import pooled
 from streamwood.events.finding.targets import Heard
@@ -14,6 +15,7 @@ from streamwood.events.keyed.offers import FIRST, SECOND, THIRD, Offer, Offers, 
 from streamwood.events.keyed.scales import LONGEST, Life, Scales
 from streamwood.events.keyed.series import (
     HALF_LIVES,
+    NO_COUNT,
     Found,
     Reads,
     Writes,
@@ -186,9 +188,10 @@ def _offers(asked: list[History], size: int, events: Found, labels: Found, readi
 
 def _lives(own: History, scale: str, steps: Sequence[int], reading: Reading) -> list[Life]:
     """None until the gaps are known: a forest would keep room for half-lives that are soon given up."""
+    if not reading.scales.is_known(scale):
+        return []
     lives, covered = reading.scales.lives(scale), () if own.in_array else reading.covered.get(own.name, ())
-    chosen = [lives[step] for step in steps] if reading.scales.is_known(scale) else []
-    return [life for life in chosen if HALF_LIVES[life.rung] not in covered]
+    return [lives[step] for step in steps if HALF_LIVES[lives[step].rung] not in covered]
 
 
 def _is_in_store(own: History, reading: Reading) -> bool:
@@ -218,10 +221,10 @@ def _of_labels(own: History, target: str, found: Found, overall: Found, reading:
     is_first, scale = target == reading.targets[0], f"{own.name}.{reading.targets[0]}"
     lives = _lives(own, scale, range(4) if is_in_store else (1, 3), reading) if is_first else []
     # Unlike a count, a lift does not grow with the stream's age, and keys that come in bursts need the longest.
-    for life in (*lives, LONGEST):
-        counts, usual = found.counts[:, life.rung], overall.means(life.rung)[own.listed.rows]
-        lift = (found.sums[:, life.rung] - counts * usual) / (counts + _PRIOR_WEIGHT)
-        lift[abs(lift) < 1e-6 * abs(usual)] = 0  # what float32 has lost of the sums
+    lives.append(LONGEST)
+    rungs, lifts = np.array([life.rung for life in lives]), np.empty((len(lives), len(own.listed.rows)))
+    _lifts(found.counts, found.sums, overall.counts, overall.sums, own.listed.rows, rungs, lifts)
+    for life, lift in zip(lives, lifts, strict=True):
         offers[f"{family}_lift_{life.text}"] = Offer(lift, FIRST if is_in_store else SECOND, life)
     if is_first and not own.in_array:
         # Nothing is mixed into these. Where labels are steady, as in demand, the last few are most of the prediction.
@@ -230,3 +233,15 @@ def _of_labels(own: History, target: str, found: Found, overall: Found, reading:
         if not is_in_store:
             offers[f"{own.name}.last_{target}"] = Offer(found.lasts, SECOND)
     return offers
+
+
+@kernel
+def _lifts(
+    counts: Reals, sums: Reals, all_counts: Reals, all_sums: Reals, events: Numbers, rungs: Numbers, lifts: Reals
+) -> None:
+    """How far each key's labels are from those of all, as its event finds them. `lifts` is [rungs, keys]."""
+    for place, rung in enumerate(rungs):
+        for key, event in enumerate(events):
+            usual = all_sums[event, rung] / (all_counts[event, rung] if all_counts[event, rung] > NO_COUNT else np.nan)
+            lift = (sums[key, rung] - counts[key, rung] * usual) / (counts[key, rung] + _PRIOR_WEIGHT)
+            lifts[place, key] = 0.0 if abs(lift) < 1e-6 * abs(usual) else lift  # what float32 has lost of the sums

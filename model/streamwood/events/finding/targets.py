@@ -32,6 +32,9 @@ class Heard(NamedTuple):
 def heard_of(updates: Updates, classes: list[float] | None) -> Heard:
     """The first target is what the entities average. Once a third has come, each of the `classes` has its own."""
     changes = updates.changes
+    if not len(changes):  # as before most events that come alone
+        nothing, no_labels = np.zeros(0, np.int64), np.zeros((0, 1 + len(_each_apart(classes or []))))
+        return Heard(nothing, nothing, nothing, updates.entity_keys, no_labels, no_labels)
     old, new = ([np.where(np.isnan(changes[name]), np.nan, changes[f"{name}_value"])] for name in ("old", "new"))
     if classes is not None:
         codes, firsts = np.unique(changes["new"], return_index=True)

@@ -1,5 +1,6 @@
 """Time scales. Each kind of series is read at half-lives that suit the usual gap between a key's records."""
 
+from functools import lru_cache
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -31,6 +32,11 @@ _TEXTS = [rounded(life)[1] for life in HALF_LIVES]
 LONGEST = Life("", _TOP)  # it belongs to no scale
 
 
+@lru_cache(maxsize=1024)
+def _lives_from(scale: str, base: int) -> tuple[Life, ...]:
+    return tuple(Life(scale, min(base + step, _TOP)) for step in _STEPS)
+
+
 class Scale(Struct):
     base: Annotated[int, Meta(ge=0, le=_HIGHEST_BASE)] | None  # until enough gaps have been seen
     gaps: Annotated[list[int], Meta(min_length=len(HALF_LIVES), max_length=len(HALF_LIVES))]  # by the nearest rung
@@ -42,10 +48,10 @@ class Scales:
         self.by_name = by_name
         self._first_base = min(max(int(_BOUNDS.searchsorted(wait / SECOND)) - 1, 0), _HIGHEST_BASE)
 
-    def lives(self, name: str) -> list[Life]:
+    def lives(self, name: str) -> tuple[Life, ...]:
         """Four, shortest first."""
         base = scale.base if (scale := self.by_name.get(name)) and scale.base is not None else self._first_base
-        return [Life(name, min(base + step, _TOP)) for step in _STEPS]
+        return _lives_from(name, base)
 
     def is_known(self, name: str) -> bool:
         return name in self.by_name and self.by_name[name].base is not None

@@ -24,6 +24,7 @@ HALF_LIVES = (MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY, 7 * DAY, 30 * DAY, 180 *
 _RUNGS = len(HALF_LIVES)
 _RATES = np.log(2) / np.array(HALF_LIVES)
 SPREAD = np.uint64(0x9E3779B97F4A7C15)  # odd, so that multiplying by it mixes a key and loses nothing
+NO_COUNT = 1e-30  # a count that has decayed to this gives no mean
 _LARGEST = 1e25  # so that a sum fits in float32
 
 # The values of the latest time are held apart from the others, so that an event of that very time need not see them.
@@ -60,14 +61,15 @@ class Found(NamedTuple):
 
     @classmethod
     def nothing(cls, size: int) -> "Found":
-        return cls(np.zeros((size, _RUNGS)), np.zeros((size, _RUNGS)), *(np.full(size, np.nan) for _ in range(3)))
+        zeros, blanks = np.zeros((2, size, _RUNGS)), np.full((3, size), np.nan)
+        return cls(zeros[0], zeros[1], blanks[0], blanks[1], blanks[2])
 
     def of_reads(self, reads: slice) -> "Found":
-        return Found(*(array[reads] for array in self))
+        return Found(self.counts[reads], self.sums[reads], self.lasts[reads], self.seconds_since[reads], self.gaps[reads])
 
     def means(self, rung: int) -> Reals:
         counts = self.counts[:, rung]
-        return self.sums[:, rung] / np.where(counts > 1e-30, counts, np.nan)
+        return self.sums[:, rung] / np.where(counts > NO_COUNT, counts, np.nan)
 
 
 NO_WRITES = Writes._make(np.zeros(0, kind) for kind in (np.int64, np.uint64, np.int64, np.float64, np.float64))
