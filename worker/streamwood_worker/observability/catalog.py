@@ -176,6 +176,7 @@ RESTORE_FALLBACKS = _define("counter", "restore_fallbacks_total", "shard", "Unre
 
 # Serving
 PREDICTIONS = _define("counter", "predictions_total", "status", "Answers given: ok, not_ready or error.")
+STOOD_IN = _define("counter", "standby_predictions_total", "", "Answers that a standby gave for a silent joiner.")
 ANSWER_WARNINGS = _define("counter", "answer_warnings_total", "code", "Answers that carried a warning.")
 LATENCY = _define("histogram", "prediction_latency_seconds", "", "From a request's timestamp until its answer is sent.")
 PREDICT_DURATION = _define("histogram", "predict_duration_seconds", "", "Time taken to answer one batch.")

@@ -19,7 +19,7 @@ class PredictorMetrics(Source):
         super().__init__()
         self._statuses = Counter(ok=0, not_ready=0, error=0)
         self._warnings = Counter(dict.fromkeys(CODES, 0))
-        self._shards = 0
+        self._shards = self._stood_in = 0
         self._published_time: float | None = None
         self._latencies = Durations(catalog.LATENCY)
         self._durations = Durations(catalog.PREDICT_DURATION)
@@ -34,6 +34,10 @@ class PredictorMetrics(Source):
         with self._lock:
             self._statuses.update(statuses)
             self._durations.observe_one(seconds)
+
+    def stood_in(self, answers: int) -> None:
+        with self._lock:
+            self._stood_in += answers
 
     def warned(self, answers: Iterable[Answer]) -> None:
         codes = [code for each in answers if "warnings" in each for code in {own["code"] for own in each["warnings"]}]
@@ -50,6 +54,7 @@ class PredictorMetrics(Source):
             yield sample(catalog.PREDICTIONS, count, status=status)
         for code, count in self._warnings.items():
             yield sample(catalog.ANSWER_WARNINGS, count, code=code)
+        yield sample(catalog.STOOD_IN, self._stood_in)
         yield sample(catalog.SHARDS_SERVED, self._shards)
         if self._published_time is not None:
             yield sample(catalog.SERVED_AGE, max(0.0, time.time() - self._published_time))

@@ -24,6 +24,7 @@ Framed = tuple[bytes, bytes] | None  # a frame and a payload
 Found = TypeVar("Found")
 
 WAIT_SECONDS = 0.2
+RECEIPT_HEADER = "streamwood-served"  # on an event that was asked over HTTP: what it was served with
 
 
 @dataclass
@@ -146,8 +147,9 @@ class Intake:
 
 
 def headers_of(message: Message) -> Headers:
-    """Without those that say how to read its value. On an answer they would have it misread. The key's stay."""
-    return (headers := all_headers_of(message)) and [own for own in headers if not describes_value(own[0])]
+    """Those that go on to its answer: no receipt, and none that says how to read its value. The key's stay."""
+    headers = all_headers_of(message)
+    return headers and [own for own in headers if own[0] != RECEIPT_HEADER and not describes_value(own[0])]
 
 
 def has_flag(headers: Headers, flag: str) -> bool:
