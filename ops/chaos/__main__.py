@@ -1,6 +1,6 @@
 """Harm real workers, three brokers and the connections between them, then check that nothing changed.
 
-The seed fixes the faults and the records. Where each fault lands is up to the machine's timing.
+The seed fixes the kinds of fault and the records. Where each fault lands is up to the machine's timing.
 """
 
 import argparse
@@ -10,14 +10,15 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from ops.benchmarks.table import print_table
 from ops.chaos.run import chaos_cluster, run_chaos
 
-LABELS = ("own", "joined")  # in the records themselves, or on a topic of their own
+LABELS = ("joined", "own")  # on a topic of their own, or in the records themselves
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m ops.chaos", description=__doc__)
-    parser.add_argument("--faults", type=int, default=200)
+    parser.add_argument("--faults", type=int, default=500, help="in each run")
     parser.add_argument("--shards", type=int, nargs="+", default=[3], help="one run for each")
     parser.add_argument("--labels", nargs="+", choices=LABELS, default=LABELS, help="one run for each")
     parser.add_argument("--seed", type=int, default=1)
@@ -29,9 +30,7 @@ def main() -> None:
     with chaos_cluster(folder, options.kafka) as kafka:
         for number, (shards, labels) in enumerate(itertools.product(options.shards, options.labels)):
             report = run_chaos(kafka, folder, shards, options.faults, options.seed + number, labels == "joined")
-            if number == 0:
-                print("|", " | ".join(report), "|\n|" + "---|" * len(report))
-            print("|", " | ".join(map(str, report.values())), "|", flush=True)
+            print_table(("", ""), report.items())
     shutil.rmtree(folder)
     print("Each exported model answers exactly as one that learned the same records in one go.")
 

@@ -5,77 +5,88 @@ import random
 import time
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from ops.broker.trio import NODES, Trio
+from ops.chaos.fleet import CACHE_HARMS, OWNS_JOIN, Fleet, Member, harm_cache
 from ops.rig.deployment import Deployment
-from ops.rig.process import WorkerProcess, wait_for
+from ops.rig.process import wait_for
 from streamwood_worker.snapshots.status import join_status
 
 SESSION_SECONDS = 2
 BROKER_SESSION_SECONDS = 4
-MOST_WORKERS = 3
+WORKERS = 3  # or one fewer
 WORKER_FAULTS = ("kill", "pause", "rebalance")
+CACHE_FAULTS = ("cache", "kill and cache")  # under a live worker, and between a kill and a start
 KAFKA_FAULTS = ("broker kill", "broker pause", "cut", "silent drop")
-DECK = (*WORKER_FAULTS, *WORKER_FAULTS, *KAFKA_FAULTS)  # dealt whole, so that a short run has every kind
-OWNERS_METRICS = ("streamwood_model_limit_bytes", "streamwood_label_wait_seconds")  # of a shard, and of the join
+DECK = (*WORKER_FAULTS * 2, *KAFKA_FAULTS)  # dealt whole, so that a short run has every kind
+JOIN_DECK = (*WORKER_FAULTS * 4, *CACHE_FAULTS * 2, *KAFKA_FAULTS)
+MOST_OVERLAPPING = 3  # workers' faults during one of Kafka's
 log = logging.getLogger(__name__)
 
 
 class Monkey:
-    def __init__(self, model: Deployment, kafka: Trio, seed: int) -> None:
-        self._model, self._kafka, self._draw = model, kafka, random.Random(seed)
-        self._workers = [self._start().ready(), self._start().ready()]
+    def __init__(self, model: Deployment, kafka: Trio, fleet: Fleet, seed: int) -> None:
+        self._model, self._kafka, self._fleet = model, kafka, fleet
+        self._draw, self._junk = random.Random(seed), random.Random(seed)  # how much junk is drawn depends on timing
+        self._joins = bool(model.settings.label_wait)
         self.faults: Counter[str] = Counter()
+        self.on_join_owner = self.cache_files = 0
+        self.recovery_seconds: list[float] = []
 
     def strike(self, count: int) -> None:
-        """A worker's fault that is dealt right after one of Kafka's comes while that one lasts."""
-        faults = [fault for _ in range(0, count, len(DECK)) for fault in self._draw.sample(DECK, len(DECK))][:count]
+        """The workers' faults that are dealt right after one of Kafka's come while that one lasts."""
+        deck = JOIN_DECK if self._joins else DECK
+        faults = [fault for _ in range(0, count, len(deck)) for fault in self._draw.sample(deck, len(deck))][:count]
         while faults:
-            if faults[0] in WORKER_FAULTS:
-                self._harm_worker(faults.pop(0), self._victim())
+            if faults[0] not in KAFKA_FAULTS:
+                self._harm_worker(faults.pop(0))
                 continue
-            victim = self._victim()
+            self._fleet.up()
             with self._kafka_harmed(faults.pop(0)):
-                if faults and faults[0] in WORKER_FAULTS:
-                    self._harm_worker(faults.pop(0), victim)
+                for _ in range(MOST_OVERLAPPING):
+                    if faults and faults[0] not in KAFKA_FAULTS:
+                        self._harm_worker(faults.pop(0))
             self._await_recovery()
 
-    def finish(self) -> None:
-        """Only what we killed may have died."""
-        for worker in self._workers:
-            self._expect_clean_stop(worker.ready())
+    def _victim(self) -> tuple[Member, bool]:
+        """Also whether it owns the join. A worker is the likelier for owning a shard, and more so for the join."""
+        owned = {member: member.owned() for member in self._fleet.up()}
+        weights = [1 + 2 * len(names) + 2 * (OWNS_JOIN in names) for names in owned.values()]
+        (victim,) = self._draw.choices(list(owned), weights)
+        return victim, OWNS_JOIN in owned[victim]
 
-    def _victim(self) -> WorkerProcess:
-        owners = [worker for metric in OWNERS_METRICS for worker in self._workers if worker.metric(metric)]
-        victims = owners or self._workers
-        return victims[int(self._draw.random() * len(victims))].ready()
-
-    def _harm_worker(self, fault: str, victim: WorkerProcess) -> None:
-        if fault == "rebalance":
-            fault = "join" if len(self._workers) < MOST_WORKERS else "leave"
+    def _harm_worker(self, fault: str) -> None:
+        fleet = self._fleet
         time.sleep(self._draw.uniform(0, 1.5))
-        self._note(fault, f"worker {victim.process.pid}")
+        if fault == "rebalance" and len(fleet.members) < WORKERS:
+            self._note("join", "a new worker")
+            fleet.add()
+            return
+        victim, owns_join = self._victim()
+        self.on_join_owner += owns_join
+        fault, harm = "leave" if fault == "rebalance" else fault, self._draw.choice(CACHE_HARMS)
+        whom = f"worker {self._model.processes.index(victim.worker)}" + ", the join's owner" * owns_join
+        self._note(fault, whom + f", {harm}" * (fault in CACHE_FAULTS))
         if fault == "pause":
-            victim.pause()
-            time.sleep(SESSION_SECONDS * self._draw.uniform(0.5, 2.5))  # usually past its session: back as a zombie
-            victim.resume()
-        elif fault == "kill":
-            if not victim.running:
-                self._expect_clean_stop(victim)
-            victim.kill()
-            self._workers[self._workers.index(victim)] = self._start()
-        elif fault == "join":
-            self._workers.append(self._start())
+            fleet.pause(victim, SESSION_SECONDS * self._draw.uniform(0.5, 2.5))  # usually back as a zombie
+        elif fault == "leave":
+            fleet.stop(victim)
+        elif fault == "cache":
+            self.cache_files += harm_cache(victim.cache, harm, self._junk)
         else:
-            self._workers.remove(victim)
-            self._expect_clean_stop(victim)
+            fleet.kill(victim)
+            if fault == "kill and cache":
+                self.cache_files += harm_cache(victim.cache, harm, self._junk)
+            fleet.add(victim.cache)
 
     @contextmanager
     def _kafka_harmed(self, fault: str) -> Iterator[None]:
+        """It heals on time, whatever the block waits for."""
         number = self._draw.randrange(NODES)
         seconds = BROKER_SESSION_SECONDS * self._draw.uniform(0.3, 2.5)  # usually long enough for new leaders
-        node, relay, end = self._kafka.nodes[number], self._kafka.relays[number], time.monotonic() + seconds
+        node, relay = self._kafka.nodes[number], self._kafka.relays[number]
         harm, heal = {
             "broker kill": (node.kill, node.start),
             "broker pause": (node.pause, node.resume),
@@ -84,31 +95,30 @@ class Monkey:
         }[fault]
         self._note(fault, f"broker {number}, for {seconds:.1f} s")
         harm()
-        yield
-        time.sleep(max(0, end - time.monotonic()))
-        heal()
+        with ThreadPoolExecutor(1, "healing") as later:
+            later.submit(time.sleep, seconds)
+            healed = later.submit(heal)
+            yield
+        healed.result()
 
     def _await_recovery(self) -> None:
         """Or the run could pass with workers that did nothing until the last fault was over."""
         healed = time.monotonic()
         wait_for(self._kafka.in_sync, "the brokers to be in sync", every=0.5)
 
-        def stored_since() -> bool:
-            ages = [shard.snapshot_age_seconds for shard in self._model.status()]
-            if self._model.settings.label_wait:  # its shards have nothing to store until the first wait is over
-                ages = [join.snapshot_age_seconds if (join := join_status(self._model.cluster)) else None]
-            return all(age is not None and age < time.monotonic() - healed for age in ages)
+        def is_new(age: float | None) -> bool:
+            return age is not None and age < time.monotonic() - healed
 
-        wait_for(stored_since, "every shard to store a snapshot again", every=0.5)
-        log.info("Recovered in %.1f s", time.monotonic() - healed)
+        def stored_since() -> bool:
+            self._fleet.up()  # it raises if one has died
+            if self._joins:  # its shards have nothing to store while no event settles
+                return is_new((join := join_status(self._model.cluster)) and join.snapshot_age_seconds)
+            return all(is_new(shard.snapshot_age_seconds) for shard in self._model.status())
+
+        wait_for(stored_since, "a snapshot to be stored again", every=0.5)
+        self.recovery_seconds.append(time.monotonic() - healed)
+        log.info("Recovered in %.1f s", self.recovery_seconds[-1])
 
     def _note(self, fault: str, whom: str) -> None:
         self.faults[fault] += 1
         log.info("Fault %d: %s (%s)", self.faults.total(), fault, whom)
-
-    def _start(self) -> WorkerProcess:
-        return self._model.start("train", "predict", brokers=self._kafka.relayed_address)
-
-    def _expect_clean_stop(self, worker: WorkerProcess) -> None:
-        if worker.stop() != 0:
-            raise AssertionError(f"A worker ended with status {worker.process.returncode}:\n{worker.log}")

@@ -10,9 +10,9 @@ from ops.loopback import HOST
 from ops.rig.deployment import Deployment
 
 
-def post(port: int, body: Any, path: str = "/predict", **headers: str) -> tuple[int, Any]:
+def post(port: int, body: Any, path: str = "/predict", seconds: float = 60, **headers: str) -> tuple[int, Any]:
     """The status and the reply. Bytes go as they are, anything else as JSON."""
-    with closing(HTTPConnection(HOST, port, timeout=60)) as connection:
+    with closing(HTTPConnection(HOST, port, timeout=seconds)) as connection:
         connection.request("POST", path, body if isinstance(body, bytes) else json.dumps(body), headers)
         response = connection.getresponse()
         return response.status, json.loads(response.read())

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from confluent_kafka import Consumer, KafkaError, Message, Producer, TopicPartition
+from confluent_kafka.admin import NewTopic
 
 from ops.rig.process import ROOT, STREAMWOOD, WorkerProcess, wait_for
 from streamwood.ensemble import Ensemble
@@ -45,6 +46,12 @@ class Deployment:
     def create_topics(self, *kinds: str) -> None:
         create_missing(self.cluster, self.settings, kinds or self.settings.topic_kinds)
 
+    def create_topic(self, kind: str, partitions: int, config: dict[str, str] | None = None) -> None:
+        """As a user would, ahead of the workers."""
+        topic = NewTopic(self.settings.topic(kind), partitions, config=config or {})
+        for made in self.cluster.admin.create_topics([topic]).values():
+            made.result()
+
     def config(self, **overrides: Any) -> Path:
         """The settings as a TOML file."""
         path = self.folder / f"{uuid.uuid4().hex[:8]}.toml"
@@ -79,8 +86,8 @@ class Deployment:
         return subprocess.run(line, capture_output=True, text=True, timeout=300, cwd=ROOT)
 
     def send(self, kind: str, records: Iterable[Any], **options: Any) -> None:
-        """Dictionaries go as JSON, anything else as it is. `options` are those of `Producer.produce`."""
-        topic = self.settings.topic(kind)
+        """`kind` may name a source. Dictionaries go as JSON, anything else as it is. `options` go to `produce`."""
+        topic = self.settings.source_topic(kind) if kind in self.settings.sources else self.settings.topic(kind)
         for record in records:
             value = json.dumps(record).encode() if isinstance(record, dict) else record
             while len(self.producer) > 50_000:
@@ -90,21 +97,24 @@ class Deployment:
 
     def messages(self, kind: str, partition: int = 0, isolation: str = "read_committed") -> list[Message]:
         """Everything that a partition holds now."""
+        return list(self.read(kind, partition, isolation))
+
+    def read(self, kind: str, partition: int = 0, isolation: str = "read_committed") -> Iterator[Message]:
+        """The same, for more than should be held at once."""
         options = {"group.id": "outsider", "enable.partition.eof": True, "fetch.wait.max.ms": 10, "log_level": 0}
         options |= {
             "bootstrap.servers": self.settings.brokers,
             "isolation.level": isolation,
             "enable.auto.commit": False,
         }
-        found: list[Message] = []
         with closing(Consumer(options | {"fetch.queue.backoff.ms": 10})) as consumer:
             consumer.assign([TopicPartition(self.settings.topic(kind), partition, -2)])
             while True:
                 message = wait_for(lambda: [one] if (one := consumer.poll(1)) is not None else None, kind, every=0)[0]
                 if (error := message.error()) is None:
-                    found.append(message)
+                    yield message
                 elif error.code() == KafkaError._PARTITION_EOF:
-                    return found
+                    return
 
     def manifests(self, kind: str, shard: int = 0) -> list[Manifest]:
         """Those that were committed, oldest first."""

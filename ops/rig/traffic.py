@@ -18,7 +18,8 @@ PROBES = list(itertools.islice(drifting_records(seed=99), 300))
 class Sender(ABC):
     """Sends from a thread for as long as the block lasts."""
 
-    def __init__(self) -> None:
+    def __init__(self, tick_seconds: float = TICK_SECONDS) -> None:
+        self._tick_seconds = tick_seconds
         self._stop = threading.Event()
         self._thread = ThreadPoolExecutor(1, "traffic")
 
@@ -33,12 +34,12 @@ class Sender(ABC):
 
     @abstractmethod
     def tick(self) -> None:
-        """Send what is due in `TICK_SECONDS`."""
+        """Send what is due in one tick."""
 
     def _send(self) -> None:
-        for _ in range(int(LONGEST_SECONDS / TICK_SECONDS)):
+        for _ in range(int(LONGEST_SECONDS / self._tick_seconds)):
             self.tick()
-            if self._stop.wait(TICK_SECONDS):
+            if self._stop.wait(self._tick_seconds):
                 return
 
 
