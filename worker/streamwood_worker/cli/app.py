@@ -2,6 +2,7 @@
 
 import gc
 import io
+import os
 import sys
 from collections.abc import Callable, Sequence
 from typing import Annotated
@@ -80,6 +81,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command. Always ends in `SystemExit`; typer keeps Ctrl-C and a closed pipe quiet."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # answers are JSON, whatever the locale
+    # Before numpy is loaded. A fork for a snapshot could hang on those threads, and no product here is large.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     gc.set_threshold(50_000)  # imports and records make many objects, and hardly any cycles to collect
     try:
         build_app()(args=arguments, prog_name="streamwood")

@@ -65,7 +65,9 @@ class Found(NamedTuple):
         return cls(zeros[0], zeros[1], blanks[0], blanks[1], blanks[2])
 
     def of_reads(self, reads: slice) -> "Found":
-        return Found(self.counts[reads], self.sums[reads], self.lasts[reads], self.seconds_since[reads], self.gaps[reads])
+        return Found(
+            self.counts[reads], self.sums[reads], self.lasts[reads], self.seconds_since[reads], self.gaps[reads]
+        )
 
     def means(self, rung: int) -> Reals:
         counts = self.counts[:, rung]
