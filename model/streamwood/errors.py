@@ -23,3 +23,11 @@ class RecordError(StreamwoodError):
 
     def __str__(self) -> str:
         return self.message
+
+
+class CacheError(StreamwoodError):
+    """The cache folder cannot be written to. A join that raises this is half way through a call, and of no more use."""
+
+
+class CacheLost(CacheError):
+    """The cache folder was deleted or damaged while in use. A join that is read again makes it anew."""

@@ -56,7 +56,8 @@ def from_format_2(body: Body, settings: ModelSettings) -> Body:
     settled = entries[: span["settled"]]
     unreleased = settled[(settled["number"] >= body["released"]) & np.isfinite(settled["label"])]
     outcomes = np.zeros(len(unreleased), OUTCOME)
-    outcomes[["number", "label", "told"]], outcomes["weight"] = unreleased[["number", "label", "told"]], 1.0
+    kept = ["number", "key", "label", "told"]
+    outcomes[kept], outcomes["weight"] = unreleased[kept], 1.0
 
     state = new.state[0]
     state["moment"] = state["watermark"] = clock

@@ -6,6 +6,7 @@ Its state is a function of the ordered input and of the predictions that were gi
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import cache, partial
+from itertools import chain
 from typing import IO, NamedTuple, Self
 
 import numpy as np
@@ -23,10 +24,10 @@ from streamwood.events.features import loop as roles
 from streamwood.events.finding.finder import MoreRows
 from streamwood.events.labels.label_join import LabelJoin
 from streamwood.events.labels.layout import RISK_STEPS, JoinConfig
-from streamwood.events.labels.queue import kept_part
+from streamwood.events.labels.segments import Segments
 from streamwood.events.row_memory import RowMemory
 from streamwood.events.serving import Serving
-from streamwood.events.storing import Stored, checking, read_join, write_join
+from streamwood.events.storing import Stored, checking, read_checkpoint, read_join, write_checkpoint, write_join
 from streamwood.events.times import NO_TIME
 from streamwood.records.columns import Columns, Values
 from streamwood.records.rules import newest_rules
@@ -36,6 +37,7 @@ from streamwood.settings import ModelSettings
 
 JOIN_KEY = "join"  # in a model's `extra`
 _FEW_CLASSES = 4_096
+_ROWS_FOR_A_CLASS = 4_096  # so that looking through all the waiting events costs little for each junk label
 _ROLE_OF = {"joined": roles.NEW, "repeated": roles.AGAIN, "unusable": roles.SKIPPED}
 _ROLES = np.array([_ROLE_OF.get(kind, roles.ASKED) for kind in EVENTS], np.uint8)
 
@@ -91,7 +93,7 @@ class Join:
     def changes(self) -> ChangeState:
         """For an input that is a table's changes. It begins with the events that were joined in another way."""
         if self._changes is None:
-            _, entries, _ = kept_part(self._labels.tables.waiting)
+            _, entries, _ = self._labels.waiting.kept_part()
             self._changes = ChangeState.new(entries["key"], entries["time"], self.decoder.default_mark)
         return self._changes
 
@@ -231,7 +233,11 @@ class Join:
 
     def open_numbers(self) -> NDArray[np.int64]:
         """Of the events that may yet be learned."""
-        return self._labels.open_numbers()
+        return self.open_events()["number"]
+
+    def open_events(self) -> Records:
+        """Their `number` and `key`, in order."""
+        return self._labels.open_events()
 
     @property
     def next_number(self) -> int:
@@ -280,9 +286,12 @@ class Join:
 
     def to_bytes(self, keep_records: bool = True) -> bytes:
         """Without records, it holds no name that may be a person's, and nothing of a waiting event's words or items."""
+        return write_join(self._stored(keep_records))
+
+    def _stored(self, keep_records: bool) -> Stored:
         store, finder = self._features.stored(keep_records)
         parts = self._time.state, self._time.ahead, self._labels.stored(), store
-        return write_join(Stored(self.decoder.known, *parts, self._without_entity, self._changes, finder))
+        return Stored(self.decoder.known, *parts, self._without_entity, self._changes, finder)
 
     @classmethod
     def from_bytes(cls, data: bytes, settings: ModelSettings) -> Self:
@@ -292,24 +301,29 @@ class Join:
 
     def cut(self, least: int = 1) -> bytes | None:
         """The next segment, if at least so many entries have changed since they were last in one."""
-        return None
+        return self._labels.segments.cut(least)
 
     def cut_anew(self) -> None:
         """Every entry counts as changed, and the segments are numbered from 0."""
+        self._labels.segments.start_anew()
 
     @property
     def segments(self) -> range:
         """The numbers of those that hold its entries."""
-        return range(0)
+        return self._labels.segments.needed
 
     def write(self, file: IO[bytes]) -> None:
         """All but the entries, which must have been cut. It may run in a forked process."""
-        file.write(self.to_bytes())
+        write_checkpoint(file, self._stored(keep_records=True))
 
     @classmethod
     def read(cls, file: IO[bytes], settings: ModelSettings, segments: Iterable[bytes] = ()) -> Self:
         """What `write` wrote, with its segments in order; or what `to_bytes` gave, with none."""
-        return cls.from_bytes(file.read(), settings)
+        return cls(settings, stored=read_checkpoint(file, settings, segments))
+
+    def close(self) -> None:
+        """Free its files at once. It cannot be used again."""
+        self._labels.close()
 
     def store_in(self, forest: Ensemble) -> None:
         forest.contents.extra[JOIN_KEY] = self.to_bytes()
@@ -339,8 +353,8 @@ class Join:
     def _forget_unused_classes(self) -> None:
         """So that a flood of junk labels leaves nothing behind."""
         known = self.decoder.known
-        if len(known.classes) > self._most_classes:
-            held = (*self._labels.labels_held(), self._time.ahead["value"], self._features.labels_held())
+        if len(known.classes) > self._most_classes + len(self._labels.waiting) // _ROWS_FOR_A_CLASS:
+            held = chain(self._labels.labels_held(), (self._time.ahead["value"], self._features.labels_held()))
             used = {self._labels.config.default}.union(*(np.unique(each).tolist() for each in held))
             known.classes = {code: both for code, both in known.classes.items() if code in used}
             self._most_classes = 2 * len(known.classes) + _FEW_CLASSES
@@ -384,3 +398,4 @@ def warm_up_join() -> None:
     join.counts(ended=True)
     join._features.store.limit(0)
     RowMemory.warm_up()
+    Segments.warm_up()

@@ -1,13 +1,14 @@
-"""The join as bytes. The hash indexes are left out, and made again when it is read."""
+"""The join as bytes, or as a checkpoint and segments. The hash indexes are left out, and made again when it is read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from streamwood.errors import CacheError
 from streamwood.events import event_time
 from streamwood.events.arrays import LABEL, Records
 from streamwood.events.change_state import ChangeState
@@ -19,6 +20,8 @@ from streamwood.events.format_2 import from_format_2
 from streamwood.events.labels import label_join
 from streamwood.events.labels import layout as labels
 from streamwood.events.labels.queue import kept_part, queue_of
+from streamwood.events.labels.segments import Segments
+from streamwood.events.labels.waiting_queue import WaitingQueue
 from streamwood.events.stored_arrays import array_of, pieces_of, require
 from streamwood.records.rules import VERSIONS
 from streamwood.settings import ModelSettings
@@ -46,11 +49,25 @@ class Stored(NamedTuple):
 
 
 def write_join(stored: Stored) -> bytes:
+    names = "waiting_span", "waiting_entries", "waiting_keys"
+    return seal(_KIND, _body(stored, dict(zip(names, stored.labels.waiting.kept_part(), strict=True))))
+
+
+def write_checkpoint(file: IO[bytes], stored: Stored) -> None:
+    """It touches neither the rows nor the index, which a forked process shares with its parent."""
+    waiting, segments = stored.labels.waiting, stored.labels.segments
+    if segments is None or segments.uncut:
+        raise RuntimeError("The join has changes that are in no segment.")
+    where = np.array([waiting.first, segments.needed.start, segments.needed.stop], "<i8")
+    file.write(seal(_KIND, _body(stored, {"waiting_span": waiting.arrays.span, "waiting_segments": where})))
+
+
+def _body(stored: Stored, waiting: dict[str, Records]) -> Body:
     known, joined, table = stored.known, stored.labels, stored.features
     arrays = {"time": stored.time, "labels_ahead": stored.labels_ahead, "without_entity": stored.without_entity}
     arrays |= {"state": joined.state, "feed": joined.feed, "silences": joined.silences, "outcomes": joined.outcomes}
-    for name, queue in (("waiting", joined.waiting), ("early", joined.early)):
-        arrays |= dict(zip((f"{name}_span", f"{name}_entries", f"{name}_keys"), kept_part(queue), strict=True))
+    span, entries = kept_part(joined.early)
+    arrays |= waiting | {"early_span": span, "early_entries": entries, "early_keys": np.zeros(0, np.uint64)}
     arrays |= {"store": table.state, "pending_keys": table.pending_keys, "pending_amounts": table.pending_amounts}
     body: Body = {name: pieces_of(array) for name, array in (arrays | table.rows._asdict()).items()}
     if stored.changes:
@@ -59,12 +76,19 @@ def write_join(stored: Stored) -> bytes:
         body["finder"] = stored.finder
     about = msgspec.to_builtins(known, order="deterministic")
     about |= {"classes": [(code, *both) for code, both in known.classes.items()]}
-    return seal(_KIND, body | {"known": about, "plan": table.plan})
+    return body | {"known": about, "plan": table.plan}
 
 
 def read_join(data: bytes, settings: ModelSettings) -> Stored:
+    return _stored(*unseal(_KIND, data), settings, ())
+
+
+def read_checkpoint(file: IO[bytes], settings: ModelSettings, segments: Iterable[bytes]) -> Stored:
+    return _stored(*unseal(_KIND, file.read()), settings, segments)
+
+
+def _stored(version: int, body: Body, settings: ModelSettings, segments: Iterable[bytes]) -> Stored:
     """Every size and position is checked, since the kernels check no bounds."""
-    version, body = unseal(_KIND, data)
     with checking():
         if version == 2:
             body = from_format_2(body, settings)
@@ -76,32 +100,47 @@ def read_join(data: bytes, settings: ModelSettings) -> Stored:
         without_entity = array_of(body["without_entity"], "<i8")
         require((fields := len(without_entity)) <= len(settings.entities))
         changes = ChangeState.of(body["changes"]) if "changes" in body else None
-        parts = _label_join(body, fields), _store(body, fields)
-        return Stored(known, time, ahead, *parts, without_entity, changes, body.get("finder"))
+        span, table, needed = array_of(body["waiting_span"], labels.SPAN, 1), _store(body, fields), None
+        if "waiting_segments" in body:
+            first, *numbers = array_of(body["waiting_segments"], "<i8", 3).tolist()
+            waiting, needed = WaitingQueue(fields, first), range(*numbers)
+        else:
+            entries = _entries(body, "waiting", span)
+            waiting = WaitingQueue.of(span, entries, array_of(body["waiting_keys"], "<u8", len(entries), fields))
+        joined = _label_join(body, waiting)
+    if needed is not None:  # outside `checking`, since whoever supplies the segments has errors of their own
+        joined = joined._replace(segments=(log := Segments(waiting)))
+        try:
+            log.read(span, needed, segments)
+        except BaseException:
+            waiting.close()
+            raise
+    return Stored(known, time, ahead, joined, table, without_entity, changes, body.get("finder"))
 
 
 @contextmanager
 def checking() -> Iterator[None]:
     try:
         yield
+    except CacheError:
+        raise
     except (LookupError, TypeError, ValueError, AttributeError, msgspec.ValidationError):
         raise damaged(_KIND, "its parts do not fit each other, or the settings") from None
 
 
-def _label_join(body: Body, fields: int) -> label_join.Stored:
+def _label_join(body: Body, waiting: WaitingQueue) -> label_join.Stored:
     state, feed = array_of(body["state"], labels.STATE, 1), array_of(body["feed"], labels.FEED, 1)
     require(state["labels_taken"] == state["updates"] == state["outcomes"] == 0 <= feed["silences"])
-    queues = _queue(body, "waiting", fields), _queue(body, "early", 0)
+    span = array_of(body["early_span"], labels.SPAN, 1)
+    queues = waiting, queue_of(span, _entries(body, "early", span))
     silences = array_of(body["silences"], labels.SILENCE, labels.SILENCES)
     return label_join.Stored(state, *queues, feed, silences, array_of(body["outcomes"], labels.OUTCOME))
 
 
-def _queue(body: Body, name: str, fields: int) -> labels.Queue:
-    span = array_of(body[f"{name}_span"], labels.SPAN, 1)
+def _entries(body: Body, name: str, span: Records) -> Records:
     size = int(span[0]["end"])
     require(all(0 <= span[0][cursor] <= size for cursor in labels.CURSORS))
-    entries, keys = array_of(body[f"{name}_entries"], labels.ENTRY, size), body[f"{name}_keys"]
-    return queue_of(span, entries, array_of(keys, "<u8", size, fields))
+    return array_of(body[f"{name}_entries"], labels.ENTRY, size)
 
 
 def _store(body: Body, fields: int) -> store.Stored:

@@ -8,9 +8,10 @@ import math
 
 from streamwood.compiled import as_int, step, subroutine
 from streamwood.durations import DAY, SECOND
-from streamwood.events.arrays import Record, Records
+from streamwood.events.arrays import Record
 from streamwood.events.event_time import FEW
-from streamwood.events.labels.layout import GONE, SILENCES, JoinConfig, Tables
+from streamwood.events.labels.layout import GONE, SILENCES, JoinConfig, Tables, Waiting
+from streamwood.events.labels.rows import first_from, row_at
 from streamwood.events.times import NO_TIME
 
 UNDECIDED, WHOLE, OUTAGE = range(3)
@@ -174,25 +175,21 @@ def _is_outage(tables: Tables, config: JoinConfig, length: float, end: int, usua
 @step
 def _busy_time(tables: Tables, config: JoinConfig, start: float, end: float) -> float:
     """How long the events whose labels were due in a silence would have taken to come, at the pace of that wait."""
-    feed, span = tables.feed[0], tables.waiting.span[0]
-    entries = tables.waiting.entries[span["told"] : span["end"]]
+    feed, waiting = tables.feed[0], tables.waiting
     delay = feed["delays"][0] / feed["labels"]
-    due = _events_before(entries, end - delay) - _events_before(entries, start - delay)
+    due = _events_before(waiting, end - delay) - _events_before(waiting, start - delay)
     first = start - config.wait
-    around = _events_before(entries, end) - _events_before(entries, first)
+    around = _events_before(waiting, end) - _events_before(waiting, first)
     return float(due * (end - first) / around) if around else math.inf
 
 
 @subroutine
-def _events_before(entries: Records, time: float) -> int:
-    """Their times are in order, or nearly."""
-    low, high = 0, len(entries) - 1
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if entries[middle]["time"] < time else (low, middle)
-    while low < len(entries) - 1 and entries[low]["status"] == GONE:
-        low += 1
-    return as_int(entries[low]["number"]) if len(entries) else 0
+def _events_before(waiting: Waiting, time: float) -> int:
+    first, last = waiting.span[0]["told"], waiting.span[0]["end"] - 1
+    position = first_from(waiting, first, last, time)
+    while position < last and row_at(waiting, position)["status"] == GONE:
+        position += 1
+    return as_int(row_at(waiting, position)["number"]) if first <= last else 0
 
 
 @step

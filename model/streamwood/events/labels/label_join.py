@@ -1,15 +1,15 @@
 """The label join as Python drives it. It holds no records, only their numbers."""
 
-from bisect import bisect_left
 from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.events.arrays import UPDATE, Events, Ordered, Records, Updates, widened
+from streamwood.events.arrays import UPDATE, Events, Keys, Ordered, Records, Updates, widened
 from streamwood.events.counts import LABELS
-from streamwood.events.labels import loop
+from streamwood.events.labels import bulk, loop
 from streamwood.events.labels.layout import (
     DEFAULTED,
     FEED,
@@ -26,19 +26,24 @@ from streamwood.events.labels.layout import (
 )
 from streamwood.events.labels.matching import count_late
 from streamwood.events.labels.outcomes import DONE, NEEDS_ROOM
-from streamwood.events.labels.queue import new_queue, with_room
+from streamwood.events.labels.queue import kept_part, new_queue, with_room
+from streamwood.events.labels.segments import Segments
+from streamwood.events.labels.waiting_queue import WaitingQueue
 from streamwood.events.times import NO_TIME
 
 _ROOM = 16_384  # updates and outcomes, between two returns of a kernel
+_OPEN = np.dtype([("number", "<i8"), ("key", "<u8")])
+_NO_KEYS = np.zeros(0, np.uint64)
 
 
 class Stored(NamedTuple):
     state: Records
-    waiting: Queue
+    waiting: WaitingQueue
     early: Queue
     feed: Records
     silences: Records
     outcomes: Records  # that have not been released
+    segments: Segments | None = None  # if any has been cut
 
     @classmethod
     def new(cls, fields: int) -> "Stored":
@@ -47,7 +52,7 @@ class Stored(NamedTuple):
         state["forgotten_label"] = state["least_share_at"] = NO_TIME
         state["least_share"] = 1.0
         feed, silences = np.zeros(1, FEED), np.zeros(SILENCES, SILENCE)
-        return cls(state, new_queue(fields), new_queue(0), feed, silences, np.zeros(0, OUTCOME))
+        return cls(state, WaitingQueue(fields), new_queue(), feed, silences, np.zeros(0, OUTCOME))
 
 
 class Stretch(NamedTuple):
@@ -79,23 +84,26 @@ class _Backlog:
 
 class LabelJoin:
     def __init__(self, config: JoinConfig, stored: Stored) -> None:
-        fields = stored.waiting.entity_keys.shape[1]
-        room = Updates(np.zeros(_ROOM, UPDATE), np.zeros((_ROOM, fields), np.uint64))
-        self.config, self.tables = config, Tables(*stored[:-1], room, np.zeros(_ROOM, OUTCOME))
+        room = Updates(np.zeros(_ROOM, UPDATE), np.zeros((_ROOM, stored.waiting.fields), np.uint64))
+        self.config, self.waiting, self.segments = config, stored.waiting, stored.segments or Segments(stored.waiting)
+        self.tables = Tables(stored.state, self.waiting.arrays, *stored[2:5], room, np.zeros(_ROOM, OUTCOME))
         self._outcomes = _Backlog(stored.outcomes)
 
     def stored(self) -> Stored:
         tables, outcomes = self.tables, self.outcomes.copy()
         outcomes["row"] = 0
-        return Stored(tables.state, tables.waiting, tables.early, tables.feed, tables.silences, outcomes)
+        return Stored(tables.state, self.waiting, tables.early, tables.feed, tables.silences, outcomes, self.segments)
+
+    def close(self) -> None:
+        if hasattr(self, "tables"):
+            del self.tables
+            self.waiting.close()
 
     def widen(self, fields: int) -> None:
         """There are further entities."""
-        waiting, room = self.tables.waiting, self.tables.updates
-        self.tables = self.tables._replace(
-            waiting=waiting._replace(entity_keys=widened(waiting.entity_keys, fields)),
-            updates=room._replace(entity_keys=widened(room.entity_keys, fields)),
-        )
+        self.waiting.widen(fields)
+        room = self.tables.updates._replace(entity_keys=widened(self.tables.updates.entity_keys, fields))
+        self.tables = self.tables._replace(waiting=self.waiting.arrays, updates=room)
 
     def take(self, events: Events, ordered: Ordered, first_row: int = 0) -> Iterator[Stretch]:
         """After each stretch, and before the next, the caller may `note_predictions` for it.
@@ -104,7 +112,7 @@ class LabelJoin:
         """
         size, row, why = len(events.keys), 0, NEEDS_ROOM
         kinds, numbers = np.zeros(size, np.int64), np.full(size, -1)
-        self._make_room(size, len(ordered.labels))
+        self._prepare(events.keys, ordered.labels)
 
         def go_on() -> int:
             nonlocal row
@@ -120,7 +128,7 @@ class LabelJoin:
 
     def catch_up(self, labels: Records, moment: int, next_label: int, ended: bool) -> Iterator[Updates]:
         """While no event comes."""
-        self._make_room(0, len(labels))
+        self._prepare(_NO_KEYS, labels)
         why = NEEDS_ROOM
         while why != DONE:
             why, updates = self._run(lambda: loop.catch_up(self.tables, self.config, labels, moment, next_label, ended))
@@ -131,16 +139,12 @@ class LabelJoin:
         self, numbers: NDArray[np.int64], risks: NDArray[np.float64], weights: NDArray[np.float64]
     ) -> None:
         """For the joined events of the last stretch. A risk is the chance of a label other than the default."""
-        end = int(self.span["end"])
-        entries = self.tables.waiting.entries[max(end - len(numbers), 0) : end]
-        entries = entries[entries["number"].searchsorted(numbers[0]) :]
-        rows = entries["number"] - numbers[0]
-        entries["risk"], entries["weight"] = risks[rows] * RISK_STEPS, weights[rows]
+        loop.note_predictions(self.waiting.arrays, int(numbers[0]), (risks * RISK_STEPS).astype(np.uint8), weights)
 
     def kinds_of(self, events: Events) -> NDArray[np.int64]:
         """Were each the next to come."""
         kinds = np.zeros(len(events.keys), np.int64)
-        loop.kinds_of(self.tables, self.config, events, kinds)
+        loop.kinds_of(self._tables_for(events.keys), self.config, events, kinds)
         return kinds
 
     def note_refused(self, unusable: int, timeless: int) -> None:
@@ -165,21 +169,20 @@ class LabelJoin:
     @property
     def first_open(self) -> int:
         """The records of the events numbered below this will not be needed again."""
-        decided, entries = self.span["decided"], self.tables.waiting.entries
-        waiting = entries[decided]["number"] if decided < self.span["end"] else self.next_number
+        waiting = bulk.number_at(self.waiting.arrays, int(self.span["decided"]))
         in_order = np.isfinite(self.config.default)
         return int((self.outcomes[:1] if in_order else self.outcomes)["number"].min(initial=waiting))
 
     @property
     def first_unretired(self) -> int:
         """The entities will hear nothing more of the events numbered below this."""
-        retired = self.span["retired"]
-        return int(self.tables.waiting.entries[retired]["number"]) if retired < self.span["end"] else self.next_number
+        return bulk.number_at(self.waiting.arrays, int(self.span["retired"]))
 
-    def open_numbers(self) -> NDArray[np.int64]:
-        entries = self.tables.waiting.entries[self.span["released"] : self.span["end"]]
-        is_open = np.isin(entries["status"], (WAITING, LABELLED, DEFAULTED))
-        return np.union1d(entries["number"][is_open], self.outcomes["number"])
+    def open_events(self) -> Records:
+        parts = self.waiting.parts(int(self.span["released"]), self.waiting.end)
+        own = (rows[np.isin(rows["status"], (WAITING, LABELLED, DEFAULTED))] for _, rows, _ in parts)
+        events = _joined([each[["number", "key"]].astype(_OPEN) for each in chain(own, [self.outcomes])])
+        return events[np.unique(events["number"], return_index=True)[1]]
 
     # Looking
 
@@ -191,14 +194,13 @@ class LabelJoin:
     def state_with_late(self, labels: Records) -> Records:
         """A copy, which also counts those of these labels that will be late when they are taken."""
         states = self.tables.state.copy()
-        count_late(self.tables, self.config, labels, states)
+        count_late(self._tables_for(labels["key"]), self.config, labels, states)
         state: Records = states[0]
         return state
 
     @property
     def span(self) -> Records:
-        span: Records = self.tables.waiting.span[0]
-        return span
+        return self.waiting.span
 
     @property
     def next_number(self) -> int:
@@ -218,16 +220,25 @@ class LabelJoin:
         """Events past their wait, if the labels have stopped or never began. Waiting for the next one is no fault."""
         if self.tables.feed[0]["labels"] and not self.labels_stopped:
             return 0
-        times = self.tables.waiting.entries["time"][self.span["settled"] : self.span["end"]]
-        return min(bisect_left(times, self.state["watermark"] - self.config.wait), int(self.span["waiting"]))
+        past = loop.count_earlier(self.waiting.arrays, int(self.state["watermark"]) - self.config.wait)
+        return min(past, int(self.span["waiting"]))
 
-    def labels_held(self) -> list[NDArray[np.float64]]:
-        queues = (self.tables.waiting, self.tables.early)
-        return [self.outcomes["label"], *(queue.entries["label"][: queue.span[0]["end"]] for queue in queues)]
+    def labels_held(self) -> Iterator[NDArray[np.float64]]:
+        yield self.outcomes["label"]
+        yield kept_part(self.tables.early)[1]["label"]
+        yield from (rows["label"] for _, rows, _ in self.waiting.parts(self.waiting.first, self.waiting.end))
 
-    def _make_room(self, events: int, labels: int) -> None:
-        waiting, early = with_room(self.tables.waiting, events), with_room(self.tables.early, labels)
-        self.tables = self.tables._replace(waiting=waiting, early=early)
+    def _prepare(self, events: Keys, labels: Records) -> None:
+        """Make room for a batch, and fetch what the disk knows of its ids."""
+        self.waiting.close_up()
+        self.waiting.make_room(len(events))
+        waiting, early = self.waiting.with_ids(events, labels["key"]), with_room(self.tables.early, len(labels))
+        if waiting is not self.tables.waiting or early is not self.tables.early:
+            self.tables = self.tables._replace(waiting=waiting, early=early)
+
+    def _tables_for(self, keys: Keys) -> Tables:
+        waiting = self.waiting.with_ids(keys)
+        return self.tables if waiting is self.tables.waiting else self.tables._replace(waiting=waiting)
 
     def _run(self, kernel: Callable[[], int], first_row: int = 0) -> tuple[int, Updates]:
         """Until it stops for something other than room."""

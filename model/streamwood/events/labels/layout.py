@@ -29,10 +29,50 @@ WAITING, LEARNED, LABELLED, DEFAULTED, CLOSED, GONE = range(6)
 CURSORS = ("retired", "told", "released", "settled", "decided", "vetted", "claimed", "end")
 SPAN = np.dtype([(name, "<i8") for name in (*CURSORS, "next_number", "oldest_number", "waiting", "learned")])
 
+# An entry among the waiting events. This, and what follows up to FETCHED, is not stored as it is.
+ROW_BYTES = 64
+ROW = np.dtype(
+    [
+        *ENTRY.descr,
+        ("is_changed", "?"),  # since it was last in a segment
+        ("has_later", "?"),  # its id has come again, so the index no longer leads here
+        ("spare", "<u4"),
+        ("earlier", "<i8"),  # the position of the last row before it with the same id, or NONE
+    ]
+)
+# Consecutive rows, and after them their entities' keys.
+GROUPS = 64  # of rows in a frame
+FRAME = np.dtype(
+    [
+        ("start", "<i8"),  # in bytes
+        ("changed_groups", "<i8"),  # a bit for each that may have a changed row
+        ("fields", "<i4"),
+        ("is_resident", "?"),
+    ],
+    align=True,
+)
+RESIDENT_FRAMES = 128  # whose pages may count as this process's memory
+MARKS = np.dtype(
+    [
+        *((name, "<i8") for name in ("expired", "first", "stored")),  # positions: see `waiting_queue`
+        ("cut", "<i8"),  # the rows before this position have been in a segment,
+        ("changed", "<i8"),  # and so many of them have changed since
+        ("gone", "<i8"),  # rows from `first` on
+        ("shift", "<i8"),  # a frame has two to this power of rows
+        ("address", "<i8"),  # of the mapped file; 0 while there is none
+        ("resident", "<i8", (RESIDENT_FRAMES, 3)),  # a ring: a position in each frame, and its first and last bytes
+        ("turn", "<i8"),
+    ]
+)
+# A hash table and a ring in one: `newest` goes by a key's bucket, and the others by a row's position.
+RECENT = np.dtype([("newest", "<i8"), ("key", "<u8"), ("chain", "<i8")])
+FETCHED = np.dtype([("key", "<u8"), ("position", "<i8")])
+
 # An event that is to be learned.
 OUTCOME = np.dtype(
     [
         ("number", "<i8"),
+        ("key", "<u8"),
         ("label", "<f8"),
         ("weight", "<f8"),
         ("told", "<i8"),
@@ -106,12 +146,23 @@ STATE = np.dtype(
 
 
 class Queue(NamedTuple):
-    """Entries in the order in which they came, found by key."""
+    """The labels that came early, in that order, found by key."""
 
     span: Records
     entries: Records
-    entity_keys: Keys  # [entries, entity fields]; handed back with each label, and never looked at
     by_key: Index
+
+
+class Waiting(NamedTuple):
+    """The joined events. Their entities' keys are handed back with each label, and never looked at."""
+
+    span: Records
+    marks: Records
+    frames: Records  # a ring, by a frame's number
+    rows: Records  # the memory of all the frames,
+    words: Keys  # and the same as keys
+    recent: Records
+    fetched: Records  # the stored ids that the batch in hand asks for, in order
 
 
 class JoinConfig(NamedTuple):
@@ -127,7 +178,7 @@ class JoinConfig(NamedTuple):
 
 class Tables(NamedTuple):
     state: Records
-    waiting: Queue
+    waiting: Waiting
     early: Queue
     feed: Records
     silences: Records

@@ -7,7 +7,7 @@ from streamwood.compiled import as_bool, as_int, kernel, step, subroutine
 from streamwood.events.arrays import NONE, Events, Ordered, Records
 from streamwood.events.counts import EVENTS
 from streamwood.events.labels.evidence import complete_before, has_found_usual_delay, has_stopped
-from streamwood.events.labels.layout import JoinConfig, Tables
+from streamwood.events.labels.layout import JoinConfig, Tables, Waiting
 from streamwood.events.labels.matching import apply_label, claim_early_labels, expire_early_labels
 from streamwood.events.labels.misdated import note_order, vet_again, vet_earlier_events
 from streamwood.events.labels.outcomes import (
@@ -18,7 +18,14 @@ from streamwood.events.labels.outcomes import (
     settle,
     tell_defaults,
 )
-from streamwood.events.labels.queue import append, find
+from streamwood.events.labels.rows import (
+    append,
+    find,
+    first_from,
+    note_change,
+    row_at,
+    set_entity_keys,
+)
 from streamwood.events.labels.thinning import admit
 from streamwood.events.times import NO_TIME
 from streamwood.records.keys import NO_KEY
@@ -80,6 +87,26 @@ def labels_have_stopped(tables: Tables, config: JoinConfig) -> bool:
     return has_stopped(tables, config, tables.state[0]["watermark"])
 
 
+@kernel
+def note_predictions(waiting: Waiting, first: int, risks: NDArray[np.uint8], weights: NDArray[np.float64]) -> None:
+    """For the newest events, from the number `first` on. Those that were dropped have no row."""
+    for position in range(waiting.span[0]["end"] - 1, waiting.marks[0]["first"] - 1, -1):
+        entry = row_at(waiting, position)
+        place = entry["number"] - first
+        if place < 0:
+            break
+        if place < len(risks):
+            entry["risk"], entry["weight"] = risks[place], weights[place]
+            note_change(waiting, position)
+
+
+@kernel
+def count_earlier(waiting: Waiting, time: int) -> int:
+    """The rows before this time that are not settled."""
+    span = waiting.span[0]
+    return as_int(first_from(waiting, span["settled"], span["end"], float(time)) - span["settled"])
+
+
 @subroutine
 def _advance(
     tables: Tables, config: JoinConfig, labels: Records, due: int, moment: int, watermark: int, row: int
@@ -111,7 +138,7 @@ def _kind(tables: Tables, config: JoinConfig, key: int, time: int) -> int:
     if key == NO_KEY:
         return NO_ID
     position = find(tables.waiting, key)
-    if position != NONE and time <= tables.waiting.entries[position]["time"] + config.wait:
+    if position != NONE and time <= row_at(tables.waiting, position)["time"] + config.wait:
         return REPEATED
     # Its wait was over before it came: its features know its future, and its label may be long gone.
     return BACKFILL if time + config.wait < state["watermark"] or time < state["forgotten_label"] else JOINED
@@ -123,10 +150,10 @@ def _let_wait(tables: Tables, config: JoinConfig, events: Events, row: int, time
     stands_for = admit(tables, config, events.keys[row])
     if stands_for:
         position = append(waiting, events.keys[row], time)
-        waiting.entries[position]["stands_for"] = stands_for
-        tables.state[0]["need"] += waiting.entries[position]["stands_for"]
-        for field in range(events.entity_keys.shape[1]):
-            waiting.entity_keys[position, field] = events.entity_keys[row, field]
+        entry = row_at(waiting, position)
+        entry["stands_for"] = stands_for
+        tables.state[0]["need"] += entry["stands_for"]
+        set_entity_keys(waiting, position, events.entity_keys[row])
     else:
         span["next_number"] += 1
     vet_earlier_events(tables, config)

@@ -6,10 +6,11 @@ from streamwood.compiled import kernel, step, subroutine
 from streamwood.durations import SECOND
 from streamwood.events.arrays import NONE, RETRACTED, Record, Records
 from streamwood.events.counts import DELAY_BUCKETS, DELAYS_PER_DOUBLING, LABELS, LATENESS_BOUNDS
+from streamwood.events.labels import queue
 from streamwood.events.labels.evidence import note_disorder, note_label
 from streamwood.events.labels.layout import CLOSED, GONE, WAITING, JoinConfig, Tables
 from streamwood.events.labels.outcomes import DONE, MISDATED, give_label, leave_unknown, obstacle_to_label
-from streamwood.events.labels.queue import append, find
+from streamwood.events.labels.rows import find, note_change, row_at
 from streamwood.events.labels.thinning import may_be_dropped
 from streamwood.events.times import NO_TIME
 
@@ -31,7 +32,7 @@ def apply_label(tables: Tables, config: JoinConfig, label: Record, row: int) -> 
     if position == NONE:
         _keep_for_its_event(tables, label, value, time)
         return DONE
-    entry = tables.waiting.entries[position]
+    entry = row_at(tables.waiting, position)
     need = obstacle_to_label(tables, config, entry)
     if need != DONE:
         return need
@@ -62,7 +63,7 @@ def count_late(tables: Tables, config: JoinConfig, labels: Records, states: Reco
     for label in labels:
         position = find(tables.waiting, label["key"])
         if position != NONE and math.isfinite(label["value"]) and not label["timeless"]:
-            entry = tables.waiting.entries[position]
+            entry = row_at(tables.waiting, position)
             if label["earliest"] > entry["time"] + config.wait and entry["label"] != label["value"]:
                 states[0]["labels"][_LATE] += 1
                 _note_delay(states[0], config, label["earliest"] - entry["time"])
@@ -73,8 +74,8 @@ def claim_early_labels(tables: Tables, config: JoinConfig, row: int) -> int:
     """For the events of the moment that has passed. So no event knows its own label, nor one of the same moment."""
     state, span, early = tables.state[0], tables.waiting.span[0], tables.early
     while span["claimed"] < span["end"]:
-        entry = tables.waiting.entries[span["claimed"]]
-        found = find(early, entry["key"])
+        entry = row_at(tables.waiting, span["claimed"])
+        found = queue.find(early, entry["key"])
         if entry["status"] != GONE and found != NONE:
             need = obstacle_to_label(tables, config, entry)
             if need != DONE:
@@ -87,6 +88,7 @@ def claim_early_labels(tables: Tables, config: JoinConfig, row: int) -> int:
             label["status"] = GONE
             if entry["status"] == WAITING and label["time"] + config.wait < entry["time"]:
                 leave_unknown(tables, entry, MISDATED)
+                note_change(tables.waiting, span["claimed"])
             elif math.isnan(entry["label"]):
                 # One with no time that came first, as in a replay, may have become known at any time in the wait.
                 time = NO_TIME if label["told"] == NO_TIME else max(label["time"], state["moment"])
@@ -117,13 +119,13 @@ def expire_early_labels(tables: Tables, config: JoinConfig) -> None:
 @step
 def _keep_for_its_event(tables: Tables, label: Record, value: float, time: int) -> None:
     state, early = tables.state[0], tables.early
-    found = find(early, label["key"])
+    found = queue.find(early, label["key"])
     if found != NONE and found >= early.span[0]["settled"]:
         kind = _REPEATED if early.entries[found]["label"] == value else _CORRECTED
         state["labels"][kind] += not label["unusable"]
         early.entries[found]["label"] = value
         return
-    entry = early.entries[append(early, label["key"], time)]
+    entry = early.entries[queue.append(early, label["key"], time)]
     entry["label"], entry["told"] = value, NO_TIME if label["timeless"] else time
     if label["unusable"]:
         _stop_expecting(tables, entry, NONE)

@@ -18,6 +18,7 @@ from streamwood.events.labels.layout import (
     JoinConfig,
     Tables,
 )
+from streamwood.events.labels.rows import forget_first, get_entity_keys, note_change, row_at
 from streamwood.events.labels.thinning import stop_waiting
 from streamwood.events.times import NO_TIME
 
@@ -50,7 +51,8 @@ def give_label(tables: Tables, config: JoinConfig, position: int, label: float, 
 
     With NO_TIME, its entities hear of it only at the end of the wait.
     """
-    entry = tables.waiting.entries[position]
+    entry = row_at(tables.waiting, position)
+    note_change(tables.waiting, position)
     if time == NO_TIME:
         entry["told"] = NO_TIME
     elif entry["status"] != CLOSED:
@@ -70,7 +72,7 @@ def settle(tables: Tables, config: JoinConfig, before: int, is_last_word: bool) 
     """The events whose wait ended before this time, in their own order."""
     span = tables.waiting.span[0]
     while span["settled"] < span["claimed"]:
-        entry = tables.waiting.entries[span["settled"]]
+        entry = row_at(tables.waiting, span["settled"])
         if entry["status"] == WAITING or entry["status"] == LEARNED:
             if entry["time"] + config.wait >= before:
                 break
@@ -81,6 +83,7 @@ def settle(tables: Tables, config: JoinConfig, before: int, is_last_word: bool) 
                 return NEEDS_PREDICTIONS
             elif not _decide(tables, config, entry, before, is_last_word):
                 break
+            note_change(tables.waiting, span["settled"])
         span["settled"] += 1
     return DONE
 
@@ -90,7 +93,7 @@ def tell_defaults(tables: Tables, config: JoinConfig, before: int, row: int) -> 
     """Apart from `settle`, which may look ahead at the labels while no event comes. Features never do."""
     span = tables.waiting.span[0]
     while span["told"] < span["settled"]:
-        entry = tables.waiting.entries[span["told"]]
+        entry = row_at(tables.waiting, span["told"])
         if _is_untold(config, entry):
             if entry["time"] + config.wait >= before:
                 break
@@ -118,7 +121,7 @@ def release(tables: Tables, config: JoinConfig, before: int, is_idle: bool, row:
     """
     state, span = tables.state[0], tables.waiting.span[0]
     while span["released"] < span["settled"]:
-        entry = tables.waiting.entries[span["released"]]
+        entry = row_at(tables.waiting, span["released"])
         if entry["status"] == LABELLED or entry["status"] == DEFAULTED:
             if _is_full(tables):
                 return NEEDS_ROOM
@@ -128,6 +131,8 @@ def release(tables: Tables, config: JoinConfig, before: int, is_idle: bool, row:
             if in_doubt and entry["time"] + config.wait + patience(state, config.wait, is_idle) >= before:
                 break
             was_kept_back = entry["status"] == DEFAULTED and entry["told"] == NO_TIME
+            if blocked or was_kept_back:
+                note_change(tables.waiting, span["released"])
             if blocked:
                 if span["released"] < span["told"] and not was_kept_back:
                     _tell_entities(tables, span["released"], config.default, math.nan, before, row)
@@ -145,14 +150,18 @@ def release(tables: Tables, config: JoinConfig, before: int, is_idle: bool, row:
 @step
 def retire(tables: Tables) -> None:
     """Move the cursors that say which events may still be learned, and which can still be found."""
-    span, entries = tables.waiting.span[0], tables.waiting.entries
+    span, marks = tables.waiting.span[0], tables.waiting.marks[0]
     while span["retired"] < min(span["told"], span["released"]):
-        if entries[span["retired"]]["status"] != GONE:
-            span["oldest_number"] = max(entries[span["retired"]]["number"] - REMEMBERED, 0)
+        if row_at(tables.waiting, span["retired"])["status"] != GONE:
+            span["oldest_number"] = max(row_at(tables.waiting, span["retired"])["number"] - REMEMBERED, 0)
         span["retired"] += 1
+    while marks["first"] < min(span["retired"], span["vetted"], span["decided"]):
+        if row_at(tables.waiting, marks["first"])["number"] >= span["oldest_number"]:
+            break
+        forget_first(tables.waiting)
     span["decided"] = max(span["decided"], span["released"])
     while span["released"] == span["settled"] <= span["decided"] < span["end"]:
-        if entries[span["decided"]]["status"] == WAITING:
+        if row_at(tables.waiting, span["decided"])["status"] == WAITING:
             break
         span["decided"] += 1
 
@@ -206,7 +215,7 @@ def _learn(tables: Tables, config: JoinConfig, entry: Record, row: int) -> None:
     state = tables.state[0]
     outcome = tables.outcomes[state["outcomes"]]
     outcome["number"], outcome["label"], outcome["told"] = entry["number"], entry["label"], entry["told"]
-    outcome["weight"], outcome["row"] = entry["weight"], row
+    outcome["key"], outcome["weight"], outcome["row"] = entry["key"], entry["weight"], row
     at_once = math.isnan(config.default) and entry["told"] != NO_TIME
     known = entry["told"] if at_once else entry["time"] + config.wait
     outcome["delay"] = note_learned(state, entry["time"], known)
@@ -217,16 +226,16 @@ def _learn(tables: Tables, config: JoinConfig, entry: Record, row: int) -> None:
 
 @step
 def _tell_entities(tables: Tables, position: int, old: float, new: float, time: int, row: int) -> None:
-    state, entry = tables.state[0], tables.waiting.entries[position]
+    state, entry = tables.state[0], row_at(tables.waiting, position)
     had_one, has_one = math.isfinite(old), math.isfinite(new)
     if not had_one and not has_one:
         return
     if not had_one:
         entry["told"] = time
+        note_change(tables.waiting, position)
     change = tables.updates.changes[state["updates"]]
     change["row"], change["event_time"], change["told"] = row, entry["time"], entry["told"]
     change["number"] = entry["number"]
     change["old"], change["new"] = old if had_one else math.nan, new if has_one else math.nan
-    for field in range(tables.waiting.entity_keys.shape[1]):
-        tables.updates.entity_keys[state["updates"], field] = tables.waiting.entity_keys[position, field]
+    get_entity_keys(tables.waiting, position, tables.updates.entity_keys[state["updates"]])
     state["updates"] += 1

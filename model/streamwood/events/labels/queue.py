@@ -1,30 +1,28 @@
-"""Entries in the order in which they came, with a hash index: the joined events, or the labels that came early."""
+"""The labels that came early, in that order, with a hash index. They are few enough to stay in memory."""
 
 import numpy as np
 
 from streamwood.compiled import as_int, kernel, step
-from streamwood.events.arrays import NONE, Index, Keys, Records, link, newest_in_bucket
+from streamwood.events.arrays import NONE, Index, Records, link, newest_in_bucket
 from streamwood.events.labels.layout import CURSORS, ENTRY, GONE, SPAN, WAITING, Queue
 
 _LEAST_ROOM = 1_024
 
 
-def new_queue(fields: int) -> Queue:
-    return queue_of(np.zeros(1, SPAN), np.zeros(0, ENTRY), np.zeros((0, fields), np.uint64))
+def new_queue() -> Queue:
+    return queue_of(np.zeros(1, SPAN), np.zeros(0, ENTRY))
 
 
-def queue_of(span: Records, entries: Records, entity_keys: Keys) -> Queue:
-    queue = Queue(span, entries, entity_keys, Index.empty(len(entries), len(entries) // 2))
+def queue_of(span: Records, entries: Records) -> Queue:
+    queue = Queue(span, entries, Index.empty(len(entries), len(entries) // 2))
     _link_all(queue)
     return queue
 
 
-def kept_part(queue: Queue) -> tuple[Records, Records, Keys]:
-    """What `queue_of` needs, without the entries that can no longer be found. It is a view if none is GONE."""
+def kept_part(queue: Queue) -> tuple[Records, Records]:
+    """What `queue_of` needs, without the entries that can no longer be found."""
     span, kept = _kept(queue)
-    first = len(kept) - np.count_nonzero(kept)
-    rows = slice(first, len(kept)) if kept[first:].all() else kept.nonzero()[0]
-    return span, queue.entries[rows], queue.entity_keys[rows]
+    return span, queue.entries[: len(kept)][kept]
 
 
 def with_room(queue: Queue, room: int) -> Queue:
@@ -35,10 +33,8 @@ def with_room(queue: Queue, room: int) -> Queue:
     _close_up(queue, kept)
     size = int(span[0]["end"])
     size += max(size // 8, 2 * room, _LEAST_ROOM)
-    # In place, since there may be no memory for a second copy. No view of these arrays outlives a call.
-    queue.entries.resize(size, refcheck=False)
-    queue.entity_keys.resize((size, queue.entity_keys.shape[1]), refcheck=False)
-    return queue_of(span, queue.entries, queue.entity_keys)
+    queue.entries.resize(size, refcheck=False)  # in place. No view of it outlives a call
+    return queue_of(span, queue.entries)
 
 
 def _kept(queue: Queue) -> tuple[Records, Records]:
@@ -85,6 +81,4 @@ def _close_up(queue: Queue, kept: Records) -> None:
     for position in range(len(kept)):
         if kept[position]:
             queue.entries[end] = queue.entries[position]
-            for field in range(queue.entity_keys.shape[1]):
-                queue.entity_keys[end, field] = queue.entity_keys[position, field]
             end += 1

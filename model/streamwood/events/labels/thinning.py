@@ -7,6 +7,7 @@ from streamwood.compiled import step, subroutine
 from streamwood.events.arrays import Record
 from streamwood.events.counts import SETTLED
 from streamwood.events.labels.layout import GONE, LEARNED, WAITING, JoinConfig, Tables
+from streamwood.events.labels.rows import note_change, row_at
 
 _FILLED = 0.97  # of the limit. The rest is what one sweep makes free
 _WAITS_REMEMBERED = 2  # for which a label may be that of a dropped event
@@ -44,7 +45,8 @@ def stop_waiting(tables: Tables, entry: Record) -> None:
 def _sweep(tables: Tables, config: JoinConfig, share: float) -> None:
     """The oldest of the events that are learned already go first. They were kept only to know a repeat."""
     state, span = tables.state[0], tables.waiting.span[0]
-    for entry in tables.waiting.entries[span["settled"] : span["end"]]:
+    for position in range(span["settled"], span["end"]):
+        entry = row_at(tables.waiting, position)
         if entry["status"] == LEARNED and span["waiting"] + span["learned"] >= _FILLED * config.most_waiting:
             entry["status"] = GONE
             span["learned"] -= 1
@@ -56,6 +58,10 @@ def _sweep(tables: Tables, config: JoinConfig, share: float) -> None:
             state["need"] -= entry["stands_for"]
             entry["stands_for"] = 1 / share
             state["need"] += entry["stands_for"]
+        else:
+            continue
+        tables.waiting.marks[0]["gone"] += entry["status"] == GONE
+        note_change(tables.waiting, position)
 
 
 @step
