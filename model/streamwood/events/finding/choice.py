@@ -170,5 +170,7 @@ def _rounded(values: Reals) -> Reals:
     size = np.where(np.isfinite(values), abs(values), np.nan)
     shift = _DIGITS - 1 - np.floor(np.log10(np.maximum(size, 1e-12)))
     up, down = 10.0 ** np.maximum(shift, 0), 10.0 ** np.maximum(-shift, 0)
-    rounded = np.where(size < 1e-12, 0.0, np.rint(values * up / down) / up * down + 0.0)
-    return np.where(np.isnan(size), np.nan, rounded)  # a NaN has a sign too, which would reach the stored model
+    rounded: Reals = np.rint(values * up / down) / up * down + 0.0
+    rounded[size < 1e-12] = 0.0
+    rounded[np.isnan(size)] = np.nan  # a NaN has a sign too, which would reach the stored model
+    return rounded

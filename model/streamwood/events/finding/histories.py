@@ -29,7 +29,6 @@ from streamwood.events.keyed.series import (
     write_and_read,
 )
 from streamwood.events.keyed.slots import Slots
-from streamwood.records.keys import NO_KEY
 from streamwood.records.selection import OVERALL_FIELD
 from streamwood.storage.formats import Body
 
@@ -58,7 +57,7 @@ def pairs_of(entities: Sequence[str]) -> dict[str, tuple[int, int]]:
 
 
 def listed(keys: Keys, rows: Numbers | None = None) -> Listed:
-    held = (keys != NO_KEY).nonzero()[0]
+    held = keys.nonzero()[0]  # NO_KEY is 0
     return Listed(held if rows is None else rows[held], keys[held])
 
 

@@ -38,16 +38,15 @@ def word_tokens(words: Listed | None) -> Tokens:
 
 def context_of(times: Numbers, categories: Mapping[str, Reals]) -> Listed:
     """Each event's weekday, its part of the day, and its first few categories."""
-    timed = np.where(times == NO_TIME, np.nan, 0.0)
-    fields: dict[str, Reals] = {
-        " weekday": timed + times // DAY % 7,
-        " part of day": timed + times % DAY // _PART_OF_DAY,
-    }
-    fields |= {name: categories[name] for name in sorted(categories)}
-    codes = np.column_stack(list(fields.values()))
-    held = ~np.isnan(codes)
-    rows, places = (held & (held.cumsum(axis=1) <= 2 + _MOST_CATEGORIES)).nonzero()
-    return Listed(rows, codes[rows, places].astype(np.uint64) * SPREAD ^ np.array(list(map(hashed, fields)))[places])
+    names = sorted(categories)
+    codes = np.array([times // DAY % 7, times % DAY // _PART_OF_DAY, *(categories[name] for name in names)], np.float64)
+    held = (codes == codes).T
+    held[times == NO_TIME, :2] = False
+    if len(names) > _MOST_CATEGORIES:
+        held &= held.cumsum(axis=1) <= 2 + _MOST_CATEGORIES
+    rows, places = held.nonzero()
+    fields = np.array([hashed(name) for name in (" weekday", " part of day", *names)])
+    return Listed(rows, codes[places, rows].astype(np.uint64) * SPREAD ^ fields[places])
 
 
 def entity_tokens(entities: Sequence[str], keys: Keys, context: Listed | None) -> Tokens:

@@ -57,9 +57,10 @@ class Scales:
         return name in self.by_name and self.by_name[name].base is not None
 
     def note(self, name: str, gaps: Reals) -> None:
-        if len(rungs := _BOUNDS.searchsorted(gaps[gaps > 0])):
-            scale = self.by_name.setdefault(name, Scale(None, [0] * len(HALF_LIVES)))
-            scale.gaps = (np.bincount(rungs, minlength=len(HALF_LIVES)) + scale.gaps).tolist()
+        if len(gaps := gaps[gaps > 0]):
+            scale = self.by_name.get(name) or self.by_name.setdefault(name, Scale(None, [0] * len(HALF_LIVES)))
+            for rung, count in enumerate(np.bincount(_BOUNDS.searchsorted(gaps)).tolist()):
+                scale.gaps[rung] += count
 
     def review(self) -> None:
         for scale in self.by_name.values():

@@ -18,7 +18,6 @@ from streamwood.events.arrays import NONE, Flags, Keys, Numbers, Reals, Record, 
 from streamwood.events.keyed.slots import WRITE, Slots, in_turn
 from streamwood.events.stored_arrays import Packed, packed, unpacked
 from streamwood.events.times import NO_TIME
-from streamwood.records.keys import NO_KEY
 
 HALF_LIVES = (MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY, 7 * DAY, 30 * DAY, 180 * DAY, 1000 * DAY)
 _RUNGS = len(HALF_LIVES)
@@ -120,7 +119,8 @@ def hashed(text: str) -> np.uint64:
 
 
 def paired(one: Keys, other: Keys) -> Keys:
-    return np.where((one == NO_KEY) | (other == NO_KEY), np.uint64(NO_KEY), one * SPREAD + other)
+    pairs: Keys = (one * SPREAD + other) * np.logical_and(one, other)  # NO_KEY is 0
+    return pairs
 
 
 def joined_writes(parts: list[Writes]) -> Writes:
