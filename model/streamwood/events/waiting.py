@@ -60,16 +60,19 @@ class WaitingRecords:
             if (index := bisect_right(self._firsts, number)) and number < self._ends[index - 1]:
                 places[self._firsts[index - 1]].append(place)
         for first, own in places.items():
-            yield own, self._spool.get(first).of_rows([wanted[place] - first for place in own])
+            page = self._spool.get(first)
+            held, rows = page.find(numbers[own])
+            if rows:
+                yield [own[place] for place in held.tolist()], page.of_rows(rows)
 
 
 def stored_records(pages: Iterable[Page], numbers: NDArray[np.int64], task: Task) -> list[bytes]:
     """As records of the waiting log. Only the events with these `numbers`, which ascend, are left in them."""
     stored: list[bytes] = []
     for page in pages:
-        own = numbers[numbers.searchsorted(page.first) : numbers.searchsorted(page.end)]
-        for run in np.split(own, (np.diff(own) > 1).nonzero()[0] + 1) if len(own) else ():
-            part = page.between(int(run[0]), int(run[-1]) + 1)
+        _, rows = page.find(numbers[numbers.searchsorted(page.first) : numbers.searchsorted(page.end)])
+        if rows:
+            part = page.of_rows(rows)
             stored += (data for _, data in replace(part, payloads=list(map(_as_bytes, part.payloads))).records(task))
     return stored
 
