@@ -57,10 +57,11 @@ class Topics(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     labels: Annotated[str, Meta(pattern=TOPIC_NAME)] | None = None
     waiting: Annotated[str, Meta(pattern=TOPIC_NAME)] | None = None
     join: Annotated[str, Meta(pattern=TOPIC_NAME)] | None = None
+    journal: Annotated[str, Meta(pattern=TOPIC_NAME)] | None = None
 
 
 TOPIC_KINDS = Topics.__struct_fields__
-JOIN_TOPIC_KINDS = ("labels", "waiting", "join")  # only with label_wait
+JOIN_TOPIC_KINDS = ("labels", "waiting", "join", "journal")  # only with label_wait
 
 
 class WorkerSettings(ModelSettings, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -40,6 +40,7 @@ class Names:
         self.labels = settings.topic("labels")
         self.waiting = settings.topic("waiting")
         self.join = settings.topic("join")
+        self.journal = settings.topic("journal")
         self.trainers = f"{settings.name}.trainers"
         self.predictors = f"{settings.name}.predictors"
         self.joiners = f"{settings.name}.joiners"
@@ -47,3 +48,5 @@ class Names:
         self.readers = f"{settings.name}.readers"  # nobody joins it: librdkafka wants a group even for manual reads
         self.training = TaskNames("Shard", "trainers", self.trainers, self.snapshots, f"{settings.name}.shard-")
         self.joining = TaskNames("Joiner", "joiners", self.joiners, self.join, f"{settings.name}.joiner-")
+        # A large snapshot takes long to write, and the journal's transactions must not wait for it.
+        self.join_snapshots = self.joining._replace(transactional_prefix=f"{settings.name}.joiner-snapshots-")

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from confluent_kafka import KafkaError, Message
@@ -14,6 +15,14 @@ from streamwood_worker.kafka.plan import LARGEST_MESSAGE_BYTES
 ANY_PARTITION = -1
 WARN_SECONDS = 15.0
 log = logging.getLogger(__name__)
+
+
+class Receipt:
+    """For some records that were sent."""
+
+    def __init__(self) -> None:
+        self.sent = 0
+        self.reports: list[None] = []  # a list, since any thread may add one
 
 
 class Outbox:
@@ -28,7 +37,9 @@ class Outbox:
         cancelled: Callable[[], bool] = lambda: False,
         patience: float = 0,
         largest_bytes: int = LARGEST_MESSAGE_BYTES,
+        receipts: bool = False,  # they cost a call for each record
     ) -> None:
+        self._receipt = Receipt() if receipts else None
         self._cancelled = cancelled
         self._failure: ClusterError | None = None
         self._producer = cluster.producer(
@@ -36,7 +47,7 @@ class Outbox:
                 "message.timeout.ms": int(patience * 1000),
                 "message.max.bytes": largest_bytes,
                 "on_delivery": self._failed,
-                "delivery.report.only.error": True,
+                "delivery.report.only.error": not receipts,
             }
         )
 
@@ -51,13 +62,33 @@ class Outbox:
     ) -> None:
         while True:
             try:
-                return self._producer.produce(topic, value, key, partition, headers=headers, timestamp=timestamp)
+                if self._receipt is None:
+                    return self._producer.produce(topic, value, key, partition, headers=headers, timestamp=timestamp)
+                report = partial(self._report, self._receipt)
+                self._producer.produce(topic, value, key, partition, report, headers=headers, timestamp=timestamp)
+                self._receipt.sent += 1
+                return None
             except BufferError:
                 self.flush()
 
     def flush(self) -> None:
+        self._wait(lambda: self._producer.flush(0.2))
+
+    def mark(self) -> Callable[[], None]:
+        """A wait, for any thread, until what was sent since the last mark is stored. `flush` waits for later ones too."""
+        receipt, self._receipt = self._receipt, Receipt()
+        assert receipt is not None
+
+        def unsent() -> int:
+            if len(receipt.reports) < receipt.sent:
+                self._producer.poll(0.005)
+            return receipt.sent - len(receipt.reports)
+
+        return partial(self._wait, unsent)
+
+    def _wait(self, count_unsent: Callable[[], int]) -> None:
         warn_at = time.monotonic() + WARN_SECONDS
-        while unsent := self._producer.flush(0.2):
+        while unsent := count_unsent():
             self.check()
             if time.monotonic() > warn_at:
                 warn_at = time.monotonic() + WARN_SECONDS
@@ -84,3 +115,8 @@ class Outbox:
 
     def _failed(self, error: KafkaError, message: Message) -> None:
         self._failure = self._failure or explain(error, f"writing to {message.topic()}")
+
+    def _report(self, receipt: Receipt, error: KafkaError | None, message: Message) -> None:
+        if error:
+            self._failed(error, message)
+        receipt.reports.append(None)

@@ -12,6 +12,7 @@ from streamwood_worker.kafka.failures import ClusterError
 from streamwood_worker.kafka.names import Names
 
 STATE_TOPICS = ("snapshots", "models")  # compacted, with a partition for each shard
+JOIN_STATE_TOPICS = ("join", "journal")  # the same, for each shard of the join
 HISTORY_PARTITIONS = 2
 LARGEST_MESSAGE_BYTES = 1_000_000  # librdkafka's default, a little under the broker's
 REQUEST_PARTITIONS = 4  # how many predictors can share the requests
@@ -45,12 +46,13 @@ TOPIC_ACCESS: dict[str, dict[str, tuple[str, ...]]] = {
 }
 # With label_wait, these take the places of those above. DescribeConfigs lets a short retention be refused.
 JOIN_TOPIC_ACCESS: dict[str, dict[str, tuple[str, ...]]] = {
-    "train": TOPIC_ACCESS["train"] | {"join": ("Read",)},
+    "train": TOPIC_ACCESS["train"] | {"join": ("Read",), "journal": ("Read",)},
     "predict": TOPIC_ACCESS["predict"]
     | {
         "labels": ("Read",),
         "waiting": ("Read", "Write", "DescribeConfigs"),
         "join": ("Read", "Write", "DescribeConfigs"),
+        "journal": ("Read", "Write", "DescribeConfigs"),
         "train": ("Read", "Write", "DescribeConfigs"),
         "errors": ("Write",),
     },
@@ -81,16 +83,18 @@ class Acl(NamedTuple):
 
 
 def topic_plan(settings: WorkerSettings, kind: str) -> TopicPlan:
-    if kind in (*STATE_TOPICS, "join", "history"):
+    if kind in (*STATE_TOPICS, *JOIN_STATE_TOPICS, "history"):
         # The cleaner never touches the segment being written, so a segment should hold only a few generations.
-        shards = 1 if kind == "join" else settings.shards
-        shard_bytes = 32 * MIB if kind == "join" else int(settings.model_memory_mb * MIB / shards)
+        shards = 1 if kind in JOIN_STATE_TOPICS else settings.shards
+        shard_bytes = 32 * MIB if kind in JOIN_STATE_TOPICS else int(settings.model_memory_mb * MIB / shards)
         configs = {
             "cleanup.policy": "compact",
             "segment.bytes": str(min(max(2 * shard_bytes, 8 * MIB), 1024 * MIB)),
             "min.compaction.lag.ms": "120000",  # time for a reader to finish a generation that has been replaced
             "max.message.bytes": "1048588",
         }
+        if kind == "journal":  # the largest joins take hours to restore, and then need what came meanwhile
+            configs["min.compaction.lag.ms"] = str(DAY // 4)
         return TopicPlan(settings.topic(kind), HISTORY_PARTITIONS if kind == "history" else shards, configs)
     partitions = {"train": settings.shards if settings.sharding == "records" else 1, "requests": REQUEST_PARTITIONS}
     retention = {"retention.ms": str(ample_retention(settings))} if settings.label_wait else {}

@@ -101,7 +101,8 @@ def check_for_join(cluster: Cluster, settings: WorkerSettings) -> None:
     """Check that the topics can keep the join's state, and each event for as long as it waits."""
     if not cluster.has_admin_api:
         return
-    check_state_topic(cluster.names.join, cluster.configs(ResourceType.TOPIC, cluster.names.join))
+    for topic in (cluster.names.join, cluster.names.journal):
+        check_state_topic(topic, cluster.configs(ResourceType.TOPIC, topic))
     for topic in (cluster.names.waiting, cluster.names.train):
         configs = cluster.optional_configs(ResourceType.TOPIC, topic)
         if topic == cluster.names.waiting:

@@ -12,7 +12,7 @@ from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka import TopicPartition as Place
 
 from streamwood_worker.background import in_background
-from streamwood_worker.kafka.cluster import Cluster
+from streamwood_worker.kafka.cluster import Cluster, Patience
 from streamwood_worker.kafka.coordinators import TRANSACTION_REMEDY
 from streamwood_worker.kafka.failures import Cancelled, Fenced, NoTransactions, Wedged, raise_if_refused
 from streamwood_worker.kafka.names import TaskNames
@@ -69,7 +69,14 @@ class FencedProducer:
         except NoTransactions as error:  # there were transactions before, so this is an outage
             raise Fenced(str(error)) from None
 
-    def end_leftover(self, topic: str, partition: int) -> None:
+    def end_leftovers(self, topic: str, partitions: list[int] | None, patience: Patience) -> None:
+        ends = partial(self._cluster.offsets, topic, "latest", partitions, patience)
+        written, committed = ends(uncommitted=True), ends()
+        for partition in written:
+            if written[partition] > committed[partition]:
+                self._end_leftover(topic, partition)
+
+    def _end_leftover(self, topic: str, partition: int) -> None:
         """Abort a transaction that is still open on one of the shard's partitions after the takeover.
 
         A broker that is shutting down can record a transaction as ended and never write its marker. No reader gets

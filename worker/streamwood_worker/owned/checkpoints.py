@@ -1,4 +1,4 @@
-"""A shard's snapshots, views and output: frozen between two steps, and written while it goes on working."""
+"""A shard's snapshots and views: frozen between two steps, and written while it goes on working."""
 
 import logging
 import time
@@ -17,7 +17,6 @@ from streamwood_worker.kafka.failures import Cancelled, Wedged, raise_if_lasting
 from streamwood_worker.kafka.feed import same_topic
 from streamwood_worker.kafka.ownership import Lease
 from streamwood_worker.kafka.transactions import FencedProducer, Record
-from streamwood_worker.owned.output import Output
 from streamwood_worker.owned.pacing import Pace, has_passed, has_reached
 from streamwood_worker.owned.task import State, Task, Work
 from streamwood_worker.snapshots.generations import Frozen, next_manifest, records_of
@@ -54,11 +53,10 @@ class Checkpoints(Generic[State]):
         lease: Lease,
         work: Work[State],
         producer: FencedProducer,
-        output: Output,
         newest: Mapping[str, Manifest],  # by topic: what the shard has there already
     ) -> None:
         self._cluster, self._task, self._lease, self._work = cluster, task, lease, work
-        self._producer, self._output, self._label = producer, output, task.names.label(lease.shard)
+        self._producer, self._label = producer, task.names.label(lease.shard)
         now, topic = time.monotonic(), task.names.topic
         self._snapshots = Series(topic, task.codec.encode, Pace(task.snapshot_seconds, now), newest.get(topic))
         self._views = [
@@ -67,9 +65,8 @@ class Checkpoints(Generic[State]):
         for view in self._views:
             if view.last:  # it has been ageing while the shard had no owner
                 view.pace.wrote(now - max(0, time.time() - view.last.written_at), 0, 0)
-        self._writing: Future[int] | None = None
+        self._writing: Future[None] | None = None
         self._retry_at = 0.0
-        output.snapshot_bytes = self._snapshots.last.size if self._snapshots.last else 0
 
     def write_if_due(self, state: State, positions: Positions, idle_for: float) -> None:
         """Also raises whatever the last write met, such as a fence."""
@@ -99,7 +96,7 @@ class Checkpoints(Generic[State]):
         """A restored shard may be behind what it has published. It waits, or its views would go backwards."""
         for series in (self._snapshots, *self._views):
             moved = series.last is not None and has_passed(positions, series.last.positions)
-            if moved or self._urgent(series, positions) or (series is self._snapshots and self._output.records):
+            if moved or self._urgent(series, positions):
                 yield series
 
     def _urgent(self, series: Series, positions: Positions) -> bool:
@@ -108,19 +105,17 @@ class Checkpoints(Generic[State]):
         unwritten = last is None or last.edition != edition
         if last and unwritten and series is not self._snapshots and last.identity == edition.identity:
             return has_reached(positions, last.positions)  # after a change or a rewind, it first catches up
-        return unwritten or (series is self._snapshots and (self._output.due or self._work.unsaved))
+        return unwritten
 
     def _freeze(self, due: list[Series], state: State, positions: Positions) -> None:
         pending = []
         for series in due:
             started = time.thread_time()
-            notes = self._work.before_snapshot(state, self._output) if series is self._snapshots else None
-            frozen = Frozen(series.encode(state), positions, self._task.codec.records(state), notes)
             if series is self._snapshots:
-                self._output.snapshot_bytes = len(frozen.data)
+                self._work.before_snapshot(state)
+            frozen = Frozen(series.encode(state), positions, self._task.codec.records(state))
             pending.append(Pending(series, frozen, time.thread_time() - started))
-        output = list(self._output.records) if self._snapshots in due else []
-        self._writing = in_background("checkpoint", partial(self._write, pending, output, self._lease.membership))
+        self._writing = in_background("checkpoint", partial(self._write, pending, self._lease.membership))
 
     def _await_write(self) -> None:
         while self._writing and not wait([self._writing], timeout=0.1).done:
@@ -128,10 +123,9 @@ class Checkpoints(Generic[State]):
                 raise Cancelled
         writing, self._writing = self._writing, None
         if writing:
-            self._output.committed(writing.result())
+            writing.result()
 
-    def _write(self, pending: list[Pending], output: list[Record], membership: object) -> int:
-        """How many records of the output were stored: all or none."""
+    def _write(self, pending: list[Pending], membership: object) -> None:
         started, cpu_started, shard = time.monotonic(), time.thread_time(), self._lease.shard
         manifests = [next_manifest(each.series.last, self._task.edition, shard, each.frozen) for each in pending]
         generations = [
@@ -141,7 +135,7 @@ class Checkpoints(Generic[State]):
         # 1. A position may pass a record only once all that it caused, such as its dead letter, is stored.
         self._work.flush()
         # 2. A position must belong to the topic that it will be used on. 3. All of it is stored, or none.
-        committed = self._inputs_confirmed() and self._commit(chain(output, *generations), membership)
+        committed = self._inputs_confirmed() and self._commit(chain(*generations), membership)
 
         now, cpu_share = time.monotonic(), (time.thread_time() - cpu_started) / len(pending)
         for (series, frozen, cpu_seconds), manifest in zip(pending, manifests, strict=True):
@@ -153,7 +147,6 @@ class Checkpoints(Generic[State]):
                 self._work.snapshot_stored(frozen)
         if not committed:
             self._retry_at = now + RETRY_SECONDS
-        return len(output) if committed else 0
 
     def _commit(self, records: Iterable[Record], membership: object) -> bool:
         try:

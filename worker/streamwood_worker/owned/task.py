@@ -8,9 +8,8 @@ from typing import Generic, TypeVar
 from streamwood_worker.kafka.feed import Feed, Input
 from streamwood_worker.kafka.names import TaskNames
 from streamwood_worker.kafka.ownership import Lease
-from streamwood_worker.owned.output import Output
 from streamwood_worker.snapshots.generations import Frozen
-from streamwood_worker.snapshots.manifest import Edition, Manifest, Notes, Positions
+from streamwood_worker.snapshots.manifest import Edition, Manifest, Positions
 from streamwood_worker.snapshots.reader import StateReader
 from streamwood_worker.snapshots.restore import Restored
 
@@ -23,7 +22,6 @@ class Codec(Generic[State]):
     encode: Callable[[State], bytes]
     decode: Callable[[bytes], State]
     records: Callable[[State], int]  # how many it has taken in; for the manifest and the log
-    unit: str = "records learned"  # what the log calls those
 
 
 @dataclass(frozen=True)
@@ -38,27 +36,20 @@ class View(Generic[State]):
 class Work(ABC, Generic[State]):
     """One shard's work, from one takeover to its end. `flush` and the two after it run on another thread."""
 
-    unsaved = False  # it has decided something that a crash must not undo, so a snapshot is due at once
-
     @abstractmethod
     def reads(self, source: str, partition: int) -> bool:
         """Whether this shard takes in that partition of the named input."""
 
     @abstractmethod
-    def step(self, state: State, feeds: Mapping[str, Feed], output: Output) -> bool:
+    def step(self, state: State, feeds: Mapping[str, Feed]) -> bool:
         """Read from any of the feeds, and say whether records came.
 
-        Once it returns, the state and the output may be stored with the feeds' positions. So whatever it has read
-        must be in them by then, or be put there by `before_snapshot`.
+        Once it returns, the state may be stored with the feeds' positions. So whatever it has read must be in it
+        by then, or be put there by `before_snapshot`.
         """
 
-    def own_positions(self) -> Positions:
-        """In inputs that it reads by itself, since it must be able to do without them. They are stored too."""
-        return {}
-
-    def before_snapshot(self, state: State, output: Output) -> Notes:
-        """Between two steps. What it returns is stored in the snapshot's manifest."""
-        return {}
+    def before_snapshot(self, state: State) -> None:
+        """Between two steps."""
 
     def check_stored(self, stored: Edition) -> None:
         """A chance to name the conflict, before the runner refuses an edition that is not the task's."""
@@ -91,7 +82,6 @@ class Task(Generic[State]):
     codec: Codec[State]
     snapshot_seconds: float
     views: Sequence[View[State]] = ()
-    outputs: Sequence[str] = ()  # the topics that its output goes to
     # A shard as a command has ordered it to be under this edition. It takes the place of an earlier edition's snapshot.
     ordered: Callable[[int, StateReader], Restored[State] | None] = lambda shard, reader: None
     work: Callable[[Lease], Work[State]]

@@ -13,13 +13,11 @@ from streamwood_worker.kafka.feed import Feed
 from streamwood_worker.kafka.ownership import Lease
 from streamwood_worker.kafka.transactions import FencedProducer
 from streamwood_worker.owned.checkpoints import Checkpoints
-from streamwood_worker.owned.output import Output
 from streamwood_worker.owned.task import State, Task, Work
 from streamwood_worker.snapshots.manifest import Edition, Manifest, Positions
 from streamwood_worker.snapshots.reader import StateReader
 from streamwood_worker.snapshots.restore import NO_SNAPSHOT_REMEDY, restore
 
-FULL_OUTPUT_SECONDS = 0.02  # between looks at whether it has been committed
 log = logging.getLogger(__name__)
 
 
@@ -38,15 +36,14 @@ class Tenure(Generic[State]):
         with ExitStack() as stack:
             producer = stack.enter_context(closing(FencedProducer(cluster, task.names, self._shard, lease.lost.is_set)))
             producer.take_over(lease.ending.is_set)
-            for topic, partition in self._open_transactions():
-                producer.end_leftover(topic, partition)
+            for topic in (task.names.topic, *(view.topic for view in task.views)):
+                producer.end_leftovers(topic, [self._shard], self._patience)
             if (found := self._restore(started)) is None:
                 return
             (state, start, newest), lease.restoring = found, False
 
             feeds = {name: stack.enter_context(closing(self._feed(name, start))) for name in task.inputs}
-            output = Output()
-            checkpoints = Checkpoints(cluster, task, lease, self._work, producer, output, newest)
+            checkpoints = Checkpoints(cluster, task, lease, self._work, producer, newest)
             stack.callback(checkpoints.close)
 
             worked_at = time.monotonic()
@@ -54,20 +51,9 @@ class Tenure(Generic[State]):
                 if self._outdated(False):  # the order holds all that is to be kept
                     return
                 checkpoints.write_if_due(state, self._positions(feeds), idle_for=time.monotonic() - worked_at)
-                if output.full:
-                    lease.ending.wait(FULL_OUTPUT_SECONDS)
-                elif self._work.step(state, feeds, output):
+                if self._work.step(state, feeds):
                     worked_at = time.monotonic()
             checkpoints.write_last(state, self._positions(feeds))
-
-    def _open_transactions(self) -> Iterator[tuple[str, int]]:
-        """Among the partitions that the shard writes to."""
-        task = self._task
-        for topic in (task.names.topic, *(view.topic for view in task.views), *task.outputs):
-            partitions = None if topic in task.outputs else [self._shard]
-            ends = partial(self._cluster.offsets, topic, "latest", partitions, self._patience)
-            written, committed = ends(uncommitted=True), ends()
-            yield from ((topic, partition) for partition in written if written[partition] > committed[partition])
 
     def _restore(self, started: float) -> tuple[State, Positions, dict[str, Manifest]] | None:
         """The state, its positions, and the last write to each topic. None if the task turns out to be outdated."""
@@ -89,7 +75,7 @@ class Tenure(Generic[State]):
             seconds = time.monotonic() - started
             self._work.restored(restored.state, seconds, restored.manifest, restored.fell_back)
             records = task.codec.records(restored.state)
-            log.info("%s: restored %d %s, in %.2f s", self._label, records, task.codec.unit, seconds)
+            log.info("%s: restored %d records learned, in %.2f s", self._label, records, seconds)
             return restored.state, restored.manifest.positions, newest
         if any(last.identity == task.edition.identity for last in views.values()):
             raise ClusterError(
@@ -111,4 +97,4 @@ class Tenure(Generic[State]):
         return Feed(self._cluster, self._task.inputs[name], start.get(name, {}), wanted, on_gap, self._patience)
 
     def _positions(self, feeds: Mapping[str, Feed]) -> Positions:
-        return {name: feed.position for name, feed in feeds.items()} | self._work.own_positions()
+        return {name: feed.position for name, feed in feeds.items()}

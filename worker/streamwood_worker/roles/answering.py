@@ -29,12 +29,12 @@ def limits_of_answers(cluster: Cluster) -> AnswerLimits:
 
 
 class Answering:
-    def __init__(self, context: Context, limits: AnswerLimits, cancelled: Callable[[], bool], intake: Intake) -> None:
+    def __init__(self, context: Context, limits: AnswerLimits, cancelled: Callable[[], bool], intake: Intake, receipts: bool = False) -> None:
         self.served: Served | None = None
         self._context, self._limits, self._topic = context, limits, context.cluster.names.predictions
         self._replies, self._intake = Replies(context.settings, context.answered), intake
         self._metrics = context.metrics.predictor()
-        self._outbox = Outbox(context.cluster, cancelled, largest_bytes=limits.largest_bytes)
+        self._outbox = Outbox(context.cluster, cancelled, largest_bytes=limits.largest_bytes, receipts=receipts)
 
     def take_newest_model(self) -> None:
         served = self._context.served.current
@@ -73,6 +73,9 @@ class Answering:
 
     def flush(self) -> None:
         self._outbox.flush()
+
+    def mark(self) -> Callable[[], None]:
+        return self._outbox.mark()
 
     def close(self, keep_metrics: bool = True) -> None:
         if not keep_metrics:

@@ -12,7 +12,6 @@ from streamwood.results import RESTARTED
 from streamwood_worker.kafka.feed import BATCH_RECORDS, Feed
 from streamwood_worker.kafka.outbox import Outbox
 from streamwood_worker.kafka.ownership import Lease
-from streamwood_worker.owned.output import Output
 from streamwood_worker.owned.task import Work
 from streamwood_worker.roles.dead_letters import dead_letter
 from streamwood_worker.roles.delay.follower import DelayFollower
@@ -56,7 +55,7 @@ class Lessons(Work[Ensemble]):
     def reads(self, source: str, partition: int) -> bool:
         return self._edition.setup.learns_from(self._shard, partition)
 
-    def step(self, state: Ensemble, feeds: Mapping[str, Feed], output: Output) -> bool:
+    def step(self, state: Ensemble, feeds: Mapping[str, Feed]) -> bool:
         feed = feeds[TRAIN]
         skips = [skip for skip in self._edition.setup.skips if not is_before(skip.ends, feed.position)]
         messages, started = feed.read(self._batch_size), time.thread_time()
@@ -107,10 +106,9 @@ class Lessons(Work[Ensemble]):
         if ours:
             self._lookout.saw(received, forest)
 
-    def before_snapshot(self, state: Ensemble, output: Output) -> Notes:
+    def before_snapshot(self, state: Ensemble) -> None:
         if self._delay:
             self._delay.store_in(state)
-        return {}
 
     def check_stored(self, stored: Edition) -> None:
         # Two workers may have begun it, and not alike.

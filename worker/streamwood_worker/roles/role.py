@@ -1,19 +1,49 @@
 """What a role is, and what it is given."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
+from streamwood.events.journal import Journaled
 from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.kafka.cluster import Cluster
 from streamwood_worker.observability.metrics import Metrics
 from streamwood_worker.registry.unset_labels import UnsetLabels
 from streamwood_worker.roles.delay.answered import AnsweredLog
+from streamwood_worker.roles.joiner.given import Given
 from streamwood_worker.roles.served import ServedModel
-from streamwood_worker.snapshots.manifest import Edition
+from streamwood_worker.snapshots.join import JoinNotes
+from streamwood_worker.snapshots.manifest import Edition, Positions
 from streamwood_worker.supervisor import Supervisor
 
 if TYPE_CHECKING:
     from streamwood_worker.registry.client import Registry
+
+
+class Replica(Protocol):
+    """This worker's copy of one shard of the join."""
+
+    shard: int
+    edition: Edition
+    given: Given  # what it has served while it stood in
+    owned: bool  # this worker is taking its events
+
+    @property
+    def join(self) -> Journaled | None:
+        """None until it has caught up. Any thread may `peek`."""
+
+    @property
+    def positions(self) -> Positions: ...
+
+    @property
+    def notes(self) -> JoinNotes: ...
+
+    @property
+    def heard_at(self) -> float:
+        """When the journal last had an entry, by `time.monotonic`. An idle owner writes none."""
+
+    @property
+    def released(self) -> bool:
+        """The last owner has said that it stops."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +57,7 @@ class Context:
     registry: "Registry | None" = None
     measures_delay: bool = False  # through the answered topic
     answered: AnsweredLog | None = None  # a predictor's
+    replicas: dict[int, Replica] = field(default_factory=dict)  # of the join, by shard
 
     def __post_init__(self) -> None:
         if self.registry:  # it is opened before the settings are settled

@@ -5,8 +5,8 @@ import math
 import re
 import time
 import zlib
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import IO, Any, NamedTuple
 
 from streamwood.errors import ModelFileError
 from streamwood.storage.envelope import FORMAT
@@ -27,10 +27,24 @@ class Frozen(NamedTuple):
     notes: Notes | None = None
 
 
+class FrozenFile(NamedTuple):
+    """The same, for a state that is too large to be held twice."""
+
+    data: IO[bytes]
+    positions: Positions
+    records_learned: int
+    notes: Notes
+
+
 class Generation(NamedTuple):
     manifest: Manifest
-    data: bytes
+    file: IO[bytes]
     offset: int  # of the manifest
+
+    @property
+    def data(self) -> bytes:
+        self.file.seek(0)
+        return self.file.getvalue() if isinstance(self.file, io.BytesIO) else self.file.read()
 
 
 class Damage(NamedTuple):
@@ -38,7 +52,8 @@ class Damage(NamedTuple):
     offset: int
 
 
-def next_manifest(previous: Manifest | None, edition: Edition, shard: int, frozen: Frozen) -> Manifest:
+def next_manifest(previous: Manifest | None, edition: Edition, shard: int, frozen: Frozen | FrozenFile) -> Manifest:
+    size, crc32 = _measured(frozen.data)
     return Manifest(
         identity=edition.identity,
         setup=edition.setup,
@@ -47,27 +62,44 @@ def next_manifest(previous: Manifest | None, edition: Edition, shard: int, froze
         records_learned=frozen.records_learned,
         written_at=time.time(),
         sequence=previous.sequence + 1 if previous else 0,
-        keys=max(math.ceil(len(frozen.data) / CHUNK_BYTES), previous.keys if previous else 0),
-        size=len(frozen.data),
-        crc32=zlib.crc32(frozen.data),
+        keys=max(math.ceil(size / CHUNK_BYTES), previous.keys if previous else 0),
+        size=size,
+        crc32=crc32,
         notes=frozen.notes or {},
     )
 
 
-def records_of(topic: str, manifest: Manifest, data: bytes) -> Iterator[Record]:
+def records_of(topic: str, manifest: Manifest, data: bytes | IO[bytes]) -> Iterator[Record]:
     """Two sets of keys alternate, so compaction always leaves the generation before the newest."""
-    prefix = b"%d/%d/" % (manifest.shard, manifest.sequence % 2)
+    prefix, chunks = b"%d/%d/" % (manifest.shard, manifest.sequence % 2), _chunks_of(data)
     for index in range(manifest.keys):
-        chunk = data[index * CHUNK_BYTES : (index + 1) * CHUNK_BYTES]
-        yield Record(topic, manifest.shard, b"%s%d" % (prefix, index), chunk or None)
+        yield Record(topic, manifest.shard, b"%s%d" % (prefix, index), next(chunks, None))
     yield Record(topic, manifest.shard, prefix + b"manifest", manifest.to_bytes(), [(FORMAT_HEADER, b"%d" % FORMAT)])
+
+
+def _chunks_of(data: bytes | IO[bytes]) -> Iterator[bytes]:
+    file = io.BytesIO(data) if isinstance(data, bytes) else data
+    file.seek(0)
+    return iter(lambda: file.read(CHUNK_BYTES), b"")
+
+
+def _measured(data: bytes | IO[bytes]) -> tuple[int, int]:
+    """Its size and its checksum."""
+    size = crc32 = 0
+    for chunk in _chunks_of(data):
+        size, crc32 = size + len(chunk), zlib.crc32(chunk, crc32)
+    return size, crc32
+
+
+def refuse_later_format(message: Any) -> None:
+    written_as = dict(message.headers() or ()).get(FORMAT_HEADER) or b""
+    if written_as.isdigit() and int(written_as[:9]) > FORMAT:
+        raise LaterFormatError(f"{message.topic()} holds format {written_as[:9].decode()}, and we read format {FORMAT}")
 
 
 def manifest_in(message: Any) -> Manifest | Damage | None:
     """None for a message that is not a manifest."""
-    written_as = dict(message.headers() or ()).get(FORMAT_HEADER) or b""
-    if written_as.isdigit() and int(written_as[:9]) > FORMAT:
-        raise LaterFormatError(f"{message.topic()} holds format {written_as[:9].decode()}, and we read format {FORMAT}")
+    refuse_later_format(message)
     key = _KEY.fullmatch(message.key() or b"")
     if not key or key[2] != b"manifest":
         return None
@@ -85,9 +117,9 @@ def manifest_in(message: Any) -> Manifest | Damage | None:
 class Assembler:
     """Turns one partition's messages, in order, back into generations. Reading may start anywhere."""
 
-    def __init__(self) -> None:
+    def __init__(self, new_file: Callable[[], IO[bytes]] = io.BytesIO) -> None:
         self.slot = 0  # which set of keys the last generation had
-        self._chunks = [io.BytesIO(), io.BytesIO()]
+        self._new_file, self._chunks = new_file, dict[int, IO[bytes]]()
 
     def add(self, message: Any) -> Generation | Damage | None:
         """What a manifest completes; None for any other message."""
@@ -97,13 +129,13 @@ class Assembler:
             return None
         slot = int(key[1])
         if manifest is None:
-            if key[2] == b"0":
-                self._chunks[slot] = io.BytesIO()
+            if key[2] == b"0" or slot not in self._chunks:
+                self._chunks[slot] = self._new_file()
             self._chunks[slot].write(message.value() or b"")
             return None
-        data, self._chunks[slot], self.slot = self._chunks[slot].getvalue(), io.BytesIO(), slot
-        if isinstance(manifest, Damage):
-            return manifest
-        if len(data) != manifest.size or zlib.crc32(data) != manifest.crc32:
-            return Damage("its chunks do not match its checksum", message.offset())
-        return Generation(manifest, data, message.offset())
+        file, self.slot = self._chunks.pop(slot, io.BytesIO()), slot
+        if isinstance(manifest, Manifest) and _measured(file) == (manifest.size, manifest.crc32):
+            return Generation(manifest, file, message.offset())
+        file.close()
+        mismatch = Damage("its chunks do not match its checksum", message.offset())
+        return manifest if isinstance(manifest, Damage) else mismatch

@@ -55,6 +55,17 @@ class Keyed(msgspec.Struct, frozen=True):
     streams: dict[str, Source]
 
 
+class JournalMark(msgspec.Struct, frozen=True, kw_only=True):
+    """Where a snapshot stands in its journal."""
+
+    id: str
+    topic_id: str
+    record: Count  # the number of the first that came after it,
+    offset: Count  # which lies here or later
+    segments: tuple[Count, Count]  # the range that holds its waiting events
+    settings: ModelSettings  # as the join had them
+
+
 class JoinNotes(msgspec.Struct, frozen=True, kw_only=True):
     answer_from: dict[Count, Count] | None = None  # earlier requests are history: joined, but not answered
     voids: tuple[Void, ...] = ()
@@ -63,6 +74,9 @@ class JoinNotes(msgspec.Struct, frozen=True, kw_only=True):
     revision: Revision | None = None
     keyed: Keyed | None = None
     sources: dict[str, SourceNote] = {}
+    # Only in a snapshot
+    journal: JournalMark | None = None  # without one, it holds its waiting events itself, as a model file does
+    spare: JournalMark | None = None  # that of the snapshot before. The journal is kept from there
     # For `status`
     waiting: Count = 0
     losses: tuple[Loss, ...] = ()

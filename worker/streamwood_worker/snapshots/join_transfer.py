@@ -30,7 +30,8 @@ from streamwood_worker.snapshots.join import (
 )
 from streamwood_worker.snapshots.manifest import Edition, Identity, LaterFormatError, Manifest, Positions
 from streamwood_worker.snapshots.reader import StateReader
-from streamwood_worker.snapshots.restore import restore
+from streamwood_worker.snapshots.join_copy import restore_copy
+from streamwood.events.cache import new_file
 from streamwood_worker.snapshots.search import newest_generation
 
 
@@ -49,15 +50,17 @@ class NewJoin(NamedTuple):
 
 
 def export_join(cluster: Cluster, forest: Ensemble) -> JoinOrigin | None:
-    """Put the join's last snapshot into the forest, if there is one of this model's."""
+    """Put the join, as of its last commit, into the forest, if there is one of this model's."""
     if cluster.describe(cluster.names.join) is None:
         return None
-    with closing(StateReader(cluster)) as reader:
-        stored = restore(cluster.names.joining, 0, reader.log, bytes)
-    if stored is None or not is_within(settings_of_join(stored.manifest), forest.settings):
+    if (stored := stored_join(cluster)) and not is_within(settings_of_join(stored), forest.settings):
         return None
-    forest.contents.extra[JOIN_KEY] = stored.state
-    return JoinOrigin(stored.manifest.identity.topic_ids, stored.manifest.positions)
+    if (copy := restore_copy(cluster, 0, forest.settings)) is None:
+        return None
+    with closing(copy):
+        assert copy.snapshot is not None
+        copy.join.store_in(forest)
+        return JoinOrigin(copy.snapshot.identity.topic_ids, copy.positions)
 
 
 def waiting_pages(cluster: Cluster, origin: JoinOrigin) -> Iterator[Page]:
@@ -76,12 +79,15 @@ def join_can_stay(cluster: Cluster, settings: WorkerSettings) -> bool:
     """Whether the cluster's join is whole, has these settings and still has its topics. It knows more than a backup."""
     try:
         with closing(StateReader(cluster)) as reader:
-            stored = newest_generation(reader.log(cluster.names.join, 0)).generation
+            stored = newest_generation(reader.log(cluster.names.join, 0), new_file).generation
     except LaterFormatError:
         return False
     if stored is None:
         return False
-    identity = stored.manifest.identity
+    stored.file.close()
+    identity, mark, journal = stored.manifest.identity, JoinNotes.of(stored.manifest).journal, cluster.names.journal
+    if mark and mark.topic_id != cluster.existing(journal).id:
+        return False
     wanted = join_edition(cluster, settings, identity.lineage, identity.record_rules)
     return identity == wanted.identity and same_join(settings_of_join(stored.manifest), settings)
 

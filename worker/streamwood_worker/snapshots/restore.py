@@ -1,11 +1,13 @@
 """From a partition's log to a shard in memory. Unreadable never means empty."""
 
+import io
 import logging
 from collections.abc import Callable
-from typing import Generic, NamedTuple, TypeVar
+from typing import IO, Generic, NamedTuple, TypeVar
 
 from streamwood_worker.kafka.failures import ClusterError
 from streamwood_worker.kafka.names import TaskNames
+from streamwood_worker.snapshots.generations import Generation
 from streamwood_worker.snapshots.manifest import Manifest
 from streamwood_worker.snapshots.search import Log, newest_generation
 
@@ -27,8 +29,19 @@ def restore(
     names: TaskNames, shard: int, partition_log: Callable[[str, int], Log], decode: Callable[[bytes], State]
 ) -> Restored[State] | None:
     """None only if nothing was ever stored."""
+    found = whole_generation(names, shard, partition_log)
+    return found and Restored(decode(found[0].data), found[0].manifest, found[1])
+
+
+def whole_generation(
+    names: TaskNames,
+    shard: int,
+    partition_log: Callable[[str, int], Log],
+    new_file: Callable[[], IO[bytes]] = io.BytesIO,
+) -> tuple[Generation, bool] | None:
+    """The newest, and whether a newer one is damaged."""
     topic, label = names.topic, names.label(shard)
-    generation, damage = newest_generation(partition_log(topic, shard))
+    generation, damage = newest_generation(partition_log(topic, shard), new_file)
     if generation is None:
         if damage is None:
             return None
@@ -41,4 +54,4 @@ def restore(
             "%s: the newest snapshot (%s, offset %d) cannot be read: %s. Falling back to the one before it",
             *(label, topic, damage.offset, damage.reason),
         )
-    return Restored(decode(generation.data), generation.manifest, damage is not None)
+    return generation, damage is not None

@@ -1,7 +1,8 @@
 """Find a partition's newest generation without reading the old ones. No Kafka call is made here."""
 
+import io
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from streamwood_worker.snapshots.generations import Assembler, Damage, Generation, manifest_in
 from streamwood_worker.snapshots.manifest import Manifest
@@ -42,17 +43,17 @@ def _last_manifest(log: Log) -> tuple[Manifest | Damage, int] | None:
     return None
 
 
-def newest_generation(log: Log) -> Found:
+def newest_generation(log: Log, new_file: Callable[[], IO[bytes]] = io.BytesIO) -> Found:
     last = _last_manifest(log)
     if last and isinstance(last[0], Manifest):
-        found = _assemble(log.read(max(0, last[1] - last[0].keys), last[1] + 1))
+        found = _assemble(log.read(max(0, last[1] - last[0].keys), last[1] + 1), new_file)
         if found.generation and not found.damage:
             return found
-    return _assemble(log.read(0, log.end))
+    return _assemble(log.read(0, log.end), new_file)
 
 
-def _assemble(messages: Iterable[Any]) -> Found:
-    assembler = Assembler()
+def _assemble(messages: Iterable[Any], new_file: Callable[[], IO[bytes]]) -> Found:
+    assembler = Assembler(new_file)
     by_slot: dict[int, Generation | Damage] = {}  # what compaction would leave, so that its timing changes nothing
     newest: Generation | Damage | None = None
     for message in messages:

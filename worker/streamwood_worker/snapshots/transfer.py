@@ -20,7 +20,7 @@ from streamwood_worker.kafka.coordinators import check_coordinators
 from streamwood_worker.kafka.failures import ClusterError, Fenced
 from streamwood_worker.kafka.names import COMMAND, TaskNames
 from streamwood_worker.kafka.ownership import holding_every_shard
-from streamwood_worker.kafka.plan import STATE_TOPICS
+from streamwood_worker.kafka.plan import JOIN_STATE_TOPICS, STATE_TOPICS
 from streamwood_worker.kafka.topics import check_for_join, create_missing, prepare_for_shards
 from streamwood_worker.kafka.transactions import TRANSACTION_SECONDS, FencedProducer, Record
 from streamwood_worker.snapshots.adoption import adopt, differs
@@ -91,7 +91,7 @@ def import_model(
     shards = forest.split(settings.shards)
 
     check_coordinators(cluster, transactions=True)
-    create_missing(cluster, settings, ("train", *STATE_TOPICS, *((*JOIN_INPUTS, "join") if join else ())))
+    create_missing(cluster, settings, ("train", *STATE_TOPICS, *((*JOIN_INPUTS, *JOIN_STATE_TOPICS) if join else ())))
     _refuse_unless_free(cluster, replace)
     prepare_for_shards(cluster, settings)
     setup = _next_setup(cluster, settings, forest.settings)
@@ -212,6 +212,7 @@ def write_lineage(
         if join:
             stack.enter_context(holding_every_shard(cluster, cluster.names.joining))
             _fence(cluster, cluster.names.joining, 0)
+            _fence(cluster, cluster.names.join_snapshots, 0)
         membership = stack.enter_context(holding_every_shard(cluster, names))
         reader = stack.enter_context(closing(StateReader(cluster)))
         for shard in range(1, cluster.existing(cluster.names.snapshots).partitions):

@@ -10,7 +10,7 @@ from streamwood.envelopes.opening import opener_of
 from streamwood.errors import RecordError
 from streamwood.events.changes.labels import labels_in
 from streamwood.events.event_time import READ_AHEAD
-from streamwood.events.join import Join
+from streamwood.events.journal import Journaled
 from streamwood.events.times import NO_TIME
 from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.kafka.cluster import Position
@@ -57,7 +57,7 @@ class Labels:
             self._ends.hurry()
         return leaps
 
-    def supply(self, join: Join, feeds: Mapping[str, Feed], patient: bool = True) -> bool:
+    def supply(self, join: Journaled, feeds: Mapping[str, Feed], patient: bool = True) -> bool:
         """Whether some have been added."""
         started, seconds, feed = time.monotonic(), 0.0, feeds[LABELS]
         if self._one_table and _is_far_ahead(feed.position, feeds[REQUESTS].position):
@@ -94,7 +94,7 @@ class Labels:
             self._given_up = False
             log.info("%s is read to its end again", self._topic)
 
-    def _add(self, join: Join, messages: list[Message]) -> None:
+    def _add(self, join: Journaled, messages: list[Message]) -> None:
         if self.missed:
             self.missed = False
             join.note_missed_labels()
@@ -108,11 +108,11 @@ class Labels:
                 self._refuse([(part.messages[row], error) for row, error in sorted(unusable.items())])
 
 
-def _labels_of_table(join: Join, received: Received) -> Received:
+def _labels_of_table(join: Journaled, received: Received) -> Received:
     """A change that cannot be read may have been a label, so it goes on to be refused."""
     rows = real_rows(received.messages)
     changes = log_of(received, rows)
-    found: dict[int, object] = dict(zip(*labels_in(join, changes), strict=True))
+    found: dict[int, object] = dict(zip(*join.labels_in_changes(changes), strict=True))
     assert changes.direct is not None
     unreadable = (place for place, record in enumerate(changes.records) if not isinstance(record, dict))
     found |= {place: changes.records[place] for place in unreadable if not changes.direct[place]}

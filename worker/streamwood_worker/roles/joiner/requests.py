@@ -10,6 +10,7 @@ from streamwood.envelopes.opening import opener_of
 from streamwood.events.changes.events import Kind, as_event, kinds_if_next, kinds_of
 from streamwood.events.event_time import FOLLOWERS
 from streamwood.events.join import Join
+from streamwood.events.journal import Journaled
 from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.roles.dry_run import real_rows, without_dry_runs
 from streamwood_worker.roles.intake import Intake, Received
@@ -30,7 +31,7 @@ class Requests:
         self._are_changes = settings.one_table or settings.envelope == "debezium"
         self.lookahead = FOLLOWERS * (_CHANGES_PER_EVENT if self._are_changes else 1)  # messages
 
-    def sort(self, join: Join, messages: list[Message]) -> Sorted:
+    def sort(self, join: Journaled, messages: list[Message]) -> Sorted:
         """It waits for the registry."""
         received = self._intake.take(messages, self._opener)
         self._count_passed(received.reasons)
@@ -40,7 +41,7 @@ class Requests:
             return Sorted(received, [row in events for row in range(size)])
 
         log = log_of(received, rows)
-        kinds = dict(zip(rows, kinds_of(join, log, self._one_table).tolist(), strict=True))
+        kinds = dict(zip(rows, join.kinds_of_changes(log, self._one_table).tolist(), strict=True))
         self._count_passed(Kind(kind).name.lower() for kind in kinds.values() if kind != Kind.EVENT)
         # Where the labels come as updates, a second prediction for a row could already know its outcome.
         assert log.direct is not None

@@ -1,13 +1,16 @@
-"""The joiner as an owned task of one shard. Its state is the join, and its output the waiting log and the lessons."""
+"""The predict role with a join: a replica of each shard, and a place in the group that says who owns which."""
 
 import logging
+import threading
 from contextlib import closing
 from functools import partial
 
 from streamwood.events.join import Join
 from streamwood.records.rules import newest_rules
 from streamwood_worker.kafka.failures import ClusterError
-from streamwood_worker.kafka.feed import Input
+from streamwood_worker.kafka.feed import Input, same_topic
+from streamwood_worker.kafka.ownership import Lease, Ownership
+from streamwood_worker.roles.joiner.replica.replica import JoinTask, Replica
 from streamwood_worker.kafka.topics import check_for_join, prepare_sources
 from streamwood_worker.owned.runner import Runner
 from streamwood_worker.owned.task import Codec, Task
@@ -31,28 +34,53 @@ log = logging.getLogger(__name__)
 
 
 class Joiner:
-    """One worker owns the join. The others stand by, and count as ready."""
+    """A worker joins the group only once its copies are warm, so that no shard waits for a restore needlessly."""
 
     def __init__(self, context: Context) -> None:
-        self._context = context
-        self._runner = Runner(context.cluster, context.supervisor, _task(context))
+        self._context, task = context, _task(context)
+        for source in task.inputs.values():
+            same_topic(context.cluster, source)
+        self._replicas = [Replica(context, task, shard) for shard in range(task.edition.setup.shards)]
+        context.replicas.update(enumerate(self._replicas))
+        self._ownership: Ownership | None = None
 
     def run(self) -> None:
-        while not self._context.served.loaded.wait(0.05):  # or it would answer not_ready though there is a model
-            if self._context.supervisor.stop.is_set():
-                return
-        self._runner.run()
+        context, supervisor = self._context, self._context.supervisor
+        if not self._await(context.served.loaded):  # or it would answer not_ready though there is a model
+            return
+        for replica in self._replicas:
+            supervisor.spawn(f"joiner {replica.shard}", replica.run)
+        if all(self._await(replica.looked) for replica in self._replicas):
+            with closing(Ownership(context.cluster, context.cluster.names.joining, self._hold)) as ownership:
+                self._ownership = ownership
+                while not supervisor.stop.is_set():
+                    ownership.poll()
 
     def unready(self) -> list[str]:
-        return self._runner.unready() if self._context.served.loaded.is_set() else ["loading the published model"]
+        if not self._context.served.loaded.is_set():
+            return ["loading the published model"]
+        joining = [] if self._ownership and self._ownership.joined else ["joining the joiners' group"]
+        return [reason for replica in self._replicas for reason in replica.unready()] + joining
+
+    def _await(self, event: threading.Event) -> bool:
+        while not event.wait(0.05):
+            if self._context.supervisor.stop.is_set():
+                return False
+        return True
+
+    def _hold(self, lease: Lease) -> None:
+        if lease.shard < len(self._replicas):
+            self._context.supervisor.spawn("lease", partial(self._replicas[lease.shard].hold, lease))
+        else:  # Kafka cannot remove a partition
+            lease.finished.set()
 
 
-def _task(context: Context) -> Task[Join]:
+def _task(context: Context) -> JoinTask:
     cluster, settings, names = context.cluster, context.settings, context.cluster.names
     check_for_join(cluster, settings)
     for warning in prepare_sources(cluster, settings):
         log.warning("Joiner: %s", warning)
-    limits, edition, model = limits_of_answers(cluster), _edition(context), settings.model_settings()
+    limits, edition = limits_of_answers(cluster), _edition(context)
     ids = edition.identity.topic_ids
     intake = Intake(context.registry, context.supervisor.stop.is_set)
     event_times = Timing(settings, intake)
@@ -60,27 +88,13 @@ def _task(context: Context) -> Task[Join]:
     answer_from = cluster.offsets(names.requests, settings.requests_from)
     origin = join_origin(cluster, settings.train_from, settings.requests_from)
     origin[REQUESTS] = {each: min(offset, answer_from.get(each, 0)) for each, offset in origin[REQUESTS].items()}
-    return Task(
-        names=names.joining,
-        edition=edition,
-        inputs={
-            REQUESTS: Input(names.requests, ids[REQUESTS], _RESTART, event_times.of),
-            # If one partition's labels were left behind, their events would be taken for unlabelled.
-            LABELS: Input(names.labels, ids[LABELS], _RESTART, label_times.of, whole=True),
-            WAITING: Input(names.waiting, ids[WAITING], _RESTART),
-        },
-        origin=origin,
-        codec=Codec(
-            new=lambda shard: Join(as_served(model, context.served.current), edition.identity.record_rules),
-            encode=Join.to_bytes,
-            decode=lambda data: Join.from_bytes(data, as_served(model, context.served.current)),
-            records=lambda join: join.next_number,
-            unit="events joined",
-        ),
-        snapshot_seconds=settings.snapshot_seconds,
-        outputs=(names.waiting, names.train),
-        work=partial(Joining, context, edition, limits, answer_from),
-    )
+    inputs = {
+        REQUESTS: Input(names.requests, ids[REQUESTS], _RESTART, event_times.of),
+        # If one partition's labels were left behind, their events would be taken for unlabelled.
+        LABELS: Input(names.labels, ids[LABELS], _RESTART, label_times.of, whole=True),
+        WAITING: Input(names.waiting, ids[WAITING], _RESTART),
+    }
+    return JoinTask(edition, inputs, origin, limits, answer_from)
 
 
 def _edition(context: Context) -> Edition:

@@ -14,7 +14,7 @@ from streamwood.events.pages import PAGE_EVENTS, Page
 from streamwood.events.waiting import WaitingRecords
 from streamwood.settings import Task
 from streamwood_worker.kafka.feed import Feed
-from streamwood_worker.owned.output import Output
+from streamwood_worker.roles.joiner.output import Output
 from streamwood_worker.snapshots.join import Void, page_record
 
 PAGE_BATCHES = 32  # small batches are gathered up to this too, so that joining them holds up no request

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import compress, groupby, islice
@@ -14,7 +14,8 @@ from confluent_kafka import Message
 from streamwood.errors import RecordError
 from streamwood.events.counts import Counts
 from streamwood.events.event_time import FOLLOWERS
-from streamwood.events.join import Join, Taken
+from streamwood.events.join import Taken
+from streamwood.events.journal import Journaled
 from streamwood.events.losses import losses
 from streamwood.events.pages import EVENT_BYTES, Page
 from streamwood.events.times import NO_TIME
@@ -26,10 +27,9 @@ from streamwood_worker.kafka.cluster import Position
 from streamwood_worker.kafka.ends import Ends
 from streamwood_worker.kafka.feed import Feed
 from streamwood_worker.kafka.outbox import Outbox
-from streamwood_worker.kafka.ownership import Lease
+from streamwood_worker.roles.joiner.replica.term import Term
 from streamwood_worker.kafka.plan import AnswerLimits
-from streamwood_worker.owned.output import Output
-from streamwood_worker.owned.task import Work
+from streamwood_worker.roles.joiner.output import Output
 from streamwood_worker.roles.answering import Answering
 from streamwood_worker.roles.dead_letters import dead_letter, letter_about
 from streamwood_worker.roles.intake import Intake, Received
@@ -72,20 +72,20 @@ MOST_PUT_OFF = 500_000  # settled events, during a burst
 log = logging.getLogger(__name__)
 
 
-class Joining(Work[Join]):
+class Joining:
     def __init__(
-        self, context: Context, edition: Edition, limits: AnswerLimits, answer_from: Position, lease: Lease
+        self, context: Context, edition: Edition, limits: AnswerLimits, answer_from: Position, term: Term
     ) -> None:
         cluster, settings, names = context.cluster, context.settings, context.cluster.names
         self._cluster, self._settings, self._names, self._identity = cluster, settings, names, edition.identity
         self._train_partitions = cluster.existing(names.train).partitions
         self._answer_from, self._notes = answer_from, JoinNotes()  # both until a snapshot says otherwise
-        self._intake = Intake(context.registry, lease.ending.is_set)
+        self._intake = Intake(context.registry, term.ending)
         self._timing = Timing(settings, self._intake)
         self._writer = PageWriter(names.waiting, edition.identity.lineage, settings.task)
         self._reader = PageReader(names.waiting, ())
-        self._answering = Answering(context, limits, lease.lost.is_set, self._intake)
-        self._dead_letters = Outbox(cluster, lease.lost.is_set)
+        self._answering = Answering(context, limits, term.cancelled, self._intake, receipts=True)
+        self._dead_letters = Outbox(cluster, term.cancelled, receipts=True)
         passed, self._unopened = context.metrics.intake.passed, UnopenedWatch(settings, names.requests)
         self._requests = Requests(settings, self._intake, partial(passed, REQUESTS))
         self._labels = Labels(
@@ -96,13 +96,15 @@ class Joining(Work[Join]):
         self._followed, self._rewinds = context.stored, Rewinds(cluster, (), None)
         self._restored_counts, self._logged_losses = Counts.nothing(), dict[str, int]()
         self._asked_at = self._tidied_at = 0.0
+        self._served, self.shard = context.served, term.shard
+        self.unsaved = False  # it has decided something that `status` or a new worker must see, so a snapshot is due
         self._releasing = False  # more events may be released at once
         self._loading = False  # the sources gave rows in the last step, and may have more at once
 
     def reads(self, source: str, partition: int) -> bool:
-        return source != WAITING or partition == 0
+        return source != WAITING or partition == self.shard
 
-    def step(self, state: Join, feeds: Mapping[str, Feed], output: Output) -> bool:
+    def step(self, state: Journaled, feeds: Mapping[str, Feed], output: Output) -> bool:
         requests = feeds[REQUESTS].read_now(BATCH_REQUESTS, 0 if self._releasing else WAIT_SECONDS)
         self._answering.take_newest_model()
         self._follow_served(state)
@@ -130,44 +132,29 @@ class Joining(Work[Join]):
             self._sources.unsaved, self.unsaved = False, True
         return bool(requests or released or self._loading)
 
-    def own_positions(self) -> Positions:
-        return self._sources.positions
+    def positions(self, feeds: Mapping[str, Feed]) -> Positions:
+        return {name: feed.position for name, feed in feeds.items()} | self._sources.positions
 
-    def before_snapshot(self, state: Join, output: Output) -> Notes:
+    @property
+    def notes(self) -> JoinNotes:
+        skips, revision = self._rewinds.skips, self._rewinds.revision
+        return msgspec.structs.replace(self._notes, skips=skips, revision=revision, sources=self._sources.notes)
+
+    def before_commit(self, output: Output) -> list[Callable[[], None]]:
+        """Between two steps. Returns the waits for what has been sent outside the transaction."""
         self._writer.finish(output)
-        self._answering.flush()  # on this thread, or the answers to later requests could keep the flush from ending
-        self._dead_letters.flush()
-        self.unsaved, rewinds = False, self._rewinds
-        notes = msgspec.structs.replace(
-            self._notes, skips=rewinds.skips, revision=rewinds.revision, sources=self._sources.notes
-        )
-        return notes_of(state, notes)
+        return [self._answering.mark(), self._dead_letters.mark()]
 
-    def check_stored(self, stored: Edition) -> None:
-        adopt(
-            self._settings,
-            binding_join_settings(self._followed and self._followed.setup),
-            join_settings(stored.setup.settings),
-            self._names.join,
-        )
-
-    def restored(self, state: Join, seconds: float, snapshot: Manifest | None, fell_back: bool) -> None:
-        stored = notes = JoinNotes.of(snapshot)
+    def restored(self, state: Journaled, positions: Positions, notes: JoinNotes) -> None:
         if notes.answer_from is None:
-            notes = msgspec.structs.replace(notes, answer_from=self._answer_from)
-        if fell_back:  # the lost snapshot's pages are in the log, and their numbers may now go to other events
-            end = self._cluster.offsets(self._names.waiting, "latest", [0], uncommitted=True)[0]
-            notes = msgspec.structs.replace(notes, voids=(*notes.voids, Void(state.next_number, end)))
-        self._notes, self._answer_from, self.unsaved = notes, notes.answer_from or {}, notes != stored
+            notes, self.unsaved = msgspec.structs.replace(notes, answer_from=self._answer_from), True
+        self._notes, self._answer_from = notes, notes.answer_from or {}
+        if (settings := as_served(self._settings.model_settings(), self._served.current)) != state.settings:
+            state.follow(settings)
         self._reader = PageReader(self._names.waiting, notes.voids)
         self._rewinds, self._restored_counts = Rewinds(self._cluster, notes.skips, notes.revision), state.counts()
         self._metrics.restored(self._restored_counts)
-        self._sources.follow(state, self._read_by(state), (notes.sources, snapshot.positions if snapshot else {}))
-        if snapshot is None:
-            log.info(
-                "Joiner: new, joining %s and %s from %s, and answering from %s",
-                *(self._names.requests, self._names.labels, self._settings.train_from, self._settings.requests_from),
-            )
+        self._sources.follow(state, self._read_by(state), (notes.sources, positions))
 
     def gap(self, source: str, partition: int, records: int) -> None:
         self._labels.missed |= source == LABELS
@@ -181,10 +168,6 @@ class Joining(Work[Join]):
             *(records, self._settings.topic(source), partition, consequence),
         )
 
-    def wrote(self, topic: str, manifest: Manifest | None, seconds: float) -> None:
-        if manifest is None:
-            self.unsaved = True
-
     def close(self) -> None:
         self._metrics.close()
         self._labels.close()
@@ -193,14 +176,14 @@ class Joining(Work[Join]):
         self._answering.close(keep_metrics=False)  # a worker that stands by serves no model
         self._dead_letters.close()
 
-    def _catch_up(self, join: Join, feeds: Mapping[str, Feed]) -> None:
+    def _catch_up(self, join: Journaled, feeds: Mapping[str, Feed]) -> None:
         none_due = feeds[REQUESTS].lag == 0
         wall = round(1000 * (time.time() - IN_FLIGHT_SECONDS)) if self._notes.live and none_due else NO_TIME
         # Events that are on their way will tell what a tombstone's timestamp is worth.
         more_rows = self._sources.supplier(join, Need.IDLE) if none_due else lambda name: False
         join.catch_up(partial(self._labels.supply, join, feeds, patient=False), wall, more_rows=more_rows)
 
-    def _take_in_turn(self, join: Join, requests: list[Message], feeds: Mapping[str, Feed], output: Output) -> int:
+    def _take_in_turn(self, join: Journaled, requests: list[Message], feeds: Mapping[str, Feed], output: Output) -> int:
         """Returns how many were events."""
         received, are_events = self._requests.sort(join, requests)
         following = list(compress(received.messages, are_events))
@@ -220,14 +203,14 @@ class Joining(Work[Join]):
                     self._try(join, own, fields)
         return events
 
-    def _try(self, join: Join, received: Received, columns: Columns) -> None:
+    def _try(self, join: Journaled, received: Received, columns: Columns) -> None:
         if rows := self._rows_to_answer(received.messages):
             started = time.perf_counter()
             self._answering.answer_rows(received, join.peek(columns, stamps_of(received.messages)), rows, started)
 
     def _take(
         self,
-        join: Join,
+        join: Journaled,
         received: Received,
         columns: Columns,
         following: list[Message],
@@ -246,7 +229,7 @@ class Joining(Work[Join]):
                 self._serve(join, taken, received.of_rows(taken.rows), tuple(columns.values), started, output)
 
     def _serve(
-        self, join: Join, taken: Taken, received: Received, sent: tuple[str, ...], since: float, output: Output
+        self, join: Journaled, taken: Taken, received: Received, sent: tuple[str, ...], since: float, output: Output
     ) -> None:
         """`sent` names the fields that the events came with."""
         requests, payloads = received.messages, received.payloads()
@@ -268,7 +251,7 @@ class Joining(Work[Join]):
         start = self._answer_from
         return [row for row, each in enumerate(requests) if (each.offset() or 0) >= start.get(each.partition() or 0, 0)]
 
-    def _follow_served(self, join: Join) -> None:
+    def _follow_served(self, join: Journaled) -> None:
         if (served := self._answering.served) is None:
             return
         if served.edition is not self._followed:
@@ -283,11 +266,11 @@ class Joining(Work[Join]):
                 self._sources.follow(join, self._read_by(join))
         self.unsaved |= self._rewinds.step(join, served.edition)
 
-    def _read_by(self, join: Join) -> WorkerSettings:
+    def _read_by(self, join: Journaled) -> WorkerSettings:
         """With the join's sources. This worker's own may be from before a `change`, or from one not yet published."""
         return with_sources_of(self._settings, join.settings)
 
-    def _teach(self, join: Join, released: Released, output: Output) -> int:
+    def _teach(self, join: Journaled, released: Released, output: Output) -> int:
         """Each shard reads one partition that has records, so none has to merge, and all learn in one order."""
         served, topic = self._answering.served, self._names.train
         setup = served.edition.setup if served else self._settings
@@ -318,7 +301,7 @@ class Joining(Work[Join]):
         if codes := ", ".join({error.code for _, error in unusable}):
             log.warning("Joiner: dead letters to %s: %d (%s)", self._names.errors, len(unusable), codes)
 
-    def _report(self, join: Join) -> None:
+    def _report(self, join: Journaled) -> None:
         """Each loss is logged when it begins, and again whenever it has doubled."""
         self._metrics.note(counts := join.counts())
         for name, (lag, trouble) in self._sources.states().items():
