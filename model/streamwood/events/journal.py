@@ -121,7 +121,11 @@ class Journaled(Join):
             super().note_predictions(taken, predictions)
 
     def catch_up(
-        self, more_labels: MoreLabels, now: int = NO_TIME, ended: bool = False, more_rows: MoreRows = lambda source: False
+        self,
+        more_labels: MoreLabels,
+        now: int = NO_TIME,
+        ended: bool = False,
+        more_rows: MoreRows = lambda source: False,
     ) -> None:
         """An idle stream makes this call ten times a second. Of those that change nothing, only the last is kept."""
         calls, self._idle = self._calls, None
@@ -201,7 +205,8 @@ class Journaled(Join):
     def _replay(self, name: str, arguments: list[Any]) -> None:
         match name, arguments:
             case "take", [columns, stamps, following]:
-                for self._taken in self.take(to_columns(columns), self._reply, stamps, following, self._reply):
+                for taken in self.take(to_columns(columns), self._reply, stamps, following, self._reply):
+                    self._taken = taken
                     self._reply(expected=type(None))
             case "note_predictions", [classes, values, ready] if self._taken:
                 self.note_predictions(self._taken, Predictions(tuple(classes), values, ready))

@@ -39,7 +39,12 @@ def packed(call: Sequence[object]) -> bytes:
 def calls_in(file: IO[bytes]) -> Any:
     """An iterator."""
     return msgpack.Unpacker(
-        file, ext_hook=_extended, strict_map_key=False, unicode_errors="surrogatepass", read_size=1 << 16, max_buffer_size=0
+        file,
+        ext_hook=_extended,
+        strict_map_key=False,
+        unicode_errors="surrogatepass",
+        read_size=1 << 16,
+        max_buffer_size=0,
     )
 
 

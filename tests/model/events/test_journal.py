@@ -72,7 +72,7 @@ def test_the_predictions_that_tell_of_blocking_are_replayed():
 def test_a_tables_changes_are_replayed():
     settings = ModelSettings.parse(SETTINGS | {"envelope": "debezium"})
     owner, standby, opener = Journaled(settings), Journaled(settings), opener_of(settings, "table")
-    log = Log([opener.open(envelope(step)) for step in history(500)[2]] + [None])
+    log = Log([opener.open(envelope(step)) for step in history(4_000)[2]] + [None])
     assert len(owner.labels_in_changes(log)[0]) and len(set(owner.kinds_of_changes(log, True))) > 1
     assert_follows(standby, owner)
 

@@ -75,7 +75,7 @@ class Outbox:
         self._wait(lambda: self._producer.flush(0.2))
 
     def mark(self) -> Callable[[], None]:
-        """A wait, for any thread, until what was sent since the last mark is stored. `flush` waits for later ones too."""
+        """A wait, for any thread, until what was sent since the last mark is stored. Later ones do not hold it up."""
         receipt, self._receipt = self._receipt, Receipt()
         assert receipt is not None
 

@@ -29,7 +29,14 @@ def limits_of_answers(cluster: Cluster) -> AnswerLimits:
 
 
 class Answering:
-    def __init__(self, context: Context, limits: AnswerLimits, cancelled: Callable[[], bool], intake: Intake, receipts: bool = False) -> None:
+    def __init__(
+        self,
+        context: Context,
+        limits: AnswerLimits,
+        cancelled: Callable[[], bool],
+        intake: Intake,
+        receipts: bool = False,
+    ) -> None:
         self.served: Served | None = None
         self._context, self._limits, self._topic = context, limits, context.cluster.names.predictions
         self._replies, self._intake = Replies(context.settings, context.answered), intake

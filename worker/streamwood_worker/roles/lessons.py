@@ -22,7 +22,7 @@ from streamwood_worker.roles.role import Context
 from streamwood_worker.snapshots.adoption import adopt, as_overruled, stored_settings
 from streamwood_worker.snapshots.generations import Frozen
 from streamwood_worker.snapshots.history import History
-from streamwood_worker.snapshots.manifest import TRAIN, Edition, Manifest, Notes
+from streamwood_worker.snapshots.manifest import TRAIN, Edition, Manifest
 from streamwood_worker.snapshots.points import is_before
 
 log = logging.getLogger(__name__)

@@ -9,7 +9,6 @@ from streamwood_worker.kafka.cluster import Cluster
 from streamwood_worker.observability.metrics import Metrics
 from streamwood_worker.registry.unset_labels import UnsetLabels
 from streamwood_worker.roles.delay.answered import AnsweredLog
-from streamwood_worker.roles.joiner.given import Given
 from streamwood_worker.roles.served import ServedModel
 from streamwood_worker.snapshots.join import JoinNotes
 from streamwood_worker.snapshots.manifest import Edition, Positions
@@ -24,7 +23,6 @@ class Replica(Protocol):
 
     shard: int
     edition: Edition
-    given: Given  # what it has served while it stood in
     owned: bool  # this worker is taking its events
 
     @property

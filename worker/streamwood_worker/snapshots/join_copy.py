@@ -5,7 +5,6 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import partial
 
-from streamwood.events.cache import new_file
 from streamwood.events.journal import Diverged, Journaled
 from streamwood.settings import ModelSettings
 from streamwood_worker.kafka.cluster import Cluster, Patience
@@ -16,6 +15,7 @@ from streamwood_worker.snapshots.journal import Broken, Entry, JournalReader, se
 from streamwood_worker.snapshots.manifest import Manifest, Positions
 from streamwood_worker.snapshots.reader import StateReader
 from streamwood_worker.snapshots.restore import NO_SNAPSHOT_REMEDY, whole_generation
+from streamwood_worker.snapshots.scratch import scratch_file
 
 CARRIED = ("answer_from", "voids", "live", "skips", "revision", "sources")  # of the notes, from one entry to the next
 
@@ -65,8 +65,6 @@ class JoinCopy:
 
     def close(self) -> None:
         self.stop_following()
-        with self.join.lock:
-            self.join.close()
 
     def _apply(self, entry: Entry) -> None:
         assert self.journal is not None
@@ -78,7 +76,6 @@ class JoinCopy:
         self.is_torn, self.sound_to = False, self.journal.offset
         self.positions, self.notes = entry.head.positions, entry.head.notes
         self.heard_at, self.released = time.monotonic(), entry.head.released
-
 
 
 def check_of(join: Journaled) -> tuple[int, ...]:
@@ -113,7 +110,7 @@ def restore_copy(
         return copy
 
     with closing(StateReader(cluster, cancelled)) as reader:
-        found = whole_generation(cluster.names.joining, shard, partial(reader.log, settled=settled), new_file)
+        found = whole_generation(cluster.names.joining, shard, partial(reader.log, settled=settled), scratch_file)
         if found is None:
             return None
         with found[0].file:

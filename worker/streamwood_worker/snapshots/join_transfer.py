@@ -8,7 +8,7 @@ import msgspec
 
 from streamwood.ensemble import Ensemble
 from streamwood.errors import ModelFileError
-from streamwood.events.join import JOIN_KEY, Join
+from streamwood.events.join import Join
 from streamwood.events.pages import Page
 from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.kafka.cluster import Cluster, Position
@@ -28,10 +28,10 @@ from streamwood_worker.snapshots.join import (
     settings_of_join,
     stored_join,
 )
+from streamwood_worker.snapshots.join_copy import restore_copy
 from streamwood_worker.snapshots.manifest import Edition, Identity, LaterFormatError, Manifest, Positions
 from streamwood_worker.snapshots.reader import StateReader
-from streamwood_worker.snapshots.join_copy import restore_copy
-from streamwood.events.cache import new_file
+from streamwood_worker.snapshots.scratch import scratch_file
 from streamwood_worker.snapshots.search import newest_generation
 
 
@@ -79,7 +79,7 @@ def join_can_stay(cluster: Cluster, settings: WorkerSettings) -> bool:
     """Whether the cluster's join is whole, has these settings and still has its topics. It knows more than a backup."""
     try:
         with closing(StateReader(cluster)) as reader:
-            stored = newest_generation(reader.log(cluster.names.join, 0), new_file).generation
+            stored = newest_generation(reader.log(cluster.names.join, 0), scratch_file).generation
     except LaterFormatError:
         return False
     if stored is None:

@@ -1,15 +1,14 @@
 """From a partition's log to a shard in memory. Unreadable never means empty."""
 
-import io
 import logging
 from collections.abc import Callable
-from typing import IO, Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from streamwood_worker.kafka.failures import ClusterError
 from streamwood_worker.kafka.names import TaskNames
 from streamwood_worker.snapshots.generations import Generation
 from streamwood_worker.snapshots.manifest import Manifest
-from streamwood_worker.snapshots.search import Log, newest_generation
+from streamwood_worker.snapshots.search import FileFor, Log, in_memory, newest_generation
 
 NO_SNAPSHOT_REMEDY = (
     "Nothing was changed. Put a backup in its place with `streamwood import --replace`, "
@@ -37,11 +36,11 @@ def whole_generation(
     names: TaskNames,
     shard: int,
     partition_log: Callable[[str, int], Log],
-    new_file: Callable[[], IO[bytes]] = io.BytesIO,
+    file_for: FileFor = in_memory,
 ) -> tuple[Generation, bool] | None:
     """The newest, and whether a newer one is damaged."""
     topic, label = names.topic, names.label(shard)
-    generation, damage = newest_generation(partition_log(topic, shard), new_file)
+    generation, damage = newest_generation(partition_log(topic, shard), file_for)
     if generation is None:
         if damage is None:
             return None

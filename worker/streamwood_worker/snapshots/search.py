@@ -2,10 +2,17 @@
 
 import io
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import IO, Any, NamedTuple
 
 from streamwood_worker.snapshots.generations import Assembler, Damage, Generation, manifest_in
 from streamwood_worker.snapshots.manifest import Manifest
+
+FileFor = Callable[[int], IO[bytes]]  # to hold about so many bytes
+
+
+def in_memory(size: int) -> IO[bytes]:
+    return io.BytesIO()
 
 
 class Log(NamedTuple):
@@ -43,8 +50,9 @@ def _last_manifest(log: Log) -> tuple[Manifest | Damage, int] | None:
     return None
 
 
-def newest_generation(log: Log, new_file: Callable[[], IO[bytes]] = io.BytesIO) -> Found:
+def newest_generation(log: Log, file_for: FileFor = in_memory) -> Found:
     last = _last_manifest(log)
+    new_file = partial(file_for, last[0].size if last and isinstance(last[0], Manifest) else 0)
     if last and isinstance(last[0], Manifest):
         found = _assemble(log.read(max(0, last[1] - last[0].keys), last[1] + 1), new_file)
         if found.generation and not found.damage:

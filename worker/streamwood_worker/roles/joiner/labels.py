@@ -8,7 +8,6 @@ from confluent_kafka import Message
 
 from streamwood.envelopes.opening import opener_of
 from streamwood.errors import RecordError
-from streamwood.events.changes.labels import labels_in
 from streamwood.events.event_time import READ_AHEAD
 from streamwood.events.journal import Journaled
 from streamwood.events.times import NO_TIME

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from confluent_kafka import Message
 
 from streamwood.envelopes.opening import opener_of
-from streamwood.events.changes.events import Kind, as_event, kinds_if_next, kinds_of
+from streamwood.events.changes.events import Kind, as_event, kinds_if_next
 from streamwood.events.event_time import FOLLOWERS
 from streamwood.events.join import Join
 from streamwood.events.journal import Journaled

@@ -5,21 +5,16 @@ import threading
 from contextlib import closing
 from functools import partial
 
-from streamwood.events.join import Join
 from streamwood.records.rules import newest_rules
 from streamwood_worker.kafka.failures import ClusterError
 from streamwood_worker.kafka.feed import Input, same_topic
 from streamwood_worker.kafka.ownership import Lease, Ownership
-from streamwood_worker.roles.joiner.replica.replica import JoinTask, Replica
 from streamwood_worker.kafka.topics import check_for_join, prepare_sources
-from streamwood_worker.owned.runner import Runner
-from streamwood_worker.owned.task import Codec, Task
 from streamwood_worker.roles.answering import limits_of_answers
 from streamwood_worker.roles.intake import Intake
 from streamwood_worker.roles.joiner.challenger import refuse_shared_training_topic
-from streamwood_worker.roles.joiner.following import as_served
+from streamwood_worker.roles.joiner.replica.replica import JoinTask, Replica
 from streamwood_worker.roles.joiner.times import Timing
-from streamwood_worker.roles.joiner.work import Joining
 from streamwood_worker.roles.role import Context
 from streamwood_worker.snapshots.adoption import adopt, binding_join_settings, join_settings
 from streamwood_worker.snapshots.join import LABELS, REQUESTS, WAITING, join_edition, join_origin, settings_of_join

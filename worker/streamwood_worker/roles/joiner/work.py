@@ -27,15 +27,14 @@ from streamwood_worker.kafka.cluster import Position
 from streamwood_worker.kafka.ends import Ends
 from streamwood_worker.kafka.feed import Feed
 from streamwood_worker.kafka.outbox import Outbox
-from streamwood_worker.roles.joiner.replica.term import Term
 from streamwood_worker.kafka.plan import AnswerLimits
-from streamwood_worker.roles.joiner.output import Output
 from streamwood_worker.roles.answering import Answering
 from streamwood_worker.roles.dead_letters import dead_letter, letter_about
 from streamwood_worker.roles.intake import Intake, Received
 from streamwood_worker.roles.joiner.examples import TOO_LARGE, is_shadowed
 from streamwood_worker.roles.joiner.following import as_served
 from streamwood_worker.roles.joiner.labels import Labels
+from streamwood_worker.roles.joiner.output import Output
 from streamwood_worker.roles.joiner.requests import Requests
 from streamwood_worker.roles.joiner.rewinds import Rewinds
 from streamwood_worker.roles.joiner.served import (
@@ -44,6 +43,7 @@ from streamwood_worker.roles.joiner.served import (
     predictions_in,
 )
 from streamwood_worker.roles.joiner.sources import Need, Sources
+from streamwood_worker.roles.joiner.term import Term
 from streamwood_worker.roles.joiner.times import Timing, stamps_of
 from streamwood_worker.roles.joiner.training import training_records
 from streamwood_worker.roles.joiner.unopened import UnopenedWatch
@@ -51,15 +51,12 @@ from streamwood_worker.roles.joiner.waiting import PageReader, PageWriter, Relea
 from streamwood_worker.roles.predictor import BATCH_REQUESTS
 from streamwood_worker.roles.role import Context
 from streamwood_worker.snapshots.adoption import (
-    adopt,
     as_overruled,
-    binding_join_settings,
-    join_settings,
     same_join,
     with_sources_of,
 )
-from streamwood_worker.snapshots.join import LABELS, REQUESTS, WAITING, JoinNotes, Void, notes_of
-from streamwood_worker.snapshots.manifest import Edition, Manifest, Notes, Positions
+from streamwood_worker.snapshots.join import LABELS, REQUESTS, WAITING, JoinNotes
+from streamwood_worker.snapshots.manifest import Edition, Positions
 
 WAIT_SECONDS = 0.02  # for a request, when there is nothing else to do
 QUIET_SECONDS = 0.1  # without a request. Also how long settled events and metrics may wait to be dealt with together

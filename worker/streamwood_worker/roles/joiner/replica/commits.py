@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from streamwood_worker.kafka.cluster import Cluster, Patience
 from streamwood_worker.kafka.transactions import Record
-from streamwood_worker.roles.joiner.replica.term import Term, Writer
+from streamwood_worker.roles.joiner.term import Term, Writer
 from streamwood_worker.snapshots.journal import Entry, JournalReader, entry_records
 
 POLL_SECONDS = 0.01

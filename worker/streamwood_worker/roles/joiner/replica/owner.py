@@ -19,7 +19,7 @@ from streamwood_worker.kafka.transactions import Record
 from streamwood_worker.roles.joiner.output import Output
 from streamwood_worker.roles.joiner.replica.commits import POLL_SECONDS, Commits, Sealed
 from streamwood_worker.roles.joiner.replica.snapshots import Snapshots
-from streamwood_worker.roles.joiner.replica.term import Term
+from streamwood_worker.roles.joiner.term import Term
 from streamwood_worker.roles.joiner.work import Joining
 from streamwood_worker.snapshots.join import JournalMark, Void
 from streamwood_worker.snapshots.join_copy import JoinCopy, check_of

@@ -6,8 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, closing
-from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaException
 
@@ -24,8 +23,8 @@ from streamwood_worker.roles.joiner.given import Given
 from streamwood_worker.roles.joiner.replica.commits import Commits, Superseded
 from streamwood_worker.roles.joiner.replica.owner import Owner, Seat
 from streamwood_worker.roles.joiner.replica.snapshots import Snapshots
-from streamwood_worker.roles.joiner.replica.term import Term
 from streamwood_worker.roles.joiner.standing_in import StandIn
+from streamwood_worker.roles.joiner.term import Term
 from streamwood_worker.roles.joiner.work import Joining
 from streamwood_worker.roles.role import Context
 from streamwood_worker.snapshots.adoption import adopt, binding_join_settings, join_settings
@@ -38,7 +37,6 @@ from streamwood_worker.snapshots.reader import StateReader
 FOLLOW_SECONDS = 0.02  # for an entry, between two looks at the requests
 LOOK_SECONDS = 0.3  # between looks for a snapshot to begin from
 RETRY_SECONDS = 1.0
-Result = TypeVar("Result")
 log = logging.getLogger(__name__)
 
 
@@ -199,14 +197,16 @@ class Replica:
 
     def _take_over(self, seat: Seat) -> Owner | None:
         """None if the shard is no longer ours. A warm copy goes on predicting meanwhile."""
-        term, fences = seat.term, [in_background("takeover", each.take_over) for each in seat[1:]]
-        if not self._stand_by_until(fences, term):
+        term, end = seat.term, in_background("takeover", seat.commits.take_over)
+        newest = in_background("takeover", seat.snapshots.take_over)
+        if not self._stand_by_until([end, newest], term):
             return None
-        end, newest = (each.result() for each in fences)
-        mark, copy = JoinNotes.of(newest).journal, self._copy
-        if copy and copy.mark and mark and copy.mark.id == mark.id:
-            copy.apply_to(end)
-        if not (copy and copy.journal and copy.mark and mark and copy.mark.id == mark.id):
+        mark, copy = JoinNotes.of(newest.result()).journal, self._copy
+        is_current = copy and copy.mark and mark and copy.mark.id == mark.id
+        if copy and is_current:
+            copy.apply_to(end.result())
+        if not (copy and is_current and copy.journal):
+            end.result()
             self._drop()
             copy = self._restore(term.ending, settled=True) or self._new_copy()
         seat.snapshots.fallen_back_to = copy.snapshot if copy.fell_back else None
@@ -219,7 +219,7 @@ class Replica:
         self._copy, copy.fell_back = copy, False
         return owner
 
-    def _stand_by_until(self, outcomes: list[Future[Result]], term: Term) -> bool:
+    def _stand_by_until(self, outcomes: list[Future[Any]], term: Term) -> bool:
         while not all(each.done() for each in outcomes):
             if term.ending() or term.lease is None:
                 return False

@@ -8,19 +8,19 @@ from functools import partial
 
 import msgspec
 
-from streamwood.events.cache import folder
 from streamwood.events.freezing import Freezing, freeze
 from streamwood_worker.background import in_background
 from streamwood_worker.kafka.cluster import Cluster
 from streamwood_worker.kafka.transactions import Record
 from streamwood_worker.owned.pacing import Pace
-from streamwood_worker.roles.joiner.replica.term import Term, Writer
+from streamwood_worker.roles.joiner.term import Term, Writer
 from streamwood_worker.snapshots.generations import FrozenFile, next_manifest, records_of
 from streamwood_worker.snapshots.join import JoinNotes, JournalMark, notes_of
 from streamwood_worker.snapshots.join_copy import JoinCopy
 from streamwood_worker.snapshots.journal import keys_between, keys_of_others
 from streamwood_worker.snapshots.manifest import Edition, Manifest
 from streamwood_worker.snapshots.reader import StateReader
+from streamwood_worker.snapshots.scratch import scratch_file
 
 
 class Snapshots:
@@ -51,8 +51,9 @@ class Snapshots:
     def begin(self, copy: JoinCopy, mark: JournalMark, journaled: Callable[[], object], is_first: bool = False) -> None:
         """The copy has been cut whole. It is sent once it is `journaled`, so no snapshot is ahead of the journal."""
         started, notes = time.thread_time(), notes_of(copy.join, msgspec.structs.replace(copy.notes, journal=mark))
+        file = scratch_file(max(self._last.size if self._last else 0, copy.join.counts().entity_bytes))
         with copy.join.lock:
-            freezing = freeze(copy.join.write, folder())
+            freezing = freeze(copy.join.write, file)
         frozen = partial(FrozenFile, positions=copy.positions, records_learned=copy.join.next_number, notes=notes)
         sending = partial(self._send, freezing, frozen, mark, journaled, is_first, time.thread_time() - started)
         self._sending = in_background("snapshot", sending)
