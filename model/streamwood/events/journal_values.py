@@ -17,7 +17,7 @@ from streamwood.records.limits import MAX_NESTING
 
 _NATIVE = frozenset({type(None), bool, int, float, str, bytes})
 _DEEPEST = 4 * MAX_NESTING  # nothing reads this far into a value, and MessagePack would refuse a much deeper one
-_ARRAY, _OTHER, _FIRST_TEXT = range(3)  # extension codes
+_ARRAY, _FOREIGN, _OTHER, _FIRST_TEXT = range(4)  # extension codes
 # What a decoder can give beside JSON's own types, each as text and back. An int is here only if it is too large.
 _AS_TEXT: dict[type, tuple[Callable[[Any], str], Callable[[str], object]]] = {
     int: (hex, lambda text: int(text, 16)),
@@ -81,10 +81,11 @@ def _plain_column(column: Values) -> object:
 
 
 def _plain(value: Any, depth: int) -> object:
-    """A record's own MessagePack extensions must not pass for ours."""
     if type(value) in _NATIVE or type(value) in _AS_TEXT:
         return value
-    if isinstance(value, list) and depth < _DEEPEST:
+    if isinstance(value, msgpack.ExtType):  # a record's own must not pass for one of ours
+        return msgpack.ExtType(_FOREIGN, bytes([value.code]) + value.data)
+    if isinstance(value, list | tuple) and depth < _DEEPEST:
         return value if _NATIVE.issuperset(map(type, value)) else [_plain(each, depth + 1) for each in value]
     if isinstance(value, dict) and depth < _DEEPEST:
         if _NATIVE.issuperset(map(type, value.values())):
@@ -105,6 +106,8 @@ def _extended(code: int, data: bytes) -> object:
     if code == _ARRAY:
         dtype, shape, items = msgpack.unpackb(data)
         return np.frombuffer(items, dtype).reshape(shape).copy()
+    if code == _FOREIGN:
+        return msgpack.ExtType(data[0], data[1:])
     if code == _OTHER:  # as unusable as what it stands for
-        return msgpack.ExtType(_OTHER, b"")
+        return object()
     return _AS_TEXT[_KINDS[code - _FIRST_TEXT]][1](data.decode())

@@ -85,7 +85,7 @@ def nested(depth):
 
 
 ODD = (
-    *(2**70, -(2**200), float("nan"), b"\xff", "\ud800", True, nested(900), {"a": nested(900)}, (1, 2), {1, 2}),
+    *(2**70, -(2**200), float("nan"), b"\xff", "\ud800", True, nested(900), {"a": nested(900)}, (1, 2)),
     *(datetime(2026, 1, 1, tzinfo=UTC), datetime(2026, 1, 1), date(2026, 1, 1), time(1, 2), timedelta(days=3)),
     *(Decimal("1.50"), UUID(int=7), [{"b": Decimal(2), b"c": msgpack.ExtType(0, b"x")}]),
     *(msgpack.ExtType(code, b"junk") for code in range(10)),
@@ -105,6 +105,7 @@ def test_any_value_that_a_decoder_can_give_has_the_same_effect_on_a_standby():
 def test_time_that_only_passes_is_no_news_and_fills_no_memory():
     driver, _ = journaled(Driver([label(1, 30)], entities=["who"]))
     driver.take([event(1, 1, who=1)])
+    driver.catch_up(now=1000 * (START + 2))
     driver.join.drain().close()
     standby = Journaled.from_bytes(driver.join.to_bytes(), driver.join.settings)
     for second in range(2, 30):

@@ -65,6 +65,8 @@ class JoinCopy:
 
     def close(self) -> None:
         self.stop_following()
+        with self.join.lock:
+            self.join.close()
 
     def _apply(self, entry: Entry) -> None:
         assert self.journal is not None
