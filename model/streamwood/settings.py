@@ -87,8 +87,8 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
         float, Meta(ge=0.01, le=1_024, description="Hard limit on what is kept by entity and by key, in MiB.")
     ] = 512.0
     max_waiting_events: Annotated[
-        int, Meta(ge=1, le=50_000_000, description="Hard limit on waiting events. Past it, they are thinned evenly.")
-    ] = 12_000_000
+        int, Meta(ge=1, le=10**11, description="Hard limit on waiting events. Past it, they are thinned evenly.")
+    ] = 3_000_000_000
 
     trees: Annotated[int, Meta(ge=1, le=10_000, description="Trees in the whole forest.")] = 30
     seed: Annotated[int, Meta(ge=0, le=2**63 - 1, description="Same seed and records, same model.")] = 1

@@ -1,16 +1,18 @@
 """The folder for what does not fit in memory. Nothing in it outlives its process, so it may always be deleted."""
 
 import errno
-import fcntl
 import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryFile, mkdtemp
+from tempfile import TemporaryFile, gettempdir, mkdtemp
 from typing import IO
 
 from streamwood.errors import CacheError
+
+with suppress(ImportError):  # Windows has none. A join that fits in memory does without
+    import fcntl
 
 _PREFIX = "streamwood-ids-"  # nothing else is ever removed, so the folder may be shared
 _chosen: str | None = None
@@ -23,9 +25,12 @@ def use_folder(path: str | None) -> None:
 
 
 def folder() -> Path:
-    """The default is not among the temporary files, since those are often held in memory."""
-    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "streamwood", "waiting")
-    return Path(os.path.expanduser(_chosen or os.environ.get("STREAMWOOD_CACHE_DIR") or default))  # noqa: PTH111
+    """The temporary files' folder is often held in memory, so it is the default only where the user has no cache."""
+    if given := _chosen or os.environ.get("STREAMWOOD_CACHE_DIR"):
+        return Path(os.path.expanduser(given))  # noqa: PTH111  # `Path` fails for a user who has no home
+    own = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "streamwood", "waiting")  # noqa: PTH111
+    nearest = next(path for path in (own, *own.parents) if os.access(path, os.F_OK))
+    return own if own.is_absolute() and os.access(nearest, os.W_OK) else Path(gettempdir())
 
 
 def unwritable(cause: str) -> CacheError:

@@ -25,7 +25,7 @@ from streamwood.events.finding.finder import MoreRows
 from streamwood.events.labels.label_join import LabelJoin
 from streamwood.events.labels.layout import RISK_STEPS, JoinConfig
 from streamwood.events.labels.segments import Segments
-from streamwood.events.row_memory import RowMemory
+from streamwood.events.row_memory import MOST_ROWS, RowMemory
 from streamwood.events.serving import Serving
 from streamwood.events.storing import Stored, checking, read_checkpoint, read_join, write_checkpoint, write_join
 from streamwood.events.times import NO_TIME
@@ -93,8 +93,7 @@ class Join:
     def changes(self) -> ChangeState:
         """For an input that is a table's changes. It begins with the events that were joined in another way."""
         if self._changes is None:
-            _, entries, _ = self._labels.waiting.kept_part()
-            self._changes = ChangeState.new(entries["key"], entries["time"], self.decoder.default_mark)
+            self._changes = ChangeState.new(*self._labels.waiting.latest(MOST_ROWS), self.decoder.default_mark)
         return self._changes
 
     def add_labels(self, columns: Columns, stamps: Stamps = None, stand_ins: Stamps = None) -> dict[int, RecordError]:

@@ -10,6 +10,7 @@ from streamwood.records.keys import NO_KEY
 ROW = np.dtype([("key", "<u8"), ("time", "<i8"), ("mark", "<f8")])  # its first time, and the mark of its last label
 UNTOUCHED = np.inf  # as a mark: the change says nothing of the label
 LEAST_ROWS = 2**18  # are remembered, however old
+MOST_ROWS = 12_000_000  # besides those. They are in memory, however many events may wait on disk
 
 _FORGOTTEN_AT_ONCE = 2  # for each new row, so that a few misdated ones cannot empty the memory
 
@@ -34,7 +35,15 @@ class RowMemory:
             self._make_index()
         seen, earlier = np.zeros(len(changes), np.bool_), changes.copy()
         earlier["mark"] = first_mark
-        _swap(self._rows, self._span, self._index, changes, (keep_for, LEAST_ROWS, LEAST_ROWS + most), seen, earlier)
+        _swap(
+            self._rows,
+            self._span,
+            self._index,
+            changes,
+            (keep_for, LEAST_ROWS, LEAST_ROWS + min(most, MOST_ROWS)),
+            seen,
+            earlier,
+        )
         return seen, earlier
 
     def would_have_seen(self, keys: Keys) -> NDArray[np.bool_]:

@@ -9,9 +9,13 @@ from streamwood.compiled import as_int, step, subroutine
 from streamwood.events.arrays import NONE, Keys, Record
 from streamwood.events.labels.layout import GONE, GROUPS, ROW_BYTES, WAITING, Waiting
 
-_madvise = types.ExternalFunction("madvise", types.intc(types.intp, types.intp, types.intc))
-_DONT_NEED = mmap.MADV_DONTNEED
 _AROUND = 1 << 16  # bytes. With the page that is wanted, Linux maps its neighbours
+
+if hasattr(mmap, "MADV_DONTNEED"):
+    _madvise = types.ExternalFunction("madvise", types.intc(types.intp, types.intp, types.intc))
+    _DONT_NEED = mmap.MADV_DONTNEED
+else:
+    _madvise, _DONT_NEED = step(lambda address, size, advice: 0), 0
 
 
 @step

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from streamwood.events.arrays import NONE, Keys, Numbers, Records
+from streamwood.events.arrays import NONE, Flags, Keys, Numbers, Records
 from streamwood.events.labels import bulk
 from streamwood.events.labels.arena import Arena
 from streamwood.events.labels.layout import (
@@ -104,6 +104,15 @@ class WaitingQueue:
             entries[own], entity_keys[own] = rows[_ENTRY_FIELDS], keys
         return span, entries[:size], entity_keys[:size]
 
+    def latest(self, most: int) -> tuple[Keys, Numbers]:
+        """The keys and times of those among the last so many rows that can be found."""
+        keys, times = [np.zeros(0, np.uint64)], [np.zeros(0, np.int64)]
+        for _, rows, _ in self.parts(max(self.first, self.end - most), self.end):
+            kept = self._can_be_found(rows)
+            keys.append(rows["key"][kept])
+            times.append(rows["time"][kept])
+        return np.concatenate(keys), np.concatenate(times)
+
     def with_ids(self, *keys: Keys) -> Waiting:
         """The arrays, in which kernels can find these keys until `make_room` is next called."""
         if self._ids is None or self.marks["stored"] == self.marks["expired"]:
@@ -175,10 +184,14 @@ class WaitingQueue:
         for name in CURSORS:
             span[name] = base
         for positions, rows, entity_keys in self.parts(self.first, self.end):
-            kept = (rows["status"] != GONE) & (rows["number"] >= span[0]["oldest_number"])
+            kept = self._can_be_found(rows)
             for name, cursor in cursors.items():
                 span[name] += np.count_nonzero(kept[: max(cursor - positions[0], 0)])
             yield rows[kept], entity_keys[kept]
+
+    def _can_be_found(self, rows: Records) -> Flags:
+        found: Flags = (rows["status"] != GONE) & (rows["number"] >= self.span["oldest_number"])
+        return found
 
     # The index
 
