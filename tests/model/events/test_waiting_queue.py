@@ -32,7 +32,7 @@ def folder(tmp_path):
 @contextmanager
 def on_disk(shift=3):
     with pytest.MonkeyPatch.context() as patch:
-        for name, value in {"FRAME_SHIFT": shift, "RECENT_IDS": 20, "STEP": 4, "PART": 50}.items():
+        for name, value in {"FRAME_SHIFT": shift, "RECENT_IDS": 20, "STEP": 4, "PART": 50, "IDS_IN_A_RUN": 700}.items():
             patch.setattr(waiting_queue, name, value)
         patch.setattr(arena, "MEMORY_BYTES", 2_048)
         yield

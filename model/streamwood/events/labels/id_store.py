@@ -2,7 +2,7 @@
 
 import errno
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from weakref import finalize
 
@@ -11,10 +11,12 @@ import rocksdict
 
 from streamwood.errors import CacheLost
 from streamwood.events import cache
-from streamwood.events.arrays import NONE, Keys, Numbers
+from streamwood.events.arrays import NONE, Keys, Numbers, Records
+from streamwood.events.labels.layout import FETCHED
 
 WRITE_BUFFER_BYTES = 16 << 20  # there are up to three
 _BLOCK_CACHE_BYTES = 96 << 20
+_MOST_OPEN_FILES = 500  # half of what a process usually may have
 _NO_ROOM = tuple(map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EMFILE)))
 
 
@@ -43,14 +45,32 @@ class IdStore:
             batch.put(key, position)
         self._write(batch)
 
-    def put_many(self, keys: Keys, positions: Numbers) -> None:
-        """The same, as a finished file. For a great many, that takes a third of the time."""
-        path, order = str(self._folder.path / "sorted"), keys.argsort()
+    def load(self, runs: Iterable[tuple[Keys, Numbers]], count: int) -> None:
+        """Fill an empty store with so many runs of ids, by an external sort. Each key comes once.
+
+        It gives RocksDB finished files that do not overlap, so nothing is left to compact.
+        """
+        starts = np.arange(count, dtype=np.uint64) * np.uint64((2**64 - 1) // count)  # of as many ranges of keys
+        with cache.writing(), cache.unnamed_file() as scratch:
+            bounds, written = [], 0
+            for keys, positions in runs:
+                pairs, order = np.empty(len(keys), FETCHED), keys.argsort()
+                pairs["key"], pairs["position"] = keys[order], positions[order]
+                cache.write_at(scratch, pairs.view(np.uint8).data, written * FETCHED.itemsize)
+                bounds.append((written + np.append(pairs["key"].searchsorted(starts), len(pairs))) * FETCHED.itemsize)
+                written += len(pairs)
+            for own in range(count):
+                parts = (os.pread(scratch.fileno(), run[own + 1] - run[own], run[own]) for run in bounds)
+                if len(pairs := np.frombuffer(b"".join(parts), FETCHED)):
+                    self._ingest(pairs[pairs["key"].argsort()])
+
+    def _ingest(self, pairs: Records) -> None:
+        path = str(self._folder.path / "sorted")
         with self._guarded():
             file, moving = rocksdict.SstFileWriter(self._options), rocksdict.IngestExternalFileOptions()
             file.open(path)
-            for part in np.array_split(order, len(order) // 2**16 + 1):
-                for key, position in zip(_each(keys[part]), _each(positions[part]), strict=True):
+            for part in np.array_split(pairs, len(pairs) // 2**16 + 1):
+                for key, position in zip(_each(part["key"]), _each(part["position"]), strict=True):
                     file[key] = position
             file.finish()
             moving.set_move_files(True)
@@ -88,7 +108,7 @@ def _each(numbers: Keys | Numbers) -> list[bytes]:
 def _options() -> rocksdict.Options:
     """Nearly every event's id is new, so Bloom filters answer most look-ups. They are paged through the one cache."""
     table = rocksdict.BlockBasedOptions()
-    table.set_bloom_filter(10, False)
+    table.set_bloom_filter(6, False)  # bits a key: a false match costs less than a filter that is not in the cache
     table.set_block_cache(rocksdict.Cache(_BLOCK_CACHE_BYTES))
     table.set_cache_index_and_filter_blocks(True)
     table.set_partition_filters(True)
@@ -100,7 +120,8 @@ def _options() -> rocksdict.Options:
     options.set_max_write_buffer_number(3)
     options.set_memtable_whole_key_filtering(True)
     options.set_memtable_prefix_bloom_ratio(0.05)
-    options.set_target_file_size_base(256 << 20)  # each is kept open
+    options.set_max_open_files(_MOST_OPEN_FILES)
+    options.set_target_file_size_base(256 << 20)
     options.set_max_log_file_size(1 << 20)
     options.set_keep_log_file_num(2)
     return options

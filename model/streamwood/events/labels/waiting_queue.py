@@ -34,7 +34,7 @@ RECENT_IDS = 7 << 16  # that stay in memory. It is well over the settled events 
 STEP = 512  # rows. Room is made for so many more than are needed, so that most small batches find it made
 PART = 1 << 14  # rows that are copied at once
 LEAST_GONE = 1_024  # rows that are worth closing up
-_IDS_IN_A_FILE = 1 << 21
+IDS_IN_A_RUN = 1 << 20  # that are sorted at once
 _ENTRY_FIELDS = list(ENTRY.names or ())
 
 
@@ -167,11 +167,10 @@ class WaitingQueue:
         self.marks["gone"] += np.count_nonzero(rows["status"] == GONE)
 
     def index_all(self) -> None:
-        for start in range(self.first, end := self.end - RECENT_IDS, _IDS_IN_A_FILE):
-            keys, positions = self._newest_ids(start, stop := min(start + _IDS_IN_A_FILE, end))
-            if len(keys):
-                self._id_store().put_many(keys, positions)
-            self.marks["stored"] = stop
+        if starts := range(self.first, end := self.end - RECENT_IDS, IDS_IN_A_RUN):
+            runs = (self._newest_ids(start, min(start + IDS_IN_A_RUN, end)) for start in starts)
+            self._id_store().load(runs, len(starts))
+            self.marks["stored"] = end
         self._index_recent(self.end)
 
     def _extend(self, rows: Records, entity_keys: Keys) -> None:
