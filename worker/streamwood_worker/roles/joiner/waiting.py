@@ -1,7 +1,6 @@
 """The waiting log: pages are written as events are served, and read back as their outcomes become known."""
 
 import logging
-from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -60,7 +59,7 @@ class PageReader:
 
     def __init__(self, topic: str, voids: Sequence[Void]) -> None:
         self._topic, self._voids = topic, voids
-        self._records, self._offsets = WaitingRecords(), deque[int]()
+        self._records = WaitingRecords()
         self.is_behind = False  # more pages are to be read at once
 
     def release(self, join: Join, feed: Feed, most: int) -> Released:
@@ -73,11 +72,10 @@ class PageReader:
         self.is_behind = read == PAGES_AT_ONCE
         unread = due["number"] >= records.end
         due = due[: unread.argmax()] if unread.any() else due
-        released = Released(due, list(records.gather(due["number"])), self._offsets[0] if self._offsets else 0)
+        released = Released(due, list(records.gather(due["number"])), records.first_offset or 0)
         join.release(len(due), lost=len(due) - sum(len(places) for places, _ in released.pages))
-        for _ in range(records.drop_before(join.first_open)):
-            self._offsets.popleft()
-        feed.held_from = {0: self._offsets[0]} if self._offsets else {}
+        records.drop_before(join.first_open)
+        feed.held_from = {} if (oldest := records.first_offset) is None else {0: oldest}
         return released
 
     def _add(self, message: Message) -> None:
@@ -88,5 +86,4 @@ class PageReader:
             log.error("Skipping offset %d of %s: %s. Only the joiner may write there", offset, self._topic, error)
             return
         if page.first >= self._records.end and not any(void.covers(offset, page) for void in self._voids):
-            self._records.add(page)
-            self._offsets.append(offset)
+            self._records.add(page, offset)
