@@ -21,6 +21,7 @@ from streamwood_worker.kafka.topics import create_missing
 from streamwood_worker.observability.metrics import Metrics
 from streamwood_worker.registry import open_registry
 from streamwood_worker.roles.delay.answered import AnsweredLog, can_measure
+from streamwood_worker.roles.delivery_watch import DeliveryWatch
 from streamwood_worker.roles.joiner.role import Joiner
 from streamwood_worker.roles.monitor.role import Monitor
 from streamwood_worker.roles.predictor import Predictor
@@ -81,6 +82,8 @@ class Worker:
             from streamwood_worker.http import server
 
             self._roles["http"] = self.http = server.HttpServer(self._context)
+        elif "predict" in roles:
+            self._roles["delivery"] = DeliveryWatch(self._context)
         self._started = False
 
     def __enter__(self) -> Self:

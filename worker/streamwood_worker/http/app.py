@@ -30,8 +30,8 @@ _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 408: _CLOSE, 429: {"Retry-After
 
 
 class Endpoint:
-    def __init__(self, ask: Ask, token: str | None, metrics: HttpMetrics) -> None:
-        self._ask, self._token, self._metrics = ask, token, metrics
+    def __init__(self, ask: Ask, unready: Callable[[], list[str]], token: str | None, metrics: HttpMetrics) -> None:
+        self._ask, self._unready, self._token, self._metrics = ask, unready, token, metrics
         self._answering = 0  # requests. One whose body is still coming keeps nobody else out
         self.stopping = False
         self.called_at = -math.inf
@@ -49,9 +49,13 @@ class Endpoint:
         metrics.replied(status, time.perf_counter() - started)
         return self._response(status, body, JSON, _HEADERS.get(status))
 
+    def unready(self) -> list[str]:
+        """Not the worker's own readiness, which a trainer's restore would take from every predictor at once."""
+        return ["stopping"] if self.stopping else self._unready()
+
     async def ready(self, request: Request) -> Response:
-        """Not the worker's own readiness, which a shard's restore would take from every replica at once."""
-        return self._response(*((503, b"stopping\n") if self.stopping else (200, b"ok\n")), "text/plain", None)
+        reasons = self.unready()
+        return self._response(503 if reasons else 200, f"{'; '.join(reasons) or 'ok'}\n".encode(), "text/plain", None)
 
     def _response(self, status: int, body: bytes, kind: str, headers: dict[str, str] | None) -> Response:
         self.called_at = time.monotonic()

@@ -10,7 +10,7 @@ MAX_RECORDS = 1_000  # in an array
 MAX_IN_FLIGHT = 256  # requests that have come whole, and wait for their answers
 MAX_HEAD_BYTES = 64 << 10
 BODY_SECONDS = 10.0
-ANSWER_SECONDS = 5.0  # that an event waits for the joiner
+ANSWER_SECONDS = 5.0  # that an event may take to be predicted and logged
 
 _NUMBER, _TEXT = {"type": "number"}, {"type": "string"}
 _NUMBERS = {"type": "object", "additionalProperties": _NUMBER}
@@ -62,7 +62,7 @@ _REFUSALS = {
     "408": f"The body did not come within {BODY_SECONDS:g} s.",
     "413": f"The body has over {MAX_BODY_BYTES:,} bytes, or the array over {MAX_RECORDS:,} records.",
     "429": f"{MAX_IN_FLIGHT} requests are being answered already.",
-    "503": f"With label_wait: the event was not answered within {ANSWER_SECONDS:g} s. It is safe to send it again.",
+    "503": f"With label_wait: the event was not logged within {ANSWER_SECONDS:g} s. It is safe to send it again.",
 }
 
 
@@ -91,7 +91,10 @@ def openapi(name: str, has_token: bool) -> dict[str, Any]:
     ready = {
         "operationId": "ready",
         "summary": "A load balancer's health check.",
-        "responses": {"200": {"description": "It takes requests."}, "503": {"description": "It is about to stop."}},
+        "responses": {
+            "200": {"description": "It can answer now."},
+            "503": {"description": "It cannot, or is about to stop."},
+        },
     }
     return {
         "openapi": "3.1.0",

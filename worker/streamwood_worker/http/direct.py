@@ -30,6 +30,12 @@ class Direct:
         self._metrics = context.metrics.predictor()
         self._waiting: list[_Asked] = []
 
+    def start(self) -> None:
+        pass
+
+    def unready(self) -> list[str]:
+        return []
+
     async def ask(self, records: list[bytes], wishes: Wishes) -> list[bytes]:
         loop = asyncio.get_running_loop()
         if not self._waiting:

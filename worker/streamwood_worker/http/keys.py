@@ -1,14 +1,13 @@
 """The Kafka key of an event that is logged for its caller: its id, as a producer with a string serializer writes it."""
 
-from collections.abc import Sequence
 from decimal import Decimal
 
-from streamwood.records.decoder import to_columns
+from streamwood.records.columns import Columns
 
 
-def keys_of(events: Sequence[object], id_field: str) -> list[bytes | None]:
+def keys_of(events: Columns, id_field: str) -> list[bytes | None]:
     """None for an event that has no id. `id_field` may be a dotted name."""
-    return [_key(own) for part in to_columns(events) for own in part.values.get(id_field, [None] * part.size)]
+    return list(map(_key, events.values.get(id_field, [None] * events.size)))
 
 
 def _key(value: object) -> bytes | None:

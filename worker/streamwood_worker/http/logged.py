@@ -1,121 +1,123 @@
-"""With a join, an event goes through the request topic. So the joiner answers it, logs it, and gives it its label."""
+"""With a join, a caller gets its answers once Kafka has its events, each with what it was served with."""
 
 import asyncio
-import logging
-import threading
-import uuid
-from collections.abc import Sequence
-from contextlib import closing, suppress
-from itertools import count
+from collections import deque
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
 
-from confluent_kafka import KafkaError, KafkaException, Message
+from confluent_kafka import KafkaError
 
-from streamwood.ensemble.answers import error_answer
-from streamwood.envelopes.opening import Passed, opener_of
-from streamwood.records.wire import decode_all, encode_json
-from streamwood_worker.http.description import ANSWER_SECONDS
-from streamwood_worker.http.direct import NO_REQUEST
-from streamwood_worker.http.keys import keys_of
+from streamwood.events.journal import Journaled
+from streamwood_worker.http.description import ANSWER_SECONDS, MAX_RECORDS
+from streamwood_worker.http.from_copy import FromCopy
 from streamwood_worker.http.refusal import Refusal
+from streamwood_worker.http.request_log import RequestLog
 from streamwood_worker.http.wishes import Wishes
-from streamwood_worker.kafka.outbox import ANY_PARTITION
-from streamwood_worker.kafka.plan import LARGEST_MESSAGE_BYTES
-from streamwood_worker.kafka.tail import TopicTail
-from streamwood_worker.roles.intake import Headers, headers_of
-from streamwood_worker.roles.joiner.changes import ASKED_HEADER
 from streamwood_worker.roles.role import Context
 
-log = logging.getLogger(__name__)
+LOCK_SECONDS = 0.005  # that the event loop waits for the join, before it sees to its connections again
+RETRY_SECONDS = 0.02  # while there is no copy
 
-Awaited = asyncio.Future[bytes]
+
+@dataclass
+class _Call:
+    records: list[bytes]
+    wishes: Wishes
+    logged: "asyncio.Future[None]"
+    answers: list[bytes] = field(default_factory=list)
+    unlogged: int = 0  # events that Kafka has not acknowledged
 
 
 class Logged:
+    """As without a join, the requests that have come together are predicted together."""
+
     def __init__(self, context: Context) -> None:
-        cluster, self._topic = context.cluster, context.cluster.names.requests
-        if context.settings.topics.requests:
-            log.warning(
-                "Events that are asked over HTTP are written to %s, as JSON. Its other readers see them", self._topic
-            )
-        # In our own topic, one partition keeps events in the order in which they were asked. In the user's, other
-        # readers count on finding a key in its partition.
-        self._partition = ANY_PARTITION if context.settings.topics.requests else 0
-        self._opener, self._id_field = opener_of(context.settings, "requests"), context.settings.id_field
-        self._marks = (f"{uuid.uuid4().hex}/{number}".encode() for number in count())
-        self._awaited: dict[bytes, Awaited] = {}
-        self._closed = threading.Event()
-        # What Kafka has not taken when the caller is refused is not sent later.
-        self._producer = cluster.producer({"message.timeout.ms": int(1000 * ANSWER_SECONDS), "linger.ms": 0})
-        self._answers = TopicTail(cluster, cluster.names.predictions, "latest")
+        self._supervisor, self._copy = context.supervisor, FromCopy(context)
+        self._log = RequestLog(context.cluster, is_users=bool(context.settings.topics.requests))
+        self._waiting: deque[_Call] = deque()  # while it holds any, `_take_turn` is due
+
+    def start(self) -> None:
+        self._supervisor.spawn("http events", self._log.take_reports)
+        self._supervisor.spawn("http probe", self._log.probe)
+
+    def unready(self) -> list[str]:
+        if self._copy.join is None:
+            return ["restoring the join"]
+        return [] if self._log.takes_events else ["Kafka is not taking events"]
 
     async def ask(self, records: list[bytes], wishes: Wishes) -> list[bytes]:
-        loop, awaited = asyncio.get_running_loop(), dict[bytes, Awaited]()
-        rows = self._opened(records)
+        loop = asyncio.get_running_loop()
+        if not self._waiting:
+            loop.call_later(0, self._take_turn)  # after the loop has looked for more requests
+        self._waiting.append(call := _Call(records, wishes, loop.create_future()))
         try:
-            for record, row, key in zip(records, rows, keys_of(rows, self._id_field), strict=True):
-                mark = next(self._marks)
-                answer = awaited[mark] = self._awaited[mark] = loop.create_future()
-                if isinstance(row, Passed):  # the joiner would not answer a delete
-                    answer.set_result(encode_json(error_answer(NO_REQUEST)))
-                else:  # under its event's key, a dry run would take that event's place in a compacted topic
-                    own_key = mark if wishes.dry_run or key is None else key
-                    self._send(own_key, record, [(ASKED_HEADER, mark), *wishes.headers], answer)
             async with asyncio.timeout(ANSWER_SECONDS):
-                return [await answer for answer in awaited.values()]
-        except (TimeoutError, BufferError):
-            raise _unavailable(f"Kafka or the joiner did not answer within {ANSWER_SECONDS:g} s") from None
-        finally:
-            for mark, answer in awaited.items():
-                del self._awaited[mark]
-                if answer.done() and not answer.cancelled():
-                    answer.exception()  # or asyncio would log each one that was not awaited
-
-    def follow(self) -> None:
-        """Hand each answer to the request that waits for it, until `close`."""
-        with closing(self._answers):
-            while not self._closed.is_set():
-                self._producer.poll(0)
-                for message in self._answers.read(0.05):
-                    if self._awaited and (
-                        answer := self._awaited.get(dict(headers_of(message) or ()).get(ASKED_HEADER, b""))
-                    ):
-                        _settle(answer, message.value() or b"")
-        self._producer.purge()
+                await call.logged
+        except TimeoutError:
+            cause = "Kafka did not take the event" if call.answers else "This worker's copy of the join was not ready"
+            raise _unavailable(f"{cause} within {ANSWER_SECONDS:g} s") from None
+        return call.answers
 
     def close(self) -> None:
-        self._closed.set()
+        self._log.close()
 
-    def _send(self, key: bytes, record: bytes, headers: Headers, answer: Awaited) -> None:
-        def delivered(error: KafkaError | None, message: Message) -> None:
-            if error:
-                log.warning("An event that was asked over HTTP was not written to %s: %s", self._topic, error.str())
-                _settle(answer, _unavailable(f"Kafka did not take the event ({error.name()})"))
+    def _take_turn(self) -> None:
+        waiting, join = self._waiting, self._copy.join
+        while waiting and waiting[0].logged.done():  # it was refused meanwhile
+            waiting.popleft()
+        if waiting and join is not None and join.lock.acquire(timeout=LOCK_SECONDS):
+            join.lock.release()  # its thread is between two calls. It need not wait while the forest is asked
+            calls = self._next_batch()
+            try:
+                self._answer(join, calls)
+            except Exception as error:  # or the callers would hear of a time-out
+                for call in calls:
+                    _settle(call, error)
+        if waiting:
+            asyncio.get_running_loop().call_later(RETRY_SECONDS if join is None else 0, self._take_turn)
 
-        try:
-            self._producer.produce(
-                self._topic, record, key, partition=self._partition, headers=headers, on_delivery=delivered
-            )
-        except KafkaException as error:
-            if error.args[0].code() == KafkaError.MSG_SIZE_TOO_LARGE:
-                raise Refusal(
-                    413, "too_large", f"An event has over {LARGEST_MESSAGE_BYTES:,} bytes. Send less."
-                ) from None
-            raise _unavailable(f"Kafka did not take the event ({error.args[0].name()})") from None
+    def _next_batch(self) -> list[_Call]:
+        """Of one kind, and few enough that the joiner does not wait long for the lock."""
+        waiting, calls, size = self._waiting, list[_Call](), 0
+        dry_run = waiting[0].wishes.dry_run
+        while waiting and waiting[0].wishes.dry_run == dry_run and size < MAX_RECORDS:
+            calls.append(waiting.popleft())
+            size += len(calls[-1].records)
+        return calls
 
-    def _opened(self, records: list[bytes]) -> Sequence[object]:
-        decoded, _ = decode_all(records)
-        return decoded if self._opener is None else [self._opener.open(record) for record in decoded]
+    def _answer(self, join: Journaled, calls: list[_Call]) -> None:
+        values, wishes = zip(*((record, call.wishes) for call in calls for record in call.records), strict=True)
+        predicted = iter(self._copy.predict(join, list(values), wishes))
+        for call in calls:
+            own = list(islice(predicted, len(call.records)))
+            call.answers, events = [each.answer for each in own], [each.event for each in own if each.event]
+            call.unlogged = len(events)
+            for event in events:
+                self._log.send(event, partial(_reported, call))
+            if not events:
+                _settle(call, None)
 
 
-def _settle(answer: Awaited, outcome: bytes | Refusal) -> None:
-    """From another thread. After a crash, the joiner may answer twice."""
+def _reported(call: _Call, error: KafkaError | None) -> None:
+    """Kafka's acknowledgements all come on one thread."""
+    if error is None:
+        call.unlogged -= 1
+    if error or not call.unlogged:
+        with suppress(RuntimeError):  # the server has stopped
+            call.logged.get_loop().call_soon_threadsafe(_settle, call, _refusal_for(error) if error else None)
 
-    def settle() -> None:
-        if not answer.done():
-            answer.set_exception(outcome) if isinstance(outcome, Refusal) else answer.set_result(outcome)
 
-    with suppress(RuntimeError):  # the server has stopped
-        answer.get_loop().call_soon_threadsafe(settle)
+def _settle(call: _Call, error: Exception | None) -> None:
+    if not call.logged.done():
+        call.logged.set_exception(error) if error else call.logged.set_result(None)
+
+
+def _refusal_for(error: KafkaError) -> Refusal:
+    if error.code() == KafkaError.MSG_SIZE_TOO_LARGE:
+        return Refusal(413, "too_large", "An event is too large for the request topic. Send less.")
+    return _unavailable(f"Kafka did not take the event ({error.name()})")
 
 
 def _unavailable(cause: str) -> Refusal:

@@ -32,7 +32,7 @@ class HttpServer:
         self._socket = _bound(settings.http_host, settings.http_port or 0)
         self.port: int = self._socket.getsockname()[1]
         self._backend = Logged(context) if settings.label_wait else Direct(context)
-        self._endpoint = Endpoint(self._backend.ask, settings.http_token, context.metrics.http())
+        self._endpoint = Endpoint(self._backend.ask, self._backend.unready, settings.http_token, context.metrics.http())
         app = application(settings.name, self._endpoint, settings.http_token is not None)
         quiet = {"log_config": None, "log_level": "warning", "access_log": False, "server_header": False}
         plain = {"lifespan": "off", "ws": "none", "proxy_headers": False, "http": Connections().protocol}
@@ -43,8 +43,7 @@ class HttpServer:
     def run(self) -> None:
         settings = self._context.settings
         try:
-            if isinstance(self._backend, Logged):
-                self._context.supervisor.spawn("http answers", self._backend.follow)
+            self._backend.start()
             while not self._context.served.loaded.wait(0.05):
                 if self._server.should_exit:
                     return
@@ -58,7 +57,7 @@ class HttpServer:
             self._ended.set()
 
     def unready(self) -> list[str]:
-        return ["stopping"] if self._endpoint.stopping else [] if self._server.started else ["starting to serve HTTP"]
+        return self._endpoint.unready() or ([] if self._server.started else ["starting to serve HTTP"])
 
     def give_notice(self) -> None:
         """Fail the health checks, and go on answering while a load balancer takes this worker out."""

@@ -1,7 +1,7 @@
 """Send each request its answer from the served forest, and keep the metrics of that. For predictors and joiners."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from confluent_kafka import KafkaError, KafkaException, Message
@@ -63,20 +63,36 @@ class Answering:
         if received.messages:
             self.answer_rows(received, received.records, range(len(received.messages)), started)
 
-    def answer_rows(self, received: Received, records: Records, rows: Sequence[int], since: float) -> list[Answer]:
-        """Answer those of the requests that `rows` name, from their `records`. `since` is a `perf_counter`."""
+    def answer_rows(
+        self, received: Received, records: Records, rows: Sequence[int], since: float, given: Mapping[int, bytes] = {}
+    ) -> list[Answer]:
+        """Answer those of the requests that `rows` name, from their `records`. `since` is a `perf_counter`.
+
+        `given` has the answers that other rows got over HTTP. They are passed on as they are, each in its turn.
+        """
         requests, values, headers = received.messages, received.values, list(map(headers_of, received.messages))
+        answers = self._answers(values, records, headers, rows) if rows else []
+        encoded, statuses = self._replies.encoded(answers, [values[row] for row in rows], self.served)
+        by_row = {**dict(zip(rows, encoded, strict=True)), **given}
+        unsent = {
+            row for row in sorted(by_row) if not self._send(requests[row], values[row], headers[row], by_row[row])
+        }
+        self._outbox.check()
+        if rows:
+            statuses = ["error" if row in unsent else own for row, own in zip(rows, statuses, strict=True)]
+            self._metrics.warned(answers)
+            self._metrics.answered(statuses, time.perf_counter() - since)
+            self._metrics.delivered(time.time() - np.array([requests[row].timestamp()[1] for row in rows]) / 1000)
+        return answers
+
+    def _answers(
+        self, values: list[bytes | None], records: Records, headers: list[Headers], rows: Sequence[int]
+    ) -> list[Answer]:
         if self._context.settings.answer_format == "avro" and any(map(is_framed, values)):
             lets_through = bool(self.served and self.served.forest.settings.let_through)
             self._replies.write_framed = self._intake.writer(f"{self._topic}-value", lets_through)
         answers = self._replies.answers(records, headers, self.served)
-        if len(rows) < len(requests):
-            requests, headers = [requests[row] for row in rows], [headers[row] for row in rows]
-            values, answers = [values[row] for row in rows], [answers[row] for row in rows]
-        encoded, statuses = self._replies.encoded(answers, values, self.served)
-        self._metrics.warned(answers)
-        self._send(requests, values, headers, encoded, statuses, since)
-        return answers
+        return answers if len(rows) == len(values) else [answers[row] for row in rows]
 
     def flush(self) -> None:
         self._outbox.flush()
@@ -103,28 +119,17 @@ class Answering:
                 f"{', '.join(differing)}. Start the worker again, and give every worker the same settings."
             )
 
-    def _send(
-        self,
-        requests: list[Message],
-        values: list[bytes | None],
-        headers: list[Headers],
-        answers: list[bytes],
-        statuses: list[str],
-        since: float,
-    ) -> None:
-        topic, send = self._topic, self._outbox.send
-        keys = map(_key_or_place if self._limits.needs_keys else Message.key, requests)
-        for row, (answer, key) in enumerate(zip(answers, keys, strict=True)):
-            try:
-                send(topic, answer, key, headers[row])
-            except KafkaException as error:
-                if error.args[0].code() != KafkaError.MSG_SIZE_TOO_LARGE:
-                    raise
-                statuses[row] = "error"
-                self._refuse(requests[row], values[row], key)
-        self._outbox.check()
-        self._metrics.answered(statuses, time.perf_counter() - since)
-        self._metrics.delivered(time.time() - np.array([request.timestamp()[1] for request in requests]) / 1000)
+    def _send(self, request: Message, value: bytes | None, headers: Headers, answer: bytes) -> bool:
+        """Whether it fitted."""
+        key = _key_or_place(request) if self._limits.needs_keys else request.key()
+        try:
+            self._outbox.send(self._topic, answer, key, headers)
+        except KafkaException as error:
+            if error.args[0].code() != KafkaError.MSG_SIZE_TOO_LARGE:
+                raise
+            self._refuse(request, value, key)
+            return False
+        return True
 
     def _refuse(self, request: Message, value: bytes | None, key: bytes | None) -> None:
         """In place of an answer that is too large."""

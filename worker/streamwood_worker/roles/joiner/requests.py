@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from confluent_kafka import Message
@@ -31,8 +32,8 @@ class Requests:
         self._are_changes = settings.one_table or settings.envelope == "debezium"
         self.lookahead = FOLLOWERS * (_CHANGES_PER_EVENT if self._are_changes else 1)  # messages
 
-    def sort(self, join: Journaled, messages: list[Message]) -> Sorted:
-        """It waits for the registry."""
+    def sort(self, join: Journaled, messages: list[Message], remembering: bool = True) -> Sorted:
+        """It waits for the registry. A standby is not `remembering`, since only the journal may change its copy."""
         received = self._intake.take(messages, self._opener)
         self._count_passed(received.reasons)
         rows, size = real_rows(received.messages), len(received.messages)
@@ -41,7 +42,8 @@ class Requests:
             return Sorted(received, [row in events for row in range(size)])
 
         log = log_of(received, rows)
-        kinds = dict(zip(rows, join.kinds_of_changes(log, self._one_table).tolist(), strict=True))
+        kinds_of = join.kinds_of_changes if remembering else partial(kinds_if_next, join)
+        kinds = dict(zip(rows, kinds_of(log, self._one_table).tolist(), strict=True))
         self._count_passed(Kind(kind).name.lower() for kind in kinds.values() if kind != Kind.EVENT)
         # Where the labels come as updates, a second prediction for a row could already know its outcome.
         assert log.direct is not None

@@ -50,6 +50,8 @@ class Joiner:
                 self._ownership = ownership
                 while not supervisor.stop.is_set():
                     ownership.poll()
+                    for replica in self._replicas:
+                        replica.is_standby |= ownership.joined and replica.shard not in ownership.leases
 
     def unready(self) -> list[str]:
         if not self._context.served.loaded.is_set():

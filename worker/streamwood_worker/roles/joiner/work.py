@@ -33,15 +33,14 @@ from streamwood_worker.roles.dead_letters import dead_letter, letter_about
 from streamwood_worker.roles.intake import Intake, Received
 from streamwood_worker.roles.joiner.examples import TOO_LARGE, is_shadowed
 from streamwood_worker.roles.joiner.following import as_served
+from streamwood_worker.roles.joiner.given import Given
 from streamwood_worker.roles.joiner.labels import Labels
 from streamwood_worker.roles.joiner.output import Output
+from streamwood_worker.roles.joiner.predicting import Predicting
+from streamwood_worker.roles.joiner.receipts import Seal
 from streamwood_worker.roles.joiner.requests import Requests
 from streamwood_worker.roles.joiner.rewinds import Rewinds
-from streamwood_worker.roles.joiner.served import (
-    losses_by_row,
-    outcomes_of,
-    predictions_in,
-)
+from streamwood_worker.roles.joiner.served import losses_by_row, outcomes_of
 from streamwood_worker.roles.joiner.sources import Need, Sources
 from streamwood_worker.roles.joiner.term import Term
 from streamwood_worker.roles.joiner.times import Timing, stamps_of
@@ -50,11 +49,7 @@ from streamwood_worker.roles.joiner.unopened import UnopenedWatch
 from streamwood_worker.roles.joiner.waiting import PageReader, PageWriter, Released
 from streamwood_worker.roles.predictor import BATCH_REQUESTS
 from streamwood_worker.roles.role import Context
-from streamwood_worker.snapshots.adoption import (
-    as_overruled,
-    same_join,
-    with_sources_of,
-)
+from streamwood_worker.snapshots.adoption import as_overruled, same_join, with_sources_of
 from streamwood_worker.snapshots.join import LABELS, REQUESTS, WAITING, JoinNotes
 from streamwood_worker.snapshots.manifest import Edition, Positions
 
@@ -71,7 +66,7 @@ log = logging.getLogger(__name__)
 
 class Joining:
     def __init__(
-        self, context: Context, edition: Edition, limits: AnswerLimits, answer_from: Position, term: Term
+        self, context: Context, edition: Edition, limits: AnswerLimits, answer_from: Position, term: Term, given: Given
     ) -> None:
         cluster, settings, names = context.cluster, context.settings, context.cluster.names
         self._cluster, self._settings, self._names, self._identity = cluster, settings, names, edition.identity
@@ -82,6 +77,7 @@ class Joining:
         self._writer = PageWriter(names.waiting, edition.identity.lineage, settings.task)
         self._reader = PageReader(names.waiting, ())
         self._answering = Answering(context, limits, term.cancelled, self._intake, receipts=True)
+        self._predicting = Predicting(self._answering, Seal(settings.name, edition.identity.lineage), given)
         self._dead_letters = Outbox(cluster, term.cancelled, receipts=True)
         passed, self._unopened = context.metrics.intake.passed, UnopenedWatch(settings, names.requests)
         self._requests = Requests(settings, self._intake, partial(passed, REQUESTS))
@@ -202,8 +198,7 @@ class Joining:
 
     def _try(self, join: Journaled, received: Received, columns: Columns) -> None:
         if rows := self._rows_to_answer(received.messages):
-            started = time.perf_counter()
-            self._answering.answer_rows(received, join.peek(columns, stamps_of(received.messages)), rows, started)
+            self._predicting.questions(join, columns, received, rows, time.perf_counter())
 
     def _take(
         self,
@@ -231,16 +226,14 @@ class Joining:
         """`sent` names the fields that the events came with."""
         requests, payloads = received.messages, received.payloads()
         rows = self._rows_to_answer(requests)
-        answers = self._answering.answer_rows(received, taken.columns, rows, since) if rows else []
-        predictions = predictions_in(answers, rows, len(requests), self._settings.task)
-        join.note_predictions(taken, predictions)
+        added, predictions = self._predicting.events(join, taken, received, rows, self._notes.live, since)
         if large := [
             row for row, own in enumerate(payloads) if own and len(own) > EVENT_BYTES and taken.numbers[row] >= 0
         ]:
             self._refuse([(requests[row], TOO_LARGE) for row in large])
             payloads = [None if row in large else payload for row, payload in enumerate(payloads)]
-        if page := Page.of_joined(taken.numbers, payloads, taken.added, predictions):
-            shadowed = is_shadowed(sent, (*taken.added, self._settings.target, WEIGHT_FIELD, DELAY_FIELD))
+        if page := Page.of_joined(taken.numbers, payloads, added, predictions):
+            shadowed = is_shadowed(sent, (*added, self._settings.target, WEIGHT_FIELD, DELAY_FIELD))
             self._writer.add(replace(page, shadowed=shadowed), output)
 
     def _rows_to_answer(self, requests: list[Message]) -> Sequence[int]:

@@ -52,8 +52,10 @@ class JoinTask(NamedTuple):
 
 class Replica:
     def __init__(self, context: Context, task: JoinTask, shard: int) -> None:
-        self.shard, self.edition, self.owned, self.given = shard, task.edition, False, Given()
+        self.shard, self.edition, self.owned, self._given = shard, task.edition, False, Given()
         self.looked = threading.Event()  # it has a copy, or has found none to follow
+        # Once the group has given the shard to another. A lone worker that starts predicts its backlog exactly instead.
+        self.is_standby = False
         self._context, self._cluster, self._task, self._stop = context, context.cluster, task, context.supervisor.stop
         self._label = context.cluster.names.joining.label(shard)
         self._copy: JoinCopy | None = None  # it is whole, and has caught up
@@ -128,8 +130,8 @@ class Replica:
         if self._copy.fault:
             log.warning("%s: its journal cannot be followed: %s", self._label, self._copy.fault)
             self._drop()
-        else:
-            self._standing_in = self._standing_in or StandIn(self._context, self, self._task.limits)
+        elif self.is_standby or self._has_owned:
+            self._standing_in = self._standing_in or StandIn(self._context, self, self._task.limits, self._given)
             self._standing_in.step()
 
     def _look_for_snapshot(self) -> None:
@@ -187,9 +189,9 @@ class Replica:
             snapshots = Snapshots(cluster, self.edition, term, context.settings.snapshot_seconds)
             stack.enter_context(closing(snapshots))
             stack.callback(term.over.set)
-            if (owner := self._take_over(seat := Seat(term, commits, snapshots))) is None:
+            if (owner := self._take_over(Seat(term, commits, snapshots))) is None:
                 return
-            work = Joining(context, self.edition, self._task.limits, self._task.answer_from, seat.term)
+            work = Joining(context, self.edition, self._task.limits, self._task.answer_from, term, self._given)
             stack.enter_context(closing(work))
             stack.callback(term.over.set)  # so that no write is still waiting for the work when that is closed
             stack.callback(setattr, self, "owned", False)
