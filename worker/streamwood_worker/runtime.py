@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Self
 
 from streamwood.compiled import is_cached
 from streamwood.ensemble import Ensemble, warm_up
+from streamwood.errors import CacheError
+from streamwood.events import cache
 from streamwood.events.join import warm_up_join
 from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.extras import require_extra
@@ -65,6 +67,8 @@ class Worker:
         self._registry = registry = open_registry(cluster.settings.schema_registry, self.supervisor.stop)
         settings, stored = _settle(cluster, roles, explicit)
         settings = start.settle(settings)
+        if settings.label_wait and "predict" in roles:
+            _open_cache(settings.cache_dir)
         self.metrics = Metrics(settings.name, settings, settings.shards)
         self.metrics.intake.registry_waits = registry.waits if registry else None
         self.stuck: list[str] = []  # threads that outlived the stop
@@ -124,6 +128,17 @@ class Worker:
             return ["loading the kernels"]
         reasons = [reason for role in self._roles.values() for reason in role.unready()]
         return reasons + (self._registry.waits() if self._registry else [])
+
+
+def _open_cache(given: str | None) -> None:
+    """The folder may first be needed days later, and then by every worker at once. A small join never needs it."""
+    cache.use_folder(given)
+    try:
+        log.info("Joiner: the cache folder is %s, with %.1f GiB free", cache.folder(), cache.free_bytes() / 2**30)
+    except CacheError as error:
+        if given:
+            raise
+        log.warning("Joiner: this worker will stop once some 400,000 events wait. %s", error)
 
 
 def _settle(

@@ -35,8 +35,8 @@ def folder() -> Path:
 
 def unwritable(cause: str) -> CacheError:
     return CacheError(
-        f"What waits no longer fits in memory, and cannot be written to {folder()}: {cause}. Make room there, "
-        "or name another folder in the setting cache_dir or the variable STREAMWOOD_CACHE_DIR."
+        f"The waiting events cannot be written to the cache folder {folder()}: {cause}. Nothing that was stored is "
+        "lost. Make room there, or name another folder in the setting cache_dir or the variable STREAMWOOD_CACHE_DIR."
     )
 
 
@@ -51,6 +51,12 @@ def writing() -> Iterator[None]:
 def unnamed_file() -> IO[bytes]:
     """Nobody can damage it, and it goes when it is closed or its process dies."""
     return TemporaryFile(dir=_made(), buffering=0)
+
+
+def free_bytes() -> int:
+    """It also tries whether the folder can be written to."""
+    with writing(), unnamed_file():
+        return shutil.disk_usage(folder()).free
 
 
 def write_at(file: IO[bytes], data: bytes | memoryview, start: int) -> None:

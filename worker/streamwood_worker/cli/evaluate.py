@@ -15,7 +15,7 @@ from streamwood_worker.files.outputs import check_outputs, check_picture, writin
 from streamwood_worker.terminal import tell
 
 
-@setting_flags(*MODEL_SETTINGS, "threads", "shards")
+@setting_flags(*MODEL_SETTINGS, "threads", "shards", "cache_dir")
 @file_flags
 def evaluate(
     file: DataFile,

@@ -11,7 +11,7 @@ from streamwood_worker.config.load import Given
 from streamwood_worker.terminal import tell
 
 
-@setting_flags("name", "brokers", "connect_timeout_seconds")
+@setting_flags("name", "brokers", "connect_timeout_seconds", "cache_dir")
 def export(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="The model file to write.")],
     given: Given,

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from streamwood_worker.cli.options import JsonFlag, setting_flags
+from streamwood_worker.cli.options import CLUSTER_SETTINGS, JsonFlag, setting_flags
 from streamwood_worker.config.load import Given
 from streamwood_worker.config.settings import start_time
 from streamwood_worker.terminal import tell, warn
@@ -18,7 +18,7 @@ _TRAIN_FROM = (
 )
 
 
-@setting_flags("name", "brokers", "shards", "sharding", "target", "task", "create_topics", "connect_timeout_seconds")
+@setting_flags(*CLUSTER_SETTINGS, "shards", "sharding", "target", "task", "cache_dir")
 def import_(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file from export, fit or evaluate.")],
     given: Given,

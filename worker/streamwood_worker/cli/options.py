@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from streamwood.events import cache
 from streamwood.settings import ModelSettings
 from streamwood_worker.config.fields import SETTINGS, Setting
 from streamwood_worker.config.load import load_settings
@@ -47,6 +48,7 @@ def setting_flags(*names: str, adding: bool = False) -> Callable[[Command], Comm
     def gather(config: Path | None, **values: list[str] | str | bool | None) -> object:
         texts = {name: ",".join(value) if isinstance(value, list) else value for name, value in values.items()}
         given = load_settings(config, {name: text for name, text in texts.items() if text is not None})
+        cache.use_folder(given.get("cache_dir"))
         if given.let_in and "ignore" in names and not adding:
             warn(
                 f"ignore is given in two places, and one list replaces the other, so {listing(given.let_in)} is no "

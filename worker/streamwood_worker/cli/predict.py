@@ -21,7 +21,7 @@ _PROBABILITIES_AT_ONCE = 1 << 16  # each answer names every class
 
 
 @file_flags
-@setting_flags("explain", "threshold", "positive_class", "envelope")
+@setting_flags("explain", "threshold", "positive_class", "envelope", "cache_dir")
 def predict(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file from evaluate, fit or export.")],
     file: DataFile,

@@ -101,6 +101,10 @@ class WorkerSettings(ModelSettings, frozen=True, kw_only=True, forbid_unknown_fi
     restore_points: Annotated[
         bool, Meta(description="Keep a snapshot an hour for a day, and one a day for a week.")
     ] = True
+    cache_dir: Annotated[
+        Annotated[str, Meta(min_length=1)] | None,
+        Meta(description="A folder on local disk for the waiting events that do not fit in memory."),
+    ] = None
     # Longer than Kafka takes to replace a dead broker. A worker whose session ends first waits out a second one.
     session_timeout_seconds: Annotated[
         float, Meta(ge=1, le=300, description="How long a silent worker keeps its shards and requests.")
