@@ -4,15 +4,23 @@
 
 A thousand events come in each second of their own time, with two entities each, and all of them wait. Labels are for
 events drawn evenly from all so far. Segments are cut, and snapshots forked, as in a worker. Files stand in for Kafka.
+
+The peak is all that is resident, the mapped file's pages too, plus page tables, plus the pages that a forked child
+no longer shares with its parent. The system's cache of files is left out: it is given back when memory is wanted.
+Where the cache folder fits in it, no label waits for the disk.
 """
 
 import argparse
+import gc
+import os
 import pickle
-import shutil
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing, suppress
+from itertools import chain
+from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO
@@ -27,11 +35,14 @@ from streamwood.events.join import Join, warm_up_join
 from streamwood.records.columns import Columns
 from streamwood.settings import ModelSettings
 from streamwood_worker.demo.payments import SETTINGS, START
+from streamwood_worker.roles.joiner.replica.owner import SEGMENT_ENTRIES
 
 BATCH, RATE = 1_000, 1_000
-WINDOW = 500_000  # events over which the cost is taken, from a million on and at the end
+SMALL = 1_000_000  # events in the join that the large one is compared with
+WINDOW = 500_000  # further events, over which their costs are taken
+TURN = 25  # batches
 SNAPSHOTS = 10
-CUT_AT = 10_000  # changed rows
+CPU, WALL, CUT_CPU, CUT_WALL = range(4)  # a batch's times include its cut's
 
 
 class Stream:
@@ -61,44 +72,93 @@ def _columns(fields: dict[str, np.ndarray]) -> Columns:
     return Columns(len(fields["id"]), {name: values.tolist() for name, values in fields.items()})
 
 
-def serve(join: Join, stream: Stream, log: IO[bytes]) -> tuple[float, float, float]:
-    """One batch. The seconds of this thread's CPU, of all threads', and of the wall's for a cut."""
-    events, labels = stream.next_batch()
-    thread, process = time.thread_time(), time.process_time()
-    join.add_labels(labels)
-    list(join.take(events, lambda: False))
-    join.release(len(join.outcomes))
-    cutting = time.perf_counter()
-    segment = join.cut(CUT_AT)
-    spent = time.thread_time() - thread, time.process_time() - process, time.perf_counter() - cutting
-    if segment:
-        pickle.dump(segment, log)
-    return spent
+class Driven:
+    """A join, its stream, and the file of its segments."""
+
+    def __init__(self, stream: Stream, log: IO[bytes]) -> None:
+        self.stream, self.log = stream, log
+        self.join = Join(ModelSettings.parse(SETTINGS | {"label_wait": "30d"}))
+
+    def serve(self, batches: int) -> np.ndarray:
+        """Seconds, as [batches, 4]: see CPU, WALL, CUT_CPU and CUT_WALL."""
+        spent, join = np.empty((batches, 4)), self.join
+        for own in spent:
+            (events, labels), started = self.stream.next_batch(), _clocks()
+            join.add_labels(labels)
+            list(join.take(events, lambda: False))
+            join.release(len(join.outcomes))
+            cutting, segment = _clocks(), join.cut(SEGMENT_ENTRIES)
+            own[:2], own[2:] = _clocks() - started, _clocks() - cutting
+            if segment:
+                pickle.dump(segment, self.log)
+        return spent
+
+    def snapshot(self, path: Path) -> tuple[Freezing, np.ndarray]:
+        path.unlink(missing_ok=True)
+        file, started = path.open("w+b"), _clocks()
+        segments, freezing = list(iter(self.join.cut, None)), freeze(self.join.write, file)
+        pause = _clocks() - started
+        for segment in segments:
+            pickle.dump(segment, self.log)
+        return freezing, pause
+
+    def restore(self, file: IO[bytes]) -> None:
+        settings, logged = self.join.settings, self.log.tell()
+        self.join.close()
+        del self.join
+        gc.collect()
+        self.log.seek(0)
+        self.join = Join.read(file, settings, iter(lambda: pickle.load(self.log), None))
+        self.log.seek(logged)
 
 
-def segments_in(log: IO[bytes]) -> Iterator[bytes]:
-    log.seek(0)
-    while True:
-        yield pickle.load(log)
+def _clocks() -> np.ndarray:
+    return np.array([time.thread_time(), time.perf_counter()])
+
+
+def beside_a_small_join(large: Driven, entities: int, labelled: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each one's seconds. They take turns, so a busy machine slows both. The small one has a process of its own."""
+    with ProcessPoolExecutor(1, get_context("spawn"), _begin_small, (cache.folder(), entities, labelled)) as other:
+        other.submit(_serve_small, SMALL // BATCH).result()
+        turns = [(other.submit(_serve_small, TURN).result(), large.serve(TURN)) for _ in range(WINDOW // BATCH // TURN)]
+    return np.concatenate([own for own, _ in turns]), np.concatenate([own for _, own in turns])
+
+
+_small: Driven
+
+
+def _begin_small(folder: Path, entities: int, labelled: float) -> None:
+    global _small
+    cache.use_folder(str(folder))
+    warm_up_join()
+    _small = Driven(Stream(entities, labelled), cache.unnamed_file())
+
+
+def _serve_small(batches: int) -> np.ndarray:
+    return _small.serve(batches)
 
 
 class Peak(threading.Thread):
-    """Of this process's resident memory, and what its forked children do not share with it."""
+    """Of this process's resident pages and page tables, with those that its forked child does not share."""
 
     def __init__(self) -> None:
         super().__init__(daemon=True)
-        self.mib = 0.0
+        self.mib = self.child_mib = self.cpu_seconds = 0.0
 
     def run(self) -> None:
+        ours, command = Path("/proc/self"), Path("/proc/self/cmdline").read_bytes()
         while True:
             with suppress(OSError):
-                children = Path(f"/proc/self/task/{threading.main_thread().native_id}/children").read_text().split()
-                lines = (
-                    line for child in children for line in Path(f"/proc/{child}/smaps_rollup").read_text().splitlines()
-                )
-                own = sum(int(line.split()[1]) for line in lines if line.startswith("Private_")) / 1024
-                self.mib = max(self.mib, resident_mib("self") + own)
+                children = [Path("/proc", each) for each in (ours / f"task/{os.getpid()}/children").read_text().split()]
+                forked = (each for each in children if (each / "cmdline").read_bytes() == command)
+                own = sum(_mib(each / "smaps_rollup", "Private_") + _mib(each / "status", "VmPTE") for each in forked)
+                self.mib = max(self.mib, _mib(ours / "status", "VmRSS", "VmPTE") + own)
+                self.child_mib, self.cpu_seconds = max(self.child_mib, own), time.thread_time()
             time.sleep(0.1)
+
+
+def _mib(path: Path, *names: str) -> float:
+    return sum(int(line.split()[1]) for line in path.read_text().splitlines() if line.startswith(names)) / 1024
 
 
 def disk_bytes(folder: Path) -> int:
@@ -111,73 +171,67 @@ def disk_bytes(folder: Path) -> int:
     return sum(found.values())
 
 
-def snapshot(join: Join, log: IO[bytes], folder: Path) -> tuple[Freezing, float]:
-    started = time.perf_counter()
-    while segment := join.cut():
-        pickle.dump(segment, log)
-    (path := folder / "snapshot").unlink(missing_ok=True)
-    return freeze(join.write, path.open("w+b")), time.perf_counter() - started
+def fill(driven: Driven, events: int, path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """The seconds of each batch, and of each pause. Each snapshot is written while the next events come."""
+    spent, pauses = [], []
+    for part in np.array_split(np.arange(events // BATCH), SNAPSHOTS):
+        spent.append(driven.serve(len(part) // 2))
+        freezing, pause = driven.snapshot(path)
+        with closing(freezing):
+            spent.append(driven.serve(len(part) - len(part) // 2))
+            freezing.result()
+        pauses.append(pause)
+        each, mib = _microseconds(np.concatenate(spent[-2:]))[CPU], resident_mib("self")
+        print(f"{driven.stream.sent:,} events: {each:.1f} µs each, {mib:,.0f} MiB", flush=True)
+    return np.concatenate(spent), np.array(pauses)
 
 
-def measure(events: int, stream: Stream, folder: Path) -> list[tuple[str, str]]:
+def measure(events: int, entities: int, labelled: float, folder: Path) -> Iterator[tuple[str, str]]:
     cache.use_folder(str(folder / "cache"))
     warm_up_join()
     (peak := Peak()).start()
-    join, log = Join(ModelSettings.parse(SETTINGS | {"label_wait": "30d"})), (folder / "segments").open("w+b")
-    costs, pauses, frozen = [], [], None
-    for batch in range(1, events // BATCH + 1):
-        costs.append(serve(join, stream, log))
-        # Midway between the windows' places, so that neither pays for a snapshot.
-        if batch % (every := events // BATCH // SNAPSHOTS) == every // 2 or batch == events // BATCH:
-            if frozen:
-                frozen.result()
-                frozen.close()
-            frozen, pause = snapshot(join, log, folder)
-            pauses.append(pause)
-            print(
-                f"{stream.sent:,} events: {1e6 * np.mean(costs[-every:], 0)[0] / BATCH:.1f} µs each, {resident_mib('self'):,.0f} MiB",
-                flush=True,
-            )
-    assert frozen
-    file, counts, held, disk, logged = (
-        frozen.result(),
-        join.counts(),
-        resident_mib("self"),
-        disk_bytes(folder / "cache"),
-        log.tell(),
-    )
-    settings, started = join.settings, time.perf_counter()
-    join.close()
-    del join
-    join = Join.read(file, settings, segments_in(log))
-    restored = time.perf_counter() - started
-    assert join.counts().waiting == counts.waiting
-    log.seek(logged)
-    after = [serve(join, stream, log) for _ in range(WINDOW // BATCH)]
-    assert join.counts().labels["matched"] > counts.labels["matched"] and not join.counts().labels_unclaimed
-    spent, window = np.array(costs), WINDOW // BATCH
-    early, late = (1e6 * own.mean(0) / BATCH for own in (spent[10**6 // BATCH :][:window], spent[-window:]))
-    return [
-        ("events waiting, and entities", f"{counts.waiting:,}, {counts.entities:,}"),
-        ("resident at the end, MiB", f"{held:,.0f}"),
-        ("of that, the entities", f"{counts.entity_bytes / 2**20:,.0f}"),
-        ("the peak, with snapshots and a restore, MiB", f"{max(peak.mib, resident_mib('self', peak=True)):,.0f}"),
-        ("the cache folder, bytes an event", f"{disk / events:.0f}"),
-        ("segments, bytes an event", f"{logged / events:.0f}"),
-        ("a snapshot, MiB", f"{(folder / 'snapshot').stat().st_size / 2**20:,.0f}"),
-        ("CPU of the join's thread, µs an event: at a million, at the end", f"{early[0]:.1f}, {late[0]:.1f}"),
-        ("their ratio", f"{late[0] / early[0]:.2f}"),
-        ("the same with RocksDB's threads", f"{early[1]:.1f}, {late[1]:.1f}"),
-        ("the join's thread just after the restore", f"{1e6 * np.mean(after, 0)[0] / BATCH:.1f}"),
-        (f"CPU for {BATCH:,} events, ms: median, p99.9, most", _spread(spent[:, 0], (50, 99.9, 100))),
-        ("a cut, ms: p99.9, most", _spread(spent[:, 2], (99.9, 100))),
-        ("the pause for a snapshot, ms: median, most", _spread(np.array(pauses), (50, 100))),
-        ("a restore, s", f"{restored:.0f}"),
-    ]
+    idle, driven = resident_mib("self"), Driven(Stream(entities, labelled), (folder / "segments").open("w+b"))
+    others = time.process_time() - time.thread_time()
+    spent, pauses = fill(driven, events, folder / "snapshot")
+    others = time.process_time() - time.thread_time() - peak.cpu_seconds - others
+    small, large = map(_microseconds, beside_a_small_join(driven, entities, labelled))
+    counts, held, status = driven.join.counts(), resident_mib("self"), Path("/proc/self/status")
+    yield "events waiting, and entities", f"{counts.waiting:,}; {counts.entities:,}"
+    yield "resident, MiB: before the first event, and after the last", f"{idle:,.0f}; {held:,.0f}"
+    yield "of that, the entities", f"{counts.entity_bytes / 2**20:,.0f}"
+    yield "of that, pages of mapped files, libraries included", f"{_mib(status, 'RssFile'):,.0f}"
+    yield "the cache folder, bytes an event", f"{disk_bytes(folder / 'cache') / counts.waiting:.0f}"
+    yield "segments, bytes an event", f"{driven.log.tell() / counts.waiting:.0f}"
+    for name, clock in (("the join's thread's CPU", CPU), ("wall time", WALL)):
+        yield f"{name}, µs an event: at a million, and at the end", f"{small[clock]:.1f}; {large[clock]:.1f}"
+        yield "their ratio", f"**{large[clock] / small[clock]:.2f}**"
+        yield f"ms for {BATCH:,} events: median, p99.9, most", _spread(spent[:, clock], (50, 99.9, 100))
+        yield "the slowest came after so many events", f"{BATCH * spent[:, clock].argmax():,}"
+        yield "ms for a cut: p99.9, most", _spread(spent[:, CUT_CPU + clock], (99.9, 100))
+        yield "ms of pause for a snapshot: median, most", _spread(pauses[:, clock], (50, 100))
+    yield "RocksDB's threads, µs an event over the whole run", f"{1e6 * others / events:.1f}"
+
+    with closing(driven.snapshot(folder / "snapshot")[0]) as freezing:
+        file, started = freezing.result(), _clocks()
+        driven.restore(file)
+    each = (_clocks() - started) * 1e6 / counts.waiting
+    assert driven.join.counts().waiting == counts.waiting
+    after, later = _microseconds(driven.serve(WINDOW // BATCH)), driven.join.counts()
+    assert later.labels["matched"] > counts.labels["matched"] and not later.labels_unclaimed
+    yield "a snapshot, MiB", f"{(folder / 'snapshot').stat().st_size / 2**20:,.0f}"
+    yield "a restore, s for a million events: CPU, wall", f"{each[CPU]:.2f}; {each[WALL]:.2f}"
+    yield "CPU just after it, µs an event", f"{after[CPU]:.1f}"
+    yield "the most that a forked child added, MiB", f"{peak.child_mib:,.0f}"
+    yield "the peak, with snapshots and a restore, MiB", f"**{max(peak.mib, resident_mib('self', peak=True)):,.0f}**"
+
+
+def _microseconds(spent: np.ndarray) -> np.ndarray:
+    each: np.ndarray = 1e6 * spent.mean(0) / BATCH
+    return each
 
 
 def _spread(seconds: np.ndarray, percentiles: tuple[float, ...]) -> str:
-    return ", ".join(f"{each:.1f}" for each in np.percentile(1e3 * seconds, percentiles))
+    return "; ".join(f"{each:.1f}" for each in np.percentile(1e3 * seconds, percentiles))
 
 
 def main() -> None:
@@ -186,14 +240,13 @@ def main() -> None:
     parser.add_argument("--entities", type=int, default=5_000_000)
     parser.add_argument("--labelled", type=float, default=0.01, help="labels for each event")
     options = parser.parse_args()
-    if options.events < 10**6 + WINDOW:
-        parser.error(f"Give at least {10**6 + WINDOW} events.")
-    cache.folder().mkdir(0o700, parents=True, exist_ok=True)
-    if shutil.disk_usage(cache.folder()).free < (needed := 350 * options.events):
+    if options.events < SMALL:
+        parser.error(f"Give at least {SMALL} events.")
+    if cache.free_bytes() < (needed := 350 * options.events):
         parser.error(f"This needs {needed / 2**30:.0f} GiB in {cache.folder()}. Name another in STREAMWOOD_CACHE_DIR.")
     with TemporaryDirectory(dir=cache.folder()) as folder:
-        table = measure(options.events, Stream(options.entities, options.labelled), Path(folder).resolve())
-    print_table(("", ""), table)
+        rows = measure(options.events, options.entities, options.labelled, Path(folder).resolve())
+        print_table(("", ""), chain([next(rows)], rows))  # the progress comes before the table
 
 
 if __name__ == "__main__":
