@@ -39,6 +39,9 @@ class FromCopy:
         replicas = sorted(self._context.replicas.values(), key=lambda replica: not replica.owned)
         return next((join for replica in replicas if (join := replica.join) is not None), None)
 
+    def holds(self, join: Journaled) -> bool:
+        return any(replica.join is join for replica in self._context.replicas.values())
+
     def predict(self, join: Journaled, values: list[bytes], wishes: Sequence[Wishes]) -> list[Predicted]:
         """All are dry runs, or none is. Each is predicted as if it came next, so none knows of another."""
         started, now, served = time.perf_counter(), round(1000 * time.time()), self._context.served.current

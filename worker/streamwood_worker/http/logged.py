@@ -9,6 +9,7 @@ from itertools import islice
 
 from confluent_kafka import KafkaError
 
+from streamwood.errors import CacheError
 from streamwood.events.journal import Journaled
 from streamwood_worker.http.description import ANSWER_SECONDS, MAX_RECORDS
 from streamwood_worker.http.from_copy import FromCopy
@@ -73,10 +74,16 @@ class Logged:
             try:
                 self._answer(join, calls)
             except Exception as error:  # or the callers would hear of a time-out
-                for call in calls:
-                    _settle(call, error)
+                self._fail(calls, error, join)
         if waiting:
             asyncio.get_running_loop().call_later(RETRY_SECONDS if join is None else 0, self._take_turn)
+
+    def _fail(self, calls: list[_Call], error: Exception, join: Journaled) -> None:
+        if not self._copy.holds(join):  # it was dropped meanwhile, so they wait for the next
+            self._waiting.extendleft(reversed(calls))
+            return
+        for call in calls:
+            _settle(call, _unavailable("This worker's cache is damaged") if isinstance(error, CacheError) else error)
 
     def _next_batch(self) -> list[_Call]:
         """Of one kind, and few enough that the joiner does not wait long for the lock."""
