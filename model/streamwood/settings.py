@@ -84,8 +84,8 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     ] = {}
     streams: Annotated[dict[str, Source], Meta(description="Other streams: rows that happen to a key.")] = {}
     entity_memory_mb: Annotated[
-        float, Meta(ge=0.01, le=1_024, description="Hard limit on what is kept by entity and by key, in MiB.")
-    ] = 512.0
+        float, Meta(ge=0.01, le=2_048, description="Hard limit on what is kept by entity and by key, in MiB.")
+    ] = 1_024.0
     max_waiting_events: Annotated[
         int, Meta(ge=1, le=10**11, description="Hard limit on waiting events. Past it, they are thinned evenly.")
     ] = 3_000_000_000

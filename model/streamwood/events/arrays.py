@@ -97,13 +97,23 @@ class Index(NamedTuple):
 
 
 @step
+def _bucket_of(index: Index, key: int) -> int:
+    """By the key's low bits; with one bit fewer, if that bucket is not there yet. So an index can grow by degrees."""
+    mask = len(index.buckets) - 1
+    for shift in (1, 2, 4, 8, 16):
+        mask |= mask >> shift
+    bucket = as_int(key) & mask
+    return bucket if bucket < len(index.buckets) else bucket & (mask >> 1)
+
+
+@step
 def newest_in_bucket(index: Index, key: int) -> int:
-    return as_int(index.buckets[as_int(key) & (len(index.buckets) - 1)])
+    return as_int(index.buckets[_bucket_of(index, key)])
 
 
 @step
 def link(index: Index, key: int, position: int) -> None:
-    bucket = as_int(key) & (len(index.buckets) - 1)
+    bucket = _bucket_of(index, key)
     index.chain[position] = index.buckets[bucket]
     index.buckets[bucket] = position
 
@@ -112,7 +122,7 @@ def link(index: Index, key: int, position: int) -> None:
 def unlink(index: Index, key: int, position: int) -> None:
     later = newest_in_bucket(index, key)
     if later == position:
-        index.buckets[as_int(key) & (len(index.buckets) - 1)] = index.chain[position]
+        index.buckets[_bucket_of(index, key)] = index.chain[position]
         return
     while index.chain[later] != position:
         later = as_int(index.chain[later])

@@ -110,8 +110,9 @@ class Freezing:
         return True
 
     def _listen(self) -> bytes | None:
+        assert self._line is not None
         try:
-            return self._line and (self._line.recv(4096) or b"its writer was killed, perhaps for lack of memory")
+            return self._line.recv(4096) or b"its writer was killed, perhaps for lack of memory"
         except TimeoutError:
             return None
 

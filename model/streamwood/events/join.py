@@ -177,8 +177,7 @@ class Join:
         for updates in self._labels.catch_up(labels, moment, next_label, ended):
             self._features.hear(updates, self.next_number)
             self._features.follow_delay(self._labels.usual_delay)
-        for name, source in self._features.sources.items():
-            source.advance(moment, partial(more_rows, name))
+        self._features.advance(moment, more_rows)
 
     def features_for(self, columns: Columns, stamps: Stamps = None) -> dict[str, Values]:
         """What would be added to each event if it came next. Nothing changes."""

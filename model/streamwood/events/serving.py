@@ -14,7 +14,6 @@ from streamwood.events.features.plan import LAST_LABEL, Plan, feature_names
 from streamwood.events.finding.finder import Finder, MoreRows, Stretch
 from streamwood.events.finding.gathering import Gathered
 from streamwood.events.finding.histories import pairs_of
-from streamwood.events.memory import Memory
 from streamwood.events.sources.source import Source
 from streamwood.records.columns import Columns, Values
 from streamwood.records.selection import OVERALL_FIELD
@@ -26,8 +25,8 @@ class Serving:
 
     def __init__(self, decoder: SourceDecoder, entities: store.Stored, finder: Body | None, default: float) -> None:
         self._decoder, self._classifies = decoder, decoder.settings.task == "classification"
-        self._finder = None if finder is None else Finder(decoder, finder)
-        self.store = store.FeatureStore(entities, self._classifies, 2 * decoder.slack, self._entity_bytes)
+        self.store = store.FeatureStore(entities, self._classifies, 2 * decoder.slack, self._most_bytes)
+        self._finder = None if finder is None else Finder(decoder, finder, self.store)
         self._named_plan: object = None
         self._places: dict[str, tuple[int, int]] = {}
         if np.isfinite(default):
@@ -40,9 +39,10 @@ class Serving:
             if has_new_entities:
                 self._finder.make_room()
         elif has_new_entities or decoder.settings.sources:
-            self._finder = Finder(decoder, None)
+            self._finder = Finder(decoder, None, self.store)
+        else:
+            self.store.limit(self._most_bytes)
         self.store.widen(len(decoder.settings.entities))
-        self.store.limit(self._entity_bytes)
 
     def follow_delay(self, usual_delay: int) -> None:
         if self.store.plan.provisional and usual_delay and self._decoder.settings.entities:
@@ -60,9 +60,9 @@ class Serving:
         if self._finder is None:
             yield from [(slice(0, columns.size), Gathered.nothing(events.entity_keys))] if columns.size else ()
             return
-        for rows, arrays in self._finder.parts(columns, moments):
+        for rows, arrays in self._finder.parts(columns, moments, more):
             part = columns.between(rows.start, rows.stop)
-            yield rows, self._finder.gather(part, arrays, events.of_rows(rows), moments[rows], more)
+            yield rows, self._finder.gather(part, arrays, events.of_rows(rows), moments[rows])
 
     def take(
         self, asked: Rows, found: Gathered, updates: Updates, numbers: Numbers, next_number: int
@@ -78,6 +78,11 @@ class Serving:
         self.store.hear(self._with_rated_class(updates))
         if self._finder is not None:
             self._finder.hear(updates, next_number)
+
+    def advance(self, moment: int, more: MoreRows) -> None:
+        """While no event comes."""
+        if self._finder is not None:
+            self._finder.advance(moment, more)
 
     def tidy(self, first_number: int) -> None:
         if self._finder is not None:
@@ -137,8 +142,9 @@ class Serving:
             yield rows, finder.look(columns.between(rows.start, rows.stop), arrays, events.of_rows(rows), moments[rows])
 
     @property
-    def _entity_bytes(self) -> int:
-        return Memory.of(self._decoder.settings, finds=self._finder is not None).entities
+    def _most_bytes(self) -> int:
+        """With no finder, the entities have all the room."""
+        return int(self._decoder.settings.entity_memory_mb * 2**20)
 
     @property
     def _in_arrays(self) -> list[int]:

@@ -22,7 +22,8 @@ from streamwood.events.labels import layout as labels
 from streamwood.events.labels.queue import kept_part, queue_of
 from streamwood.events.labels.segments import Segments
 from streamwood.events.labels.waiting_queue import WaitingQueue
-from streamwood.events.stored_arrays import array_of, pieces_of, require
+from streamwood.events.stored_arrays import array_of, pieces_of, require, rows_of
+from streamwood.events.stored_file import read_body, write_body
 from streamwood.records.rules import VERSIONS
 from streamwood.settings import ModelSettings
 from streamwood.storage.envelope import damaged, seal, unseal
@@ -59,7 +60,7 @@ def write_checkpoint(file: IO[bytes], stored: Stored) -> None:
     if segments is None or segments.uncut:
         raise RuntimeError("The join has changes that are in no segment.")
     where = np.array([waiting.first, segments.needed.start, segments.needed.stop], "<i8")
-    file.write(seal(_KIND, _body(stored, {"waiting_span": waiting.arrays.span, "waiting_segments": where})))
+    write_body(file, _KIND, _body(stored, {"waiting_span": waiting.arrays.span, "waiting_segments": where}))
 
 
 def _body(stored: Stored, waiting: dict[str, Records]) -> Body:
@@ -84,7 +85,7 @@ def read_join(data: bytes, settings: ModelSettings) -> Stored:
 
 
 def read_checkpoint(file: IO[bytes], settings: ModelSettings, segments: Iterable[bytes]) -> Stored:
-    return _stored(*unseal(_KIND, file.read()), settings, segments)
+    return _stored(*read_body(file, _KIND), settings, segments)
 
 
 def _stored(version: int, body: Body, settings: ModelSettings, segments: Iterable[bytes]) -> Stored:
@@ -149,7 +150,7 @@ def _store(body: Body, fields: int) -> store.Stored:
     require(size >= features.FIRST_ENTITY and state["hand"] >= 0 and len(lives) > features.HABITS and min(lives) > 0)
     blank = features.Aggregates.blank(0, len(lives))._asdict()
     rows = features.Aggregates(
-        *(array_of(body[name], like.dtype, size, *like.shape[1:]) for name, like in blank.items())
+        *(rows_of(body[name], like.dtype, size, *like.shape[1:]) for name, like in blank.items())
     )
     keys, amounts = body["pending_keys"], body["pending_amounts"]
     return store.Stored(

@@ -35,7 +35,12 @@ def _packed(value: object, levels: int) -> Iterator[bytes]:
         for item in chain.from_iterable(value.items()) if isinstance(value, dict) else value:
             yield from _packed(item, levels - 1)
     else:
-        yield msgpack.packb(value)
+        yield msgpack.packb(value, default=_listed)
+
+
+def _listed(value: object) -> object:
+    """A list may be given as an iterator, whose items are made only now."""
+    return list(value) if isinstance(value, Iterator) else value
 
 
 def format_of(data: bytes) -> int:

@@ -14,7 +14,7 @@ from streamwood.records.decoder import to_columns
 from tests.model.events.joins import START, WAIT, Driver, event, joined, label, random_streams, settings_with, steady
 
 LIVES = {"4s": 4, "20s": 20, "2m": 120, "13m": 780}
-SMALL = 0.01875  # MiB, of which the table of entities gets 0.01
+SMALL = 0.011  # MiB, of which the table of entities gets 0.01
 ENTITIES = {"entities": ["who", "where"]}
 
 

@@ -9,10 +9,9 @@ from streamwood.events.decoder import AMOUNTS
 from streamwood.events.features.layout import BLANK, FIRST_ENTITY, STATE, Aggregates, StoreConfig, Sums, Table
 from streamwood.events.features.loop import Rows, count_pending_of_known, read_events, take_events
 from streamwood.events.features.plan import Plan, features_per_entity
-from streamwood.events.features.table import find_rows, link_all, weigh_all
+from streamwood.events.features.table import find_rows, forget_surplus, link_all, list_labels
+from streamwood.events.growing import INDEX_BYTES, empty_index, fitted, resized
 from streamwood.events.times import NO_TIME
-
-_INDEX_BYTES = 12  # an entity's share of the hash index, at most
 
 
 class Stored(NamedTuple):
@@ -34,8 +33,9 @@ class Stored(NamedTuple):
 class FeatureStore:
     def __init__(self, stored: Stored, classifies: bool, slack: int, most_bytes: int) -> None:
         self.plan, self._classifies, self._slack = stored.plan, classifies, slack
-        self._table = Table(stored.state, stored.rows, Index.empty(0, 0), stored.pending_keys, stored.pending_amounts)
-        self._index()
+        by_key = empty_index(len(stored.rows.keys))
+        self._table = Table(stored.state, stored.rows, by_key, stored.pending_keys, stored.pending_amounts)
+        link_all(self._table)
         self.limit(most_bytes)
 
     def stored(self) -> Stored:
@@ -82,15 +82,12 @@ class FeatureStore:
 
     def limit(self, most_bytes: int) -> None:
         """If more entities are held than fit, those that tell least are forgotten."""
-        state, most = self.state, FIRST_ENTITY + max(most_bytes // self._bytes_per_entity, 1)
+        most = FIRST_ENTITY + max(most_bytes // self._bytes_per_entity, 1)
         self._most_bytes = most_bytes
         self._config = StoreConfig(1 / np.array(self.plan.half_lives), self._slack, most, self._classifies)
         if len(self._table.rows.keys) > most:
-            weigh_all(self._table, self._config, worths := np.empty(state["rows"]))
-            kept = np.sort(np.argsort(-worths, kind="stable")[:most])
-            state["forgotten"], state["rows"] = state["forgotten"] + state["rows"] - len(kept), len(kept)
-            self._table = self._table._replace(rows=self._table.rows.each(lambda array: array[kept]))
-            self._index()
+            forget_surplus(self._table, self._config)
+            self._resize(int(self.state["rows"]), most)
 
     @property
     def state(self) -> Records:
@@ -106,12 +103,13 @@ class FeatureStore:
         return self.entities * self._bytes_per_entity
 
     def labels_held(self) -> Sums:
-        labels: Sums = self._table.rows.last_labels["label"][: self.state["rows"]]
-        return labels
+        held = self._table.rows.last_labels[: self.state["rows"]]
+        labels = np.empty(len(held))
+        return labels[: list_labels(held, np.full(1 << 14, np.nan), labels)]
 
     @property
     def _bytes_per_entity(self) -> int:
-        return _INDEX_BYTES + sum(array[:1].nbytes for array in self._table.rows)
+        return INDEX_BYTES + sum(array[:1].nbytes for array in self._table.rows)
 
     def _afterwards(self, keys: Keys) -> Table:
         """A copy in which the present moment has passed. It holds only these entities, so that asking stays quick."""
@@ -139,12 +137,12 @@ class FeatureStore:
             for held in (table.pending_keys, table.pending_amounts):
                 held.resize((2 * pending, held.shape[1]), refcheck=False)
         more, most = (pending + updates) * table.pending_keys.shape[1], self._config.most_rows
-        if min(used + more, most) > len(table.rows.keys):
-            for array in table.rows:
-                array.resize((min(used + max(used // 8, 2 * more), most), *array.shape[1:]), refcheck=False)
-            self._index()
+        if (needed := min(used + more, most)) > len(table.by_key.chain):
+            capacity = len(table.rows.keys)
+            self._resize(needed, min(needed + needed // 8, most) if needed > capacity else capacity)
 
-    def _index(self) -> None:
-        size = len(self._table.rows.keys)
-        self._table = self._table._replace(by_key=Index.empty(size, size))
-        link_all(self._table)
+    def _resize(self, needed: int, capacity: int) -> None:
+        rows = self._table.rows
+        if capacity != len(rows.keys):
+            rows = rows.each(lambda array: resized(array, capacity))
+        self._table = self._table._replace(rows=rows, by_key=fitted(self._table.by_key, rows.keys, needed))

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamwood.compiled import as_int, kernel, step, subroutine
-from streamwood.events.arrays import NONE, Keys, link, newest_in_bucket, unlink
+from streamwood.events.arrays import NONE, Keys, Records, link, newest_in_bucket, unlink
 from streamwood.events.features.aggregates import left, usual_label
 from streamwood.events.features.layout import BLANK, FIRST_ENTITY, HABITS, OVERALL, Aggregates, StoreConfig, Sums, Table
 
@@ -53,9 +53,29 @@ def link_all(table: Table) -> None:
 
 
 @kernel
-def weigh_all(table: Table, config: StoreConfig, worths: Sums) -> None:
-    for row in range(len(worths)):
-        worths[row] = math.inf if row < FIRST_ENTITY else _worth(table, config, row, table.state[0]["moment"])
+def forget_surplus(table: Table, config: StoreConfig) -> None:
+    """The last row moves into each hole."""
+    state, keys = table.state[0], table.rows.keys
+    while state["rows"] > config.most_rows:
+        row, last = _least_worth(table, config, state["moment"]), state["rows"] - 1
+        unlink(table.by_key, keys[row], row)
+        if row != last:
+            unlink(table.by_key, keys[last], last)
+            _copy(table.rows, last, row)
+            link(table.by_key, keys[row], row)
+        state["rows"], state["forgotten"] = last, state["forgotten"] + 1
+
+
+@kernel
+def list_labels(last_labels: Records, recent: Sums, labels: Sums) -> int:
+    """Each class code that is held, and few of them twice. Returns how many `labels` it has filled."""
+    count = 0
+    for row in range(len(last_labels)):
+        label = last_labels[row]["label"]
+        if math.isfinite(label) and recent[place := as_int(label) & (len(recent) - 1)] != label:
+            labels[count] = recent[place] = label
+            count += 1
+    return count
 
 
 @step
@@ -92,3 +112,18 @@ def _clear(rows: Aggregates, row: int) -> None:
     rows.habits[row].fill(math.nan)
     rows.label_sums[row].fill(0.0)
     rows.label_counts[row].fill(0.0)
+
+
+@step
+def _copy(rows: Aggregates, old: int, new: int) -> None:
+    rows.keys[new] = rows.keys[old]
+    rows.last_events[new], rows.last_labels[new] = rows.last_events[old], rows.last_labels[old]
+    for life in range(rows.counts.shape[1]):
+        rows.counts[new, life] = rows.counts[old, life]
+        rows.label_sums[new, life] = rows.label_sums[old, life]
+        rows.label_counts[new, life] = rows.label_counts[old, life]
+    for life in range(rows.unlabelled.shape[1]):
+        rows.unlabelled[new, life] = rows.unlabelled[old, life]
+    for field in range(rows.habits.shape[1]):
+        for life in range(HABITS):
+            rows.habits[new, field, life] = rows.habits[old, field, life]

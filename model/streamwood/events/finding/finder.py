@@ -22,7 +22,7 @@ from streamwood.events.keyed.offers import Offers
 from streamwood.events.keyed.scales import Scale, Scales
 from streamwood.events.keyed.series import NO_WRITES
 from streamwood.events.keyed.slots import Slots
-from streamwood.events.memory import Memory
+from streamwood.events.memory import ENTITIES, HISTORY, SOURCE, WAITING_KEYS, Allotted, Claim, Memory, Part
 from streamwood.events.sources.source import Answer, Asked, Source
 from streamwood.events.sources.stream import Stream
 from streamwood.events.sources.table import Table
@@ -35,6 +35,8 @@ from streamwood.storage.formats import Body
 MoreRows = Callable[[str], bool]  # it adds some of that source's to the join, or says that there are none for now
 
 _FIRST_REVIEW, _LONGEST_BETWEEN = 256, 131_072  # in events
+_ROOM_FOR_FIELDS = 1 / 8  # of a table, in case its rows gain some
+_WAITING_SHARE = 1 / 8  # of the memory
 _MOST_AT_ONCE = 16_384  # events and items, so that long arrays need no more memory than short ones
 
 
@@ -49,6 +51,7 @@ class About(msgspec.Struct):
     chosen: Chosen = msgspec.field(default_factory=Chosen)
     pace: Pace = msgspec.field(default_factory=Pace)
     texts: Means = {}
+    memory: Allotted = msgspec.field(default_factory=Allotted)
 
 
 class Stretch(NamedTuple):
@@ -66,7 +69,8 @@ class Stretch(NamedTuple):
 
 
 class Finder:
-    def __init__(self, decoder: SourceDecoder, stored: Body | None) -> None:
+    def __init__(self, decoder: SourceDecoder, stored: Body | None, entities: Part) -> None:
+        """`entities` is the feature store, with which it shares the memory."""
         wait, held = decoder.settings.wait_ms, stored or {}
         self._about = about = msgspec.convert(held.get("about", {}), About, str_keys=True)
         require(len(about.classes) <= MOST_CLASSES)
@@ -75,26 +79,32 @@ class Finder:
         self._choice = Choice(about.chosen, wait, held.get("sample"))
         self._scorers = Scorers(about.texts, held.get("scorers", {}))
         self.sources: dict[str, Source[Any]] = {}
+        self._entities, self._memory = entities, Memory(about.memory)
         require(held.get("sources", {}).keys() <= decoder.settings.sources.keys())
         self.follow(decoder, held.get("sources"))
 
     def follow(self, decoder: SourceDecoder, stored: Mapping[str, Body] | None = None) -> None:
         """There may be further entities and sources, another limit, and more to ignore."""
         self._decoder, settings = decoder, decoder.settings
-        memory = Memory.of(settings)
         for name in settings.sources:
             if name not in self.sources:
                 kind = Table if name in settings.tables else Stream
-                self.sources[name] = kind(name, decoder, (stored or {}).get(name))
+                self.sources[name] = kind(name, decoder, self._memory, (stored or {}).get(name))
                 if name not in (stored or {}):
                     self.make_room()
             self.sources[name].decoder = decoder
-            self.sources[name].slots.limit(memory.table if name in settings.tables else memory.stream)
-        for slots in self._histories.slots:
-            slots.limit(memory.histories // 2)
-        self._scorers.follow(settings.entities, memory)
-        self._waiting.limit(memory.waiting_keys)
+        self._scorers.follow(settings.entities)
+        self._claim_memory()
         self._choice.keep_only(self._is_wanted)
+
+    def _claim_memory(self) -> None:
+        settings, claims = self._decoder.settings, {"waiting": Claim(self._waiting, WAITING_KEYS, fixed=_WAITING_SHARE)}
+        if settings.entities:
+            claims["entities"] = Claim(self._entities, ENTITIES)
+            claims |= {f"history {place}": Claim(own, HISTORY) for place, own in enumerate(self._histories.slots)}
+        for name, source in self.sources.items():
+            claims[f"source {name}"] = Claim(source.slots, SOURCE, _ROOM_FOR_FIELDS if name in settings.tables else 0)
+        self._memory.follow(int(settings.entity_memory_mb * 2**20), claims, self._scorers.claims)
 
     def make_room(self) -> None:
         self._choice.make_room()
@@ -115,15 +125,35 @@ class Finder:
 
     # Events
 
-    def parts(self, columns: Columns, moments: Numbers | None) -> Iterator[tuple[slice, Arrays]]:
+    def parts(
+        self, columns: Columns, moments: Numbers | None, more: MoreRows = lambda _: False
+    ) -> Iterator[tuple[slice, Arrays]]:
         """Small enough to gather at once. Events that do come have `moments`: take each part before the next."""
         arrays, start = arrays_in(columns, self._about.shapes.arrays, self._reads_array, moments is not None), 0
         reach = sum((counts_of(lengths_of(own)) for own in arrays.values()), np.ones(columns.size, np.int64)).cumsum()
         while start < columns.size:
             stop = max(int(reach.searchsorted((reach[start - 1] if start else 0) + _MOST_AT_ONCE, "right")), start + 1)
-            stop = stop if moments is None else start + self._before_review(moments[start:stop])
+            if moments is not None:
+                stop = start + self._before_sharing(moments[start:stop], more)
+                stop = start + self._before_review(moments[start:stop])
             yield slice(start, stop), {name: own[start:stop] for name, own in arrays.items()}
             start = stop
+
+    def _before_sharing(self, moments: Numbers, more: MoreRows) -> int:
+        """How many of these events come before the memory is next shared out. Their sources' rows are fetched."""
+        if not (since := self._about.events % self._memory.period):
+            self._memory.share_out()
+        moments = moments[: self._memory.period - since]
+        while True:
+            counts = [own.before_sharing(moments, partial(more, name)) for name, own in self.sources.items()]
+            if count := min(counts, default=len(moments)):
+                return count
+            self.advance(int(moments[0]), more)
+
+    def advance(self, moment: int, more: MoreRows) -> None:
+        """The sources' rows that are earlier take effect, one source after another."""
+        for name in sorted(self.sources):
+            self.sources[name].advance(moment, partial(more, name))
 
     def _before_review(self, moments: Numbers) -> int:
         """How many of these events come before the next. It waits for a new moment, so no event bears on its equals."""
@@ -138,12 +168,12 @@ class Finder:
         about.events, about.moment = about.events + count, int(moments[count - 1])
         return count
 
-    def gather(self, columns: Columns, arrays: Arrays, events: Events, moments: Numbers, more: MoreRows) -> Gathered:
+    def gather(self, columns: Columns, arrays: Arrays, events: Events, moments: Numbers) -> Gathered:
         """The sources' rows take effect as the events pass their times."""
 
         def look_up(name: str, asked: Asked, keyless: int) -> Answer:
             self.sources[name].about.events_without_key += keyless
-            return self.sources[name].take(asked, moments, partial(more, name), self._scales)
+            return self.sources[name].take(asked, moments, self._scales)
 
         return Gathering(self._about.shapes, self._decoder, moments, True).gather(columns, arrays, events, look_up)
 
@@ -152,7 +182,9 @@ class Finder:
         heard = self._heard(updates)
         in_arrays = {own.name for own in found.histories if own.in_array and len(own.listed.rows)}
         self._about.in_arrays = sorted(in_arrays.union(self._about.in_arrays))
-        words = self._scorers.admit(found.words)
+        models, words = len(self._scorers.models), self._scorers.admit(found.words)
+        if len(self._scorers.models) > models:
+            self._claim_memory()
         self._waiting.add({**words, **_item_keys(found)}, stretch.numbers, stretch.moments)
         joined = np.append(0, (stretch.numbers >= 0).cumsum())
         groups = [*self._scorers.models, *self._entities_and_pairs]

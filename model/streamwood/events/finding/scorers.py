@@ -10,7 +10,7 @@ from streamwood.events.finding.targets import Heard
 from streamwood.events.finding.tokens import entity_tokens, word_tokens
 from streamwood.events.finding.waiting_keys import Listed
 from streamwood.events.keyed.offers import FIRST, Offer, Offers
-from streamwood.events.memory import MOST_TEXTS, Memory
+from streamwood.events.memory import EFFECTS, MOST_TEXTS, TEXT, Claim
 from streamwood.records.keys import NO_KEY
 from streamwood.records.selection import OVERALL_FIELD
 from streamwood.storage.formats import Body
@@ -29,10 +29,13 @@ class Scorers:
     def stored(self) -> Body:
         return {name: self.models[name].slots.stored() for name in sorted(self.models)}
 
-    def follow(self, entities: Sequence[str], memory: Memory) -> None:
-        self._entities, self._memory = entities, memory
-        for name, model in self.models.items():
-            model.slots.limit(memory.effects if name == CONTEXT else memory.text)
+    def follow(self, entities: Sequence[str]) -> None:
+        self._entities = entities
+
+    @property
+    def claims(self) -> dict[str, Claim]:
+        weights = {name: EFFECTS if name == CONTEXT else TEXT for name in self.models}
+        return {f"model {name}": Claim(model.slots, weights[name]) for name, model in self.models.items()}
 
     def admit(self, texts: Texts) -> Texts:
         """Those that have a model, or for which there is room."""
@@ -43,7 +46,6 @@ class Scorers:
         ]
         for *_, name in sorted(new)[: MOST_TEXTS - len(self.models)]:
             self.models[name] = LinearModel(self._means.setdefault(name, []), None)
-            self.follow(self._entities, self._memory)
         return {name: own for name, own in texts.items() if name in self.models}
 
     def take(self, texts: Texts, keys: Keys, told: Texts, heard: Heard, targets: list[str]) -> Offers:

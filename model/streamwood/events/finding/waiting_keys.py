@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamwood.events.arrays import Keys, Numbers
+from streamwood.events.arrays import Keys, Numbers, Records
 from streamwood.events.finding.pace import Pace
+from streamwood.events.growing import resized, zeros
 from streamwood.events.keyed.series import hashed
-from streamwood.events.stored_arrays import Packed, packed, require, unpacked
+from streamwood.events.stored_arrays import Packed, Unread, packed_in_parts, require, stretches, unread_rows
 
 _ENTRY = np.dtype([("number", "<i8"), ("key", "<u8"), ("group", "<u4")])
 
@@ -33,21 +34,29 @@ class Listed(NamedTuple):
 
 class WaitingKeys:
     def __init__(self, wait: int, pace: Pace, stored: Packed | None) -> None:
-        like = {"entries": np.zeros(0, _ENTRY)}
-        entries = (like if stored is None else unpacked(stored, like))["entries"]
-        require((entries["number"][1:] >= entries["number"][:-1]).all())
+        size, unread = (0, Unread.of([])) if stored is None else unread_rows(stored["entries"], _ENTRY)
         self._wait, self._pace, self._most = wait, pace, 1
-        self._arrays = {name: entries[name].copy() for name in ("number", "key", "group")}
-        self._start, self._end = 0, len(entries)
+        self._arrays = {name: zeros((size,), _ENTRY[name]) for name in ("number", "key", "group")}
+        self._start, self._end = 0, size
+        for rows in stretches(size):
+            entries = unread.fill(np.empty(rows.stop - rows.start, _ENTRY))
+            for name, array in self._arrays.items():
+                array[rows] = entries[name]
+        require((self._held("number")[1:] >= self._held("number")[:-1]).all())
 
     def stored(self, keep_records: bool) -> Packed:
-        entries = np.zeros(self._end - self._start if keep_records else 0, _ENTRY)
-        for name in self._arrays if keep_records else ():
-            entries[name] = self._held(name)
-        return packed({"entries": entries})
+        size = self._end - self._start if keep_records else 0
+        return {"entries": packed_in_parts(_ENTRY, size, map(self._entries, stretches(size)))}
+
+    def _entries(self, rows: slice) -> Records:
+        entries = np.empty(rows.stop - rows.start, _ENTRY)
+        for name in self._arrays:
+            entries[name] = self._held(name)[rows]
+        return entries
 
     def limit(self, most_bytes: int) -> None:
         self._most = max(most_bytes // _ENTRY.itemsize, 1)
+        self.drop_before(0)
 
     @property
     def size_bytes(self) -> int:
@@ -69,7 +78,9 @@ class WaitingKeys:
         }
         if self._end + len(kept) > len(self._arrays["key"]):
             size = self._end - self._start
-            self._arrays = {name: np.resize(self._held(name), size + size // 4 + len(kept)) for name in self._arrays}
+            for name, array in self._arrays.items():
+                array[:size] = self._held(name)
+                self._arrays[name] = resized(array, size + size // 8 + len(kept))
             self._start, self._end = 0, size
         for name, array in self._arrays.items():
             array[self._end : self._end + len(kept)] = new[name][kept]

@@ -5,6 +5,7 @@ that is in use can change without any history being read again.
 """
 
 import math
+from collections.abc import Iterator
 from functools import lru_cache
 from hashlib import blake2b
 from typing import NamedTuple
@@ -15,8 +16,10 @@ from numpy.typing import NDArray
 from streamwood.compiled import kernel, step
 from streamwood.durations import DAY, HOUR, MINUTE
 from streamwood.events.arrays import NONE, Flags, Keys, Numbers, Reals, Record, Records
+from streamwood.events.freezing import give_back
+from streamwood.events.growing import zeros
 from streamwood.events.keyed.slots import WRITE, Slots, in_turn
-from streamwood.events.stored_arrays import Packed, packed, unpacked
+from streamwood.events.stored_arrays import Packed, packed_in_parts, require, stretches, unread_rows
 from streamwood.events.times import NO_TIME
 
 HALF_LIVES = (MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY, 7 * DAY, 30 * DAY, 180 * DAY, 1000 * DAY)
@@ -80,14 +83,21 @@ NO_READS = Reads(*NO_WRITES[:3])
 def new_series(stored: Packed | None = None) -> Slots:
     if stored is None:
         return Slots({"series": np.zeros(0, _SERIES)})
-    earlier = unpacked({"": stored.pop("earlier")}, {"": np.zeros(0, _EARLIER)})[""]
-    slots = Slots({"latest": np.zeros(0, _LATEST), "has_earlier": np.zeros(0, np.bool_)}, stored)
-    series = np.zeros(slots.size, _SERIES)
-    series["time"], series["last"] = NO_TIME, np.nan
-    for name, values in _fields_of(slots.arrays["latest"]):
-        series[name] = values
-    for name, values in _fields_of(earlier):
-        series[name][slots.arrays["has_earlier"]] = values
+    (size, latest), (_, earlier) = (
+        unread_rows(stored.pop("latest"), _LATEST),
+        unread_rows(stored.pop("earlier"), _EARLIER),
+    )
+    slots = Slots({"has_earlier": np.zeros(0, np.bool_)}, stored)
+    require(size == slots.size)
+    series = zeros((size,), _SERIES)
+    for rows in stretches(size):
+        part, has_earlier = series[rows], slots.arrays["has_earlier"][rows]
+        part["time"], part["last"] = NO_TIME, np.nan
+        for name, values in _fields_of(latest.fill(np.empty(len(part), _LATEST))):
+            part[name] = values
+        for name, values in _fields_of(earlier.fill(np.empty(np.count_nonzero(has_earlier), _EARLIER))):
+            part[name][has_earlier] = values
+    require(not earlier.size)
     slots.arrays = {"series": series}
     return slots
 
@@ -95,13 +105,25 @@ def new_series(stored: Packed | None = None) -> Slots:
 def stored_series(slots: Slots) -> Packed:
     """Most pairs have met only once, and so have nothing but their latest values."""
     series = slots.arrays["series"][: slots.size]
-    has_earlier = series["time"] != NO_TIME
-    latest, earlier = np.empty(slots.size, _LATEST), np.empty(np.count_nonzero(has_earlier), _EARLIER)
-    for name, values in _fields_of(latest):
+    has_earlier = series["time"] != NO_TIME  # a frozen child has wiped it by the time `earlier` runs
+
+    def earlier() -> Iterator[Records]:
+        for rows in stretches(len(series)):
+            yield _narrowed(series[rows][series[rows]["time"] != NO_TIME], _EARLIER)
+            give_back(series[rows].view(np.uint8).data)  # so this array must be the last that is written
+
+    latest = (_narrowed(series[rows], _LATEST) for rows in stretches(len(series)))
+    return slots.stored({"has_earlier": has_earlier}) | {
+        "latest": packed_in_parts(_LATEST, len(series), latest),
+        "earlier": packed_in_parts(_EARLIER, int(np.count_nonzero(has_earlier)), earlier()),
+    }
+
+
+def _narrowed(series: Records, dtype: np.dtype[np.void]) -> Records:
+    narrow = np.empty(len(series), dtype)
+    for name, values in _fields_of(narrow):
         values[:] = series[name]
-    for name, values in _fields_of(earlier):
-        values[:] = series[name][has_earlier]
-    return slots.stored({"latest": latest, "has_earlier": has_earlier}) | packed({"earlier": earlier})
+    return narrow
 
 
 def _fields_of(records: Records) -> list[tuple[str, Records]]:

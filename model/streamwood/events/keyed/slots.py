@@ -8,13 +8,14 @@ from numpy.typing import NDArray
 
 from streamwood.compiled import as_int, kernel, step
 from streamwood.events.arrays import NONE, Flags, Index, Keys, Numbers, Records, link, newest_in_bucket, unlink
+from streamwood.events.growing import INDEX_BYTES, empty_index, fitted, resized
 from streamwood.events.stored_arrays import Packed, packed, require, unpacked
 
 READ, WRITE = range(2)  # only a write makes a row
 
 _STATE = np.dtype([(name, "<i8") for name in ("rows", "hand", "uses", "forgotten")])
 _CANDIDATES = 32
-_OWN_BYTES = 28  # for each row: its key, its last use and its share of the index
+_OWN_BYTES = 16 + INDEX_BYTES  # for each row: its key, its last use and its share of the index
 
 
 class _Directory(NamedTuple):
@@ -45,12 +46,9 @@ class Slots:
 
     def place(self, keys: Keys, kinds: NDArray[np.uint8]) -> tuple[Numbers, Flags]:
         """Each key's row in its turn, or NONE; and whether that row is new, and so has yet to be cleared."""
-        own, most = self._directory, self._most_rows
-        if (needed := min(self.size + int(np.count_nonzero(kinds)), most)) > len(own.keys):
-            size = min(needed + needed // 8, most)
-            for array in (own.keys, own.last_uses, *self.arrays.values()):
-                array.resize((size, *array.shape[1:]), refcheck=False)  # in place: there may be no room for a copy
-            self._index()
+        most = self._most_rows
+        if (needed := min(self.size + int(np.count_nonzero(kinds)), most)) > len(self._directory.by_key.chain):
+            self._resize(needed, min(needed + needed // 8, most) if needed > self.capacity else self.capacity)
         rows, are_new = np.empty(len(keys), np.int64), np.zeros(len(keys), np.bool_)
         _place(self._directory, most, keys, kinds, rows, are_new)
         return rows, are_new
@@ -73,11 +71,13 @@ class Slots:
         self.limit(self._most_bytes)
 
     def limit(self, most_bytes: int) -> None:
-        self._most_bytes, state = most_bytes, self._directory.state
-        if len(self._directory.keys) > self._most_rows:
-            kept = np.sort(self._directory.last_uses[: self.size].argsort(kind="stable")[-self._most_rows :])
-            state["forgotten"] += self.size - len(kept)
-            self._keep(kept)
+        self._most_bytes = most_bytes
+        if (size := self.size) > (most := self._most_rows):
+            _forget(self._directory, holes := np.empty(size - most, np.int64))
+            for array in self.arrays.values():
+                _fill_holes(array[:size].view(np.uint8).reshape(size, array[:1].nbytes), holes)
+        if self.capacity > most:
+            self._resize(self.size, most)
 
     @property
     def capacity(self) -> int:
@@ -110,9 +110,15 @@ class Slots:
         self.arrays = {name: array[rows] for name, array in self.arrays.items()}
         self._index()
 
+    def _resize(self, needed: int, capacity: int) -> None:
+        state, keys, last_uses, by_key = self._directory
+        if capacity != len(keys):
+            keys, last_uses = resized(keys, capacity), resized(last_uses, capacity)
+            self.arrays = {name: resized(array, capacity) for name, array in self.arrays.items()}
+        self._directory = _Directory(state, keys, last_uses, fitted(by_key, keys, needed))
+
     def _index(self) -> None:
-        size = len(self._directory.keys)
-        self._directory = self._directory._replace(by_key=Index.empty(size, size))
+        self._directory = self._directory._replace(by_key=empty_index(self.capacity))
         _link_all(self._directory)
 
 
@@ -144,6 +150,28 @@ def _place(own: _Directory, most: int, keys: Keys, kinds: NDArray[np.uint8], row
 
 
 @kernel
+def _forget(own: _Directory, holes: Numbers) -> None:
+    """The last row moves into each hole."""
+    state = own.state[0]
+    for turn in range(len(holes)):
+        row, last = _least_used(own), state["rows"] - 1
+        unlink(own.by_key, own.keys[row], row)
+        if row != last:
+            unlink(own.by_key, own.keys[last], last)
+            own.keys[row], own.last_uses[row] = own.keys[last], own.last_uses[last]
+            link(own.by_key, own.keys[row], row)
+        holes[turn], state["rows"] = row, last
+    state["forgotten"] += len(holes)
+
+
+@kernel
+def _fill_holes(rows: NDArray[np.uint8], holes: Numbers) -> None:
+    for turn in range(len(holes)):
+        for byte in range(rows.shape[1]):
+            rows[holes[turn], byte] = rows[len(rows) - 1 - turn, byte]
+
+
+@kernel
 def _find(own: _Directory, keys: Keys, rows: Numbers) -> None:
     for turn in range(len(keys)):
         rows[turn] = _row_of(own, keys[turn])
@@ -168,7 +196,7 @@ def _least_used(own: _Directory) -> int:
     """Of the next few rows."""
     state, best = own.state[0], NONE
     for _ in range(_CANDIDATES):
-        row = state["hand"] = (state["hand"] + 1) % state["rows"]
+        row = state["hand"] = state["hand"] + 1 if state["hand"] + 1 < state["rows"] else 0
         if best == NONE or own.last_uses[row] < own.last_uses[best]:
             best = row
     return best

@@ -78,6 +78,12 @@ class Buffer:
             if is_whole:
                 return
 
+    def time_of(self, place: int, time: int, more: More) -> int:
+        """That of the row at this place, or an earlier one if it is out of reach; at most `time`."""
+        if not self._fill(time, more):
+            place = min(place, len(self) - READ_AHEAD)
+        return min(int(self.rows.times[place]), time) if place < len(self) else time
+
     def _fill(self, time: int, more: More) -> bool:
         """False if it has stopped for room."""
         later = len(self.rows.times) - int(self.rows.times.searchsorted(time))

@@ -17,6 +17,7 @@ from streamwood.events.keyed.scales import Scales
 from streamwood.events.keyed.series import NO_READS
 from streamwood.events.keyed.shares import Shares
 from streamwood.events.keyed.slots import Slots
+from streamwood.events.memory import Memory
 from streamwood.events.sources.rows import FROM_THE_START, Buffer, More, Rows, blank_of
 from streamwood.events.stored_arrays import Packed
 from streamwood.events.times import NO_TIME
@@ -71,14 +72,15 @@ class About(msgspec.Struct):
     latest: int = NO_TIME  # of the rows that have taken effect
     longest_silence: int = 0
     counted_through: int = NO_TIME  # rows up to this time are being read for the second time
+    applied: int = 0  # rows that have left the buffer
     starts_again: bool = False  # with the next rows
 
 
 class Source(ABC, Generic[Result]):
     room: ClassVar[Room]
 
-    def __init__(self, name: str, decoder: SourceDecoder, stored: Body | None) -> None:
-        self.name, self.decoder = name, decoder
+    def __init__(self, name: str, decoder: SourceDecoder, memory: Memory, stored: Body | None) -> None:
+        self.name, self.decoder, self._memory = name, decoder, memory
         self.about = msgspec.convert(stored["about"], About, str_keys=True) if stored else About()
         self.slots, self.buffer = self._new_slots(stored and stored["slots"]), Buffer(stored and stored["ahead"])
 
@@ -129,28 +131,49 @@ class Source(ABC, Generic[Result]):
 
     # Look-ups
 
-    def take(self, asked: Asked, moments: Numbers, more: More, scales: Scales) -> Answer:
+    def before_sharing(self, moments: Numbers, more: More) -> int:
+        """Fetch these events' rows. How many of the events come before the row at which memory is next shared out?"""
+        reached = np.maximum.accumulate(moments)
+        return int(reached.searchsorted(self.buffer.time_of(self._to_sharing, int(reached[-1]), more), side="right"))
+
+    def take(self, asked: Asked, moments: Numbers, scales: Scales) -> Answer:
         """`moments` are those of all the events. Each row takes effect before the first of them that is later."""
-        answer = self._answer(self._take(asked, moments, more), asked, scales, learning=True)
+        answer = self._answer(self._take(asked, moments), asked, scales, learning=True)
         self.about.asked += int(np.count_nonzero(asked.pairs == 0))
         self.about.matched += int(np.count_nonzero(answer.matched))
         return answer
 
     def advance(self, moment: int, more: More) -> None:
-        """While no event comes."""
-        self._take(Asked(*NO_READS, NO_READS.events), np.array([moment]), more)
+        """Between events. Only here can a source get more memory, so that it matters not how they are batched."""
+        nobody = Asked(*NO_READS, NO_READS.events)
+        for rows, _ in self.buffer.before(moment, more):
+            while len(rows.times):
+                if not self._to_sharing:
+                    self._memory.share_out()
+                part = rows.of_rows(slice(self._to_sharing or self._memory.period))
+                self._apply(part, np.zeros(len(part.times), np.int64), nobody)
+                rows = rows.of_rows(slice(len(part.times), None))
 
-    def _take(self, asked: Asked, moments: Numbers, more: More) -> list[Result]:
+    @property
+    def _to_sharing(self) -> int:
+        """In rows."""
+        return (-self.about.applied - 1) % self._memory.period
+
+    def _take(self, asked: Asked, moments: Numbers) -> list[Result]:
         reached, results, start = np.maximum.accumulate(moments), [], 0
-        for rows, whole_before in self.buffer.before(int(reached[-1]), more):
-            self._note_times(rows.times)
+        for rows, whole_before in self.buffer.before(int(reached[-1]), lambda: False):
             stop = int(asked.events.searchsorted(reached.searchsorted(whole_before, side="right")))
             before = reached.searchsorted(rows.times, side="right")
-            result, cases = self._run(self.slots, rows, before, asked.of_rows(slice(start, start := max(start, stop))))
-            results.append(result)
-            for case, count in cases.items():
-                self.about.rows[case] += count
+            results.append(self._apply(rows, before, asked.of_rows(slice(start, start := max(start, stop)))))
         return results
+
+    def _apply(self, rows: Rows, before: Numbers, asked: Asked) -> Result:
+        self._note_times(rows.times)
+        result, cases = self._run(self.slots, rows, before, asked)
+        self.about.applied += len(rows.times)
+        for case, count in cases.items():
+            self.about.rows[case] += count
+        return result
 
     def peek(self, asked: Asked, scales: Scales) -> Answer:
         """As if each came next. Nothing changes."""

@@ -1,6 +1,6 @@
 """A second stream: rows that happen to a key. Each of their fields is a series for that key."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -119,7 +119,7 @@ class Stream(Source[dict[str, Found]]):
             offers |= spread(own, rows, size)
         return Answer(~np.isnan(offers[f"{self.name}.seconds_since_row"].values), offers, {}, {})
 
-    def _of_fields(self, series: Callable[[str], Found], moments: Numbers, lives: list[Life]) -> Offers:
+    def _of_fields(self, series: Callable[[str], Found], moments: Numbers, lives: Sequence[Life]) -> Offers:
         about, offers, (_, short, _, long) = self.about, Offers(), lives
         for part in about.fields.parts:
             found = series(part.name)
@@ -143,7 +143,7 @@ class Stream(Source[dict[str, Found]]):
         return about.rows["taken"] >= _LEAST_ROWS and not len(self.buffer) and watermark - about.latest > longest
 
 
-def _of_number(name: str, found: Found, lives: list[Life]) -> Offers:
+def _of_number(name: str, found: Found, lives: Sequence[Life]) -> Offers:
     offers, held = {}, np.where(np.isnan(found.lasts), np.nan, 0.0)
     for life, rank in ((lives[1], SECOND), (lives[3], THIRD)):
         offers[f"{name}.mean_{life.text}"] = Offer(found.means(life.rung), rank, life)

@@ -64,7 +64,8 @@ class Table(Source[Found]):
 
     def _run(self, slots: Slots, rows: Rows, before: Numbers, asked: Asked) -> tuple[Found, dict[str, int]]:
         for name, values in rows.values.items():
-            if len(values) and name not in slots.arrays:
+            # Only with its first value, or the table's size would tell how far its rows had been read ahead.
+            if name not in slots.arrays and (values.any() if blank_of(values) == 0 else not np.isnan(values).all()):
                 slots.add_array(name, np.full((slots.capacity, *values.shape[1:]), blank_of(values), values.dtype))
         order, kinds = in_turn(before, asked.events)
         places, are_new = slots.place(np.concatenate([rows.keys, asked.keys])[order], kinds)
