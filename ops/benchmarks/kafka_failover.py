@@ -21,7 +21,7 @@ from ops.benchmarks.table import header, row
 from ops.broker.java import JavaBroker
 from ops.loopback import free_port
 from ops.rig.deployment import Deployment
-from ops.rig.large_join import await_checkpoints, import_large_join, stall_rows
+from ops.rig.large_join import PeakMemory, await_checkpoints, import_large_join, stall_rows
 from ops.rig.live import HttpCaller, LiveTraffic, create_topics, taught_forest
 from ops.rig.process import WorkerProcess, wait_for
 from streamwood_worker.demo.payments import SETTINGS
@@ -107,10 +107,10 @@ def checkpoints(broker: JavaBroker, folder: Path, events: int, entities: int) ->
     with Deployment(broker.address, folder, **SETTINGS) as model:
         create_topics(model)
         import_large_join(model, events, entities)
-        Pair(model).owner()
-        with LiveTraffic(model, PER_SECOND, entities) as traffic:
+        pair = Pair(model)
+        with PeakMemory(pair.workers[pair.owner()]) as owner, LiveTraffic(model, PER_SECOND, entities) as traffic:
             time.sleep(SETTLING_SECONDS)
-            start, spans = time.time(), await_checkpoints(model, 2)
+            start, spans = time.time(), await_checkpoints(model, 2, owner)
         yield from stall_rows(traffic.waits(), spans, start)
 
 

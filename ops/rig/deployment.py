@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
-from confluent_kafka import Consumer, KafkaError, Message, Producer, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Message, Producer, TopicPartition
 from confluent_kafka.admin import NewTopic
 
 from ops.rig.process import ROOT, STREAMWOOD, WorkerProcess, wait_for
@@ -99,8 +99,10 @@ class Deployment:
         """Everything that a partition holds now."""
         return list(self.read(kind, partition, isolation))
 
-    def read(self, kind: str, partition: int = 0, isolation: str = "read_committed") -> Iterator[Message]:
-        """The same, for more than should be held at once."""
+    def read(
+        self, kind: str, partition: int = 0, isolation: str = "read_committed", start: int = 0
+    ) -> Iterator[Message]:
+        """The same, for more than should be held at once, or from an offset."""
         options = {"group.id": "outsider", "enable.partition.eof": True, "fetch.wait.max.ms": 10, "log_level": 0}
         options |= {
             "bootstrap.servers": self.settings.brokers,
@@ -108,7 +110,7 @@ class Deployment:
             "enable.auto.commit": False,
         }
         with closing(Consumer(options | {"fetch.queue.backoff.ms": 10})) as consumer:
-            consumer.assign([TopicPartition(self.settings.topic(kind), partition, -2)])
+            consumer.assign([TopicPartition(self.settings.topic(kind), partition, start or OFFSET_BEGINNING)])
             while True:
                 message = wait_for(lambda: [one] if (one := consumer.poll(1)) is not None else None, kind, every=0)[0]
                 if (error := message.error()) is None:

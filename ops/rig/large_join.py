@@ -41,15 +41,19 @@ def import_large_join(model: Deployment, events: int, entities: int) -> None:
     import_model(model.cluster, (), forest, replace=False, train_from=None)
 
 
-def await_checkpoints(model: Deployment, count: int) -> list[tuple[float, float]]:
-    """Of the next so many: a moment before it was begun, and when it was seen to be stored."""
+def await_checkpoints(model: Deployment, count: int, owner: "PeakMemory") -> list[tuple[float, float]]:
+    """Of the next so many: a moment before it was begun, and when it was seen to be stored.
+
+    A manifest is dated when its child has finished. One that was too quick to be seen was forked just before that.
+    """
     spans, since = [], time.time()
 
     def stored_since() -> Manifest | None:
         return manifest if (manifest := stored_join(model.cluster)) and manifest.written_at > since else None
 
     while len(spans) < count:
-        begun = wait_for(stored_since, "a checkpoint", LONGEST_SECONDS, every=1).written_at - 1
+        written = wait_for(stored_since, "a checkpoint", LONGEST_SECONDS, every=1).written_at
+        begun = min([written, *(seen for seen in owner.forked if seen > since)]) - 1
         spans.append((begun, since := time.time()))
     return spans
 
@@ -58,13 +62,12 @@ def stall_rows(waits: Waits, spans: list[tuple[float, float]], start: float) -> 
     """The waits between checkpoints show what the machine and the broker add by themselves."""
     during = np.logical_or.reduce([(begun <= waits.sent) & (waits.sent < end) for begun, end in spans])
     between, seconds, rows = ~during & (waits.sent > start), waits.predicted - waits.sent, []
-    for name, chosen in (
-        (f"during {len(spans)} checkpoints", during),
-        ("between them", between),
-    ):
+    for name, chosen in ((f"during checkpoints ({len(spans)})", during), ("outside them", between)):
         figures = 1000 * np.percentile(seconds[chosen], [50, 99, 100]) if chosen.any() else ()
         rows.append((f"ms to a prediction {name}: median, p99, longest", ", ".join(f"{ms:.0f}" for ms in figures)))
-    return rows
+    gaps = np.diff(np.sort(waits.predicted))  # each is counted with the payment that was sent at its start
+    longest = (1000 * gaps[chosen[:-1]].max(initial=0) for chosen in (during, between))
+    return [*rows, ("the longest gap between predictions, ms: during, outside", "{:.0f}, {:.0f}".format(*longest))]
 
 
 class PeakMemory(Sender):
@@ -73,11 +76,13 @@ class PeakMemory(Sender):
     def __init__(self, worker: WorkerProcess) -> None:
         super().__init__(tick_seconds=0.1)
         self._pid, self.mib = worker.process.pid, 0.0
+        self.forked: list[float] = []  # the times at which it had a child
 
     def tick(self) -> None:
         with suppress(OSError):  # one of them has just ended
             self.mib = max(self.mib, resident_mib(self._pid, peak=True))
             children = [path.name for path in Path("/proc").glob("[0-9]*") if _parent(path.name) == self._pid]
+            self.forked += [time.time()] * bool(children)
             self.mib = max(self.mib, resident_mib(self._pid) + sum(map(_private_mib, children)))
 
 

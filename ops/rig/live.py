@@ -67,6 +67,7 @@ class LiveTraffic(Sender):
         self._producer = Producer({"bootstrap.servers": model.settings.brokers, **options})
         self.sent: list[float] = []
         self._frauds = deque[Record]()
+        self._first_answer = model.cluster.offsets(model.names.predictions, "latest")[0]
 
     def tick(self) -> None:
         now, names = time.time(), self._model.names
@@ -87,7 +88,7 @@ class LiveTraffic(Sender):
 
         def complete() -> Waits | None:
             predicted = np.full(len(self.sent), np.inf)
-            for message in self._model.read("predictions"):
+            for message in self._model.read("predictions", start=self._first_answer):
                 answer = json.loads(message.value() or b"")
                 kind, _, number = str(answer.get("id")).partition("-")
                 if kind == "live" and answer["status"] == "ok":

@@ -9,6 +9,7 @@ import time
 import urllib.error
 import urllib.request
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -36,6 +37,16 @@ def resident_mib(process: int | str, peak: bool = False) -> float:
     """Linux only. It is 0 for a process that has ended, and has not been waited for."""
     status = Path(f"/proc/{process}/status").read_text()
     return sum(map(int, re.findall(rf"{'VmHWM' if peak else 'VmRSS'}:\s+(\d+)", status))) / 1024
+
+
+def open_bytes(process: int | str, folder: Path) -> int:
+    """The disk space of the files in a folder that a process has open, also those with no name. Linux only."""
+    found = {}
+    for path in Path(f"/proc/{process}/fd").iterdir():
+        with suppress(OSError):
+            if path.readlink().is_relative_to(folder):
+                found[path.stat().st_ino] = path.stat().st_blocks * 512
+    return sum(found.values())
 
 
 class WorkerProcess:
