@@ -50,7 +50,7 @@ lint: .venv/ready
 broker: .venv/ready  ## real Apache Kafka in the foreground, on 127.0.0.1 and fresh storage
 	@.venv/bin/python -m ops.broker --port $(PORT)
 
-chaos: .venv/ready  ## faults on three brokers: make chaos [ARGS="--faults 30 --kafka 3.9.1"]
+chaos: .venv/ready  ## 500 faults on three brokers: make chaos [ARGS="--faults 30 --kafka 3.9.1"]
 	.venv/bin/python -m ops.chaos $(ARGS)
 
 bench: .venv-bench/ready  ## make bench [ONLY="speed accuracy"]

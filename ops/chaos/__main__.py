@@ -1,5 +1,8 @@
 """Harm real workers, three brokers and the connections between them, then check that nothing changed.
 
+By default the labels are joined to the events, with a side table. Every worker then holds a copy of the join, and
+has a cache folder that is deleted or damaged at times.
+
 The seed fixes the kinds of fault and the records. Where each fault lands is up to the machine's timing.
 """
 
@@ -20,7 +23,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m ops.chaos", description=__doc__)
     parser.add_argument("--faults", type=int, default=500, help="in each run")
     parser.add_argument("--shards", type=int, nargs="+", default=[3], help="one run for each")
-    parser.add_argument("--labels", nargs="+", choices=LABELS, default=LABELS, help="one run for each")
+    parser.add_argument("--labels", nargs="+", choices=LABELS, default=LABELS[:1], help="one run for each")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--kafka", help="a version of Apache Kafka, such as 3.9.1")
     options = parser.parse_args()

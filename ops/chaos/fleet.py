@@ -1,17 +1,19 @@
 """The workers of a chaos run, and what can be done to one. No fault waits for its victim to come back."""
 
+import os
 import random
 import shutil
 import threading
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from ops.loopback import free_port
 from ops.rig.deployment import Deployment
-from ops.rig.process import STREAMWOOD, WorkerProcess, wait_for
+from ops.rig.process import WorkerProcess, wait_for
 
 OWNS_SHARD, OWNS_JOIN = "streamwood_model_limit_bytes", "streamwood_label_wait_seconds"  # metrics that only owners have
+ON_DISK = ("-m", "ops.rig.on_disk")
 CACHE_HARMS = ("delete", "overwrite", "truncate")
 
 
@@ -39,8 +41,8 @@ class Member:
 
 
 class Fleet:
-    def __init__(self, model: Deployment, brokers: str, size: int, program: Sequence[str] = STREAMWOOD) -> None:
-        self._model, self._brokers, self._program = model, brokers, program
+    def __init__(self, model: Deployment, brokers: str, size: int) -> None:
+        self._model, self._brokers = model, brokers
         self.members: list[Member] = []
         self._leaving: list[WorkerProcess] = []
         for _ in range(size):
@@ -53,8 +55,11 @@ class Fleet:
     def add(self, cache: Path | None = None) -> None:
         model, port = self._model, free_port()
         cache = cache or model.folder / f"{model.settings.name}-{len(model.processes)}.cache"
-        own = {"http_port": port} if model.settings.label_wait else {}
-        worker = model.start("train", "predict", program=self._program, brokers=self._brokers, **own)
+        start = partial(model.start, "train", "predict", brokers=self._brokers)
+        if model.settings.label_wait:
+            worker = start(program=ON_DISK, environment={"STREAMWOOD_CACHE_DIR": str(cache)}, http_port=port)
+        else:
+            worker = start()
         self.members.append(Member(worker, cache, port))
 
     def kill(self, member: Member) -> None:
@@ -85,7 +90,7 @@ class Fleet:
 
 def harm_cache(folder: Path, harm: str, draw: random.Random) -> int:
     """Returns how many files it held."""
-    files = [path for path in folder.rglob("*") if path.is_file()]
+    files = [Path(parent, name) for parent, _, names in os.walk(folder) for name in names]  # some may go meanwhile
     if harm == "delete":
         shutil.rmtree(folder, ignore_errors=True)  # its worker may be adding to it
         return len(files)

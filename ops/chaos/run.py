@@ -9,7 +9,7 @@ from ops.broker.trio import Trio
 from ops.chaos.fleet import Fleet, Member
 from ops.chaos.join_traffic import JOIN_SETTINGS, EventTraffic, HttpTraffic
 from ops.chaos.join_verdict import check_learned, check_predicted, times_gone_without
-from ops.chaos.monkey import BROKER_SESSION_SECONDS, SESSION_SECONDS, WORKERS, Monkey
+from ops.chaos.monkey import BROKER_SESSION_SECONDS, CACHE_FAULTS, SESSION_SECONDS, WORKERS, Monkey
 from ops.rig.callers import post
 from ops.rig.deployment import Deployment
 from ops.rig.traffic import Traffic
@@ -85,10 +85,14 @@ def _with_join(model: Deployment, fleet: Fleet, monkey: Monkey, faults: int) -> 
     repeats = check_predicted(model, asked)
     exact = traffic.well_led if times_gone_without(model) > gone_without else len(traffic.events)
     settled, compared = check_learned(model, traffic, callers.predicted, exact)
+    if any(monkey.faults[fault] for fault in CACHE_FAULTS) and not monkey.cache_files:
+        raise AssertionError("No worker had a file in its cache folder, so harming those folders has tested nothing.")
+    logs = "".join(process.log for process in model.processes)
     return {
         "faults on the join's owner": monkey.on_join_owner,
         "cache files harmed": monkey.cache_files,
-        "restores of the join": sum(process.log.count("events joined, in ") for process in model.processes),
+        "times that a running worker found its cache harmed": logs.count("it is restored from Kafka"),
+        "restores of the join": logs.count("events joined, in "),
         "times that labels or rows did not come": times_gone_without(model),
         "settled events, each learned once": settled,
         "of those, with the features of a replay": compared,
