@@ -31,6 +31,8 @@ NAMES = (
     "kafka_http",
     "kafka_join",
     "join_ceiling",
+    "kafka_ceiling",
+    "kafka_failover",
     "kafka_recovery",
     "kafka_outage",
     "kafka_backlog",
