@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self
 
 from streamwood.compiled import is_cached
 from streamwood.ensemble import Ensemble, warm_up
-from streamwood.errors import CacheError
+from streamwood.errors import CacheError, SettingsError
 from streamwood.events import cache
 from streamwood.events.join import warm_up_join
 from streamwood_worker.config.settings import WorkerSettings
@@ -32,7 +32,7 @@ from streamwood_worker.roles.served import ServedModel
 from streamwood_worker.roles.trainer import Trainer
 from streamwood_worker.snapshots.adoption import FREE_TO_CHANGE, adopt, differs, join_settings, shown, stored_settings
 from streamwood_worker.snapshots.history import History, newer
-from streamwood_worker.snapshots.join import settings_of_join, stored_join
+from streamwood_worker.snapshots.join import settings_of_join, stored_join, with_join_shards
 from streamwood_worker.snapshots.manifest import Edition
 from streamwood_worker.snapshots.reader import StateReader
 from streamwood_worker.supervisor import Supervisor
@@ -149,11 +149,18 @@ def _settle(
     settings, stored = _adopted(cluster, trains, explicit)
     if trains and stored is None:
         Ensemble(settings.model_settings(), 0, settings.shards)  # refuses impossible settings before topics are made
+    if settings.join_shards > 1 and not settings.label_wait:
+        raise SettingsError(
+            f"join_shards is {settings.join_shards}, but without label_wait there is no join. Nothing was started. "
+            "Remove it: predictors share the requests as they are."
+        )
     check_coordinators(cluster, transactions=trains or ("predict" in roles and bool(settings.label_wait)))
     create_missing(cluster, settings, topic_kinds(settings, roles))
     if stored is None:  # a broker may not have heard of the topic
         settings, stored = _adopted(cluster, trains, explicit, sure=True)
         create_missing(cluster, settings, topic_kinds(settings, roles))
+    if settings.label_wait and "predict" in roles:
+        settings = with_join_shards(settings, explicit, stored_join(cluster))
     return settings, stored
 
 

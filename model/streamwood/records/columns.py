@@ -1,5 +1,6 @@
 """Records as flat named columns: the one form that every source is brought to, before any value is interpreted."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -41,17 +42,13 @@ class Columns:
         at = np.array(rows, np.intp)
         return Columns(
             len(rows),
-            {name: values_at(column, at) for name, column in self.values.items()},
+            {name: _values_at(column, at) for name, column in self.values.items()},
             {name: partial(_mentions_in, mentions, at) for name, mentions in self.sparse.items()},
-            {
-                place: self.rejected[row]
-                for place, row in enumerate(rows if self.rejected else ())
-                if row in self.rejected
-            },
+            {bisect_left(rows, row): self.rejected[row] for row in sorted(self.rejected.keys() & rows)},
         )
 
 
-def values_at(column: Values, rows: NDArray[np.intp]) -> Values:
+def _values_at(column: Values, rows: NDArray[np.intp]) -> Values:
     return column[rows] if isinstance(column, np.ndarray) else list(map(column.__getitem__, rows.tolist()))
 
 

@@ -22,14 +22,14 @@ def export(
     from streamwood.replaying import save
     from streamwood_worker.files.outputs import check_outputs, writing
     from streamwood_worker.kafka.cluster import Cluster
-    from streamwood_worker.snapshots.transfer import export_model, exported_records
+    from streamwood_worker.snapshots.transfer import export_model
 
     settings = given.cluster()
     check_outputs([model], [])
     with Cluster(settings) as cluster:
-        forest, origin = export_model(cluster)
+        forest, origin, waiting = export_model(cluster, keep_records)
         with writing(model):
-            save(forest, model, exported_records(cluster, origin) if keep_records else None, origin=origin)
+            save(forest, model, waiting, origin=origin)
     if as_json:
         print(json.dumps({"path": str(model), "records_learned": forest.records_learned}))
     else:

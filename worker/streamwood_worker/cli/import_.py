@@ -18,7 +18,7 @@ _TRAIN_FROM = (
 )
 
 
-@setting_flags(*CLUSTER_SETTINGS, "shards", "sharding", "target", "task", "cache_dir")
+@setting_flags(*CLUSTER_SETTINGS, "shards", "sharding", "join_shards", "target", "task", "cache_dir")
 def import_(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file from export, fit or evaluate.")],
     given: Given,

@@ -9,7 +9,7 @@ from streamwood_worker.config.load import Given
 from streamwood_worker.terminal import printable
 
 if TYPE_CHECKING:
-    from streamwood_worker.snapshots.status import SourceStatus
+    from streamwood_worker.snapshots.status import JoinStatus, SourceStatus
 
 _ROW = "{:>5}  {:>15}  {:>12}  {:>12}  {}"
 _JOIN_ROW = "{:>13}  {:>10}  {:>12}  {:>10}  {:>12}  {}"
@@ -28,7 +28,8 @@ def status(given: Given, as_json: JsonFlag = False) -> None:
     if as_json:
         shown: dict[str, object] = {"name": settings.name, "shards": [shard._asdict() for shard in shards]}
         if join:
-            shown["join"] = join._asdict() | {"sources": [source._asdict() for source in join.sources]}
+            parts = {"sources": join.sources, "shards": join.shards}
+            shown["join"] = join._asdict() | {name: [own._asdict() for own in part] for name, part in parts.items()}
         print(json.dumps(shown))
         return
     print(_ROW.format("shard", "records learned", "lag", "snapshot age", "owner"))
@@ -36,16 +37,22 @@ def status(given: Given, as_json: JsonFlag = False) -> None:
         saved = ("-", "none yet") if age is None else (f"{lag:,}", f"{age:,.0f} s")
         print(_ROW.format(shard, f"{learned:,}", *saved, printable(owner or "nobody")))
     if join:
-        counts = (join.events_joined, join.events_waiting, join.requests_lag, join.labels_lag)
-        owner = printable(join.owner or "nobody") + (f" ({join.standing_by} standing by)" if join.standing_by else "")
-        print(
-            "\n" + _JOIN_ROW.format("events joined", "waiting", "requests lag", "labels lag", "snapshot age", "joiner")
-        )
-        print(_JOIN_ROW.format(*(f"{count:,}" for count in counts), f"{join.snapshot_age_seconds:,.0f} s", owner))
-        for line in _source_lines(join.sources):
+        for line in (*_join_lines(join), *_source_lines(join.sources)):
             print(line)
         for loss in join.losses:
             print(printable(f"Since the join began: {loss['message']}"))
+
+
+def _join_lines(join: "JoinStatus") -> Iterator[str]:
+    yield "\n" + _JOIN_ROW.format("events joined", "waiting", "requests lag", "labels lag", "snapshot age", "joiner")
+    for shard, owner, *counts, age in join.shards:
+        yield _JOIN_ROW.format(
+            *("-" if count is None else f"{count:,}" for count in counts),
+            "none yet" if age is None else f"{age:,.0f} s",
+            (f"shard {shard}: " if len(join.shards) > 1 else "")
+            + printable(owner or "nobody")
+            + (f" ({join.standing_by} standing by)" if join.standing_by and shard == 0 else ""),
+        )
 
 
 def _source_lines(sources: "list[SourceStatus]") -> Iterator[str]:

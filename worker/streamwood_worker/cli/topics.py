@@ -6,7 +6,7 @@ from streamwood_worker.cli.options import JsonFlag, setting_flags
 from streamwood_worker.config.load import Given
 
 
-@setting_flags("name", "shards", "sharding", "model_memory_mb", "label_wait", "http_port")
+@setting_flags("name", "shards", "sharding", "model_memory_mb", "label_wait", "join_shards", "http_port")
 def topics(given: Given, as_json: JsonFlag = False) -> None:
     """Print the topics, their configs and the least ACLs of each role. Kafka is not contacted."""
     from streamwood_worker.kafka.plan import TOPIC_ACCESS, acls, source_plan, topic_plan

@@ -77,6 +77,9 @@ class WorkerSettings(ModelSettings, frozen=True, kw_only=True, forbid_unknown_fi
     sharding: Annotated[
         Sharding, Meta(description="Each shard learns every record (trees), or only its partitions' (records).")
     ] = "trees"
+    join_shards: Annotated[
+        int, Meta(ge=1, le=64, description="With label_wait: how many workers can share the predictions.")
+    ] = 1
     train_from: Annotated[str, Meta(description="Where a new model starts: earliest, latest or an ISO time.")] = (
         "earliest"
     )

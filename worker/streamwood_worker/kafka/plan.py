@@ -85,7 +85,7 @@ class Acl(NamedTuple):
 def topic_plan(settings: WorkerSettings, kind: str) -> TopicPlan:
     if kind in (*STATE_TOPICS, *JOIN_STATE_TOPICS, "history"):
         # The cleaner never touches the segment being written, so a segment should hold only a few generations.
-        shards = 1 if kind in JOIN_STATE_TOPICS else settings.shards
+        shards = settings.join_shards if kind in JOIN_STATE_TOPICS else settings.shards
         shard_bytes = 32 * MIB if kind in JOIN_STATE_TOPICS else int(settings.model_memory_mb * MIB / shards)
         configs = {
             "cleanup.policy": "compact",
@@ -97,6 +97,7 @@ def topic_plan(settings: WorkerSettings, kind: str) -> TopicPlan:
             configs["min.compaction.lag.ms"] = str(DAY // 4)
         return TopicPlan(settings.topic(kind), HISTORY_PARTITIONS if kind == "history" else shards, configs)
     partitions = {"train": settings.shards if settings.sharding == "records" else 1, "requests": REQUEST_PARTITIONS}
+    partitions["waiting"] = settings.join_shards
     retention = {"retention.ms": str(ample_retention(settings))} if settings.label_wait else {}
     return TopicPlan(settings.topic(kind), partitions.get(kind, 1), retention if kind in RETAINED_TOPICS else {})
 

@@ -15,6 +15,7 @@ from streamwood_worker.kafka.cluster import Cluster, reply
 from streamwood_worker.kafka.failures import ClusterError, explain
 from streamwood_worker.kafka.plan import (
     HISTORY_PARTITIONS,
+    JOIN_STATE_TOPICS,
     STATE_TOPICS,
     TopicPlan,
     check_record_size,
@@ -67,16 +68,25 @@ def prepare_for_shards(cluster: Cluster, settings: WorkerSettings) -> None:
         return
     for topic in map(settings.topic, STATE_TOPICS):
         check_state_topic(topic, cluster.configs(ResourceType.TOPIC, topic))
-        partitions = cluster.existing(topic).partitions
-        if partitions >= settings.shards:
-            continue
-        if not settings.create_topics:
-            raise ClusterError(
-                f"Topic {topic} has {partitions} partitions, and each of the {settings.shards} shards needs its own. "
-                "Nothing was started. Add partitions to it."
-            )
-        _add_partitions(cluster, topic, settings.shards)
-        _await_leaders(cluster, topic, settings.shards)
+        _give_each_a_partition(cluster, settings, topic, settings.shards)
+
+
+def prepare_for_join_shards(cluster: Cluster, settings: WorkerSettings, shards: int) -> None:
+    """The same for the shards of the join."""
+    for kind in ("waiting", *JOIN_STATE_TOPICS) if cluster.has_admin_api else ():
+        _give_each_a_partition(cluster, settings, settings.topic(kind), shards)
+
+
+def _give_each_a_partition(cluster: Cluster, settings: WorkerSettings, topic: str, shards: int) -> None:
+    if (partitions := cluster.existing(topic).partitions) >= shards:
+        return
+    if not settings.create_topics:
+        raise ClusterError(
+            f"Topic {topic} has {partitions} partitions, and each of the {shards} shards needs its own. "
+            "Nothing was started. Add partitions to it."
+        )
+    _add_partitions(cluster, topic, shards)
+    _await_leaders(cluster, topic, shards)
 
 
 def create_optional(cluster: Cluster, settings: WorkerSettings, kind: str, sure: bool = False) -> None:

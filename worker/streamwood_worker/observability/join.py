@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from streamwood.events.counts import LATENESS_BOUNDS, Counts
+from streamwood.events.sharing import WHOLE, Share
 from streamwood.results import Outcomes
 from streamwood.scoring.scorer import Scorer
 from streamwood.settings import ModelSettings
@@ -18,10 +19,11 @@ WINDOW_POSITIVES = 500  # precision and recall are then good to about 4 points e
 
 
 class JoinMetrics(Source):
-    """For as long as this worker owns the join. Any thread may call it."""
+    """For as long as this worker owns one shard of the join. Any thread may call it."""
 
-    def __init__(self, settings: ModelSettings) -> None:
+    def __init__(self, settings: ModelSettings, share: Share = WHOLE) -> None:
         super().__init__()
+        self._share = share
         self.scorer = Scorer(settings, positives=WINDOW_POSITIVES)
         self._wait_seconds = settings.wait_ms / 1000
         self._confusion = ConfusionCounters()
@@ -55,8 +57,20 @@ class JoinMetrics(Source):
             self.scorer.add(outcomes)
 
     def _samples(self) -> Iterator[Sample]:
+        shard = {} if self._share == WHOLE else {"shard": str(self._share.shard)}
+        yield from (each._replace(labels=each.labels | shard) for each in self._own_samples())
+        if self._share.reports:
+            yield from self._stream_samples()
+
+    def _own_samples(self) -> Iterator[Sample]:
+        """Of the events that this shard has predicted."""
         yield from quality_samples(self.scorer, view="answered")
         yield from self._confusion.samples(self.scorer.cumulative(), view="answered")
+        if self._latest is not None:
+            yield sample(catalog.LOST, self._latest.lost - self._restored.lost)
+
+    def _stream_samples(self) -> Iterator[Sample]:
+        """Every shard has counted these."""
         yield sample(catalog.LABEL_WAIT, self._wait_seconds)
         yield from self._flow.samples()
         if self._latest is not None:
@@ -77,7 +91,6 @@ class JoinMetrics(Source):
         ):
             for case, count in cases.items():
                 yield sample(metric, count, **{label: case})
-        yield sample(catalog.LOST, counts.lost)
         yield sample(catalog.LABELS_WITHOUT_TIME, counts.labels_without_time)
         yield sample(catalog.ENTITIES_FORGOTTEN, counts.entities_forgotten)
         for name, own in counts.sources.items():

@@ -8,6 +8,7 @@ from typing import TypeVar, cast
 import prometheus_client
 from prometheus_client import CollectorRegistry, ProcessCollector
 
+from streamwood.events.sharing import WHOLE, Share
 from streamwood.scoring.scorer import Scorer
 from streamwood.settings import ModelSettings
 from streamwood_worker.observability import catalog
@@ -58,9 +59,9 @@ class Metrics:
         """Fresh metrics for a term as monitor of a forest with these settings. Close them when it ends."""
         return self._open("monitor", MonitorMetrics(settings))
 
-    def join(self, settings: ModelSettings) -> JoinMetrics:
-        """Fresh metrics for a term as owner of the join. Close them when it ends."""
-        return self._open("join", JoinMetrics(settings))
+    def join(self, settings: ModelSettings, share: Share = WHOLE) -> JoinMetrics:
+        """Fresh metrics for a term as owner of a shard of the join. Close them when it ends."""
+        return self._open(f"join {share.shard}", JoinMetrics(settings, share))
 
     def scorer(self, shard: int) -> Scorer | None:
         """What has scored a shard since it last came to this worker; None if it never has."""
@@ -69,7 +70,7 @@ class Metrics:
 
     def answered_scorer(self) -> Scorer | None:
         """The same for the join, which scores the answers that were really given."""
-        source = self._sources.get("join")
+        source = self._sources.get("join 0")
         return source.scorer if isinstance(source, JoinMetrics) else None
 
     def values(self, name: str, **labels: str) -> list[float]:

@@ -9,6 +9,7 @@ from confluent_kafka.admin import ResourceType
 
 from streamwood.ensemble.answers import Answer
 from streamwood.envelopes.opening import opener_of
+from streamwood.records.columns import Columns
 from streamwood.records.decoder import Records
 from streamwood.records.wire import is_framed
 from streamwood_worker.kafka.cluster import Cluster
@@ -91,6 +92,8 @@ class Answering:
         if self._context.settings.answer_format == "avro" and any(map(is_framed, values)):
             lets_through = bool(self.served and self.served.forest.settings.let_through)
             self._replies.write_framed = self._intake.writer(f"{self._topic}-value", lets_through)
+        if len(rows) < len(values) and isinstance(records, Columns):
+            return self._replies.answers(records.of_rows(rows), [headers[row] for row in rows], self.served)
         answers = self._replies.answers(records, headers, self.served)
         return answers if len(rows) == len(values) else [answers[row] for row in rows]
 
@@ -100,9 +103,7 @@ class Answering:
     def mark(self) -> Callable[[], None]:
         return self._outbox.mark()
 
-    def close(self, keep_metrics: bool = True) -> None:
-        if not keep_metrics:
-            self._metrics.close()
+    def close(self) -> None:
         self._outbox.close()
 
     def _require_same_join(self, served: Served) -> None:

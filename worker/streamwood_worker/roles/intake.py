@@ -54,6 +54,11 @@ class Received:
         records = Payloads(self.values[rows]) if isinstance(self.records, Payloads) else self.records[rows]
         return Received(self.messages[rows], self.values[rows], records)
 
+    def only(self, rows: Sequence[int]) -> "Received":
+        values = [self.values[row] for row in rows]
+        records = Payloads(values) if isinstance(self.records, Payloads) else [self.records[row] for row in rows]
+        return Received([self.messages[row] for row in rows], values, records)
+
     @property
     def reasons(self) -> list[str]:
         return [reason.value for _, reason in self.passed]

@@ -1,16 +1,19 @@
 """The join as it is stored: its edition, where it starts, and the notes in its manifest."""
 
+from collections.abc import Collection
 from contextlib import closing, suppress
 from typing import Self
 
 import msgspec
 
+from streamwood.errors import SettingsError
 from streamwood.events.counts import SourceCounts
 from streamwood.events.join import Join
 from streamwood.events.losses import Loss, losses
 from streamwood.events.pages import Page
 from streamwood.settings import ModelSettings
 from streamwood.source_settings import Source
+from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.kafka.cluster import Cluster, Position
 from streamwood_worker.kafka.failures import Denied
 from streamwood_worker.kafka.transactions import Record
@@ -102,18 +105,31 @@ def settings_of_join(manifest: Manifest) -> ModelSettings:
 
 
 def stored_join(cluster: Cluster) -> Manifest | None:
-    """The newest snapshot's manifest. A model without a join needs no ACL for the topic."""
+    """The newest manifest of the first shard to have one. A model without a join needs no ACL for the topic."""
     with suppress(Denied):
         if cluster.describe(cluster.names.join, sure=False):
             with closing(StateReader(cluster)) as reader:
-                return reader.manifest(cluster.names.join, 0)
+                return reader.any_manifest(cluster.names.join)
     return None
 
 
-def join_edition(cluster: Cluster, settings: ModelSettings, lineage: str, record_rules: int) -> Edition:
+def with_join_shards(settings: WorkerSettings, explicit: Collection[str], stored: Manifest | None) -> WorkerSettings:
+    """Take the stored join's number unless the user set one, and refuse another."""
+    if stored is None:
+        return settings
+    if "join_shards" in explicit and settings.join_shards != stored.setup.shards:
+        raise SettingsError(
+            f"join_shards is {settings.join_shards}, and the join in {settings.topic('join')} has "
+            f"{stored.setup.shards}. Nothing was changed. Remove the setting; or stop the workers, run `streamwood "
+            f"export --keep-records`, and then `streamwood import --replace --join-shards {settings.join_shards}`."
+        )
+    return msgspec.structs.replace(settings, join_shards=stored.setup.shards)
+
+
+def join_edition(cluster: Cluster, settings: WorkerSettings, lineage: str, record_rules: int) -> Edition:
     """It holds only the settings that the join rests on, so that workers which differ in others agree on it."""
     topic_ids = {kind: cluster.existing(cluster.settings.topic(kind)).id for kind in JOIN_INPUTS}
-    setup = Setup(shards=1, sharding="trees", settings=ModelSettings(**join_settings(settings)))
+    setup = Setup(shards=settings.join_shards, sharding="trees", settings=ModelSettings(**join_settings(settings)))
     return Edition.new(lineage, topic_ids, record_rules, setup)
 
 
@@ -125,7 +141,7 @@ def join_origin(cluster: Cluster, *starts: str) -> Positions:
         return {each: min([offset, *(other[each] for other in others)]) for each, offset in first.items()}
 
     names = cluster.names
-    log_end = cluster.offsets(names.waiting, "latest", [0], uncommitted=True)
+    log_end = cluster.offsets(names.waiting, "latest", uncommitted=True)
     return {REQUESTS: earliest(names.requests), LABELS: earliest(names.labels), WAITING: log_end}
 
 
@@ -137,6 +153,6 @@ def notes_of(join: Join, notes: JoinNotes) -> Notes:
     ).stored()
 
 
-def page_record(topic: str, lineage: str, first: int, page: bytes) -> Record:
-    """No two pages have one key, so compaction would lose none."""
-    return Record(topic, 0, f"{lineage}/{first}".encode(), page)
+def page_record(topic: str, shard: int, lineage: str, first: int, page: bytes) -> Record:
+    """No two pages of a shard have one key, so compaction would lose none."""
+    return Record(topic, shard, f"{lineage}/{first}".encode(), page)

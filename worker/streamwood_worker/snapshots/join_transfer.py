@@ -1,15 +1,19 @@
 """The join's part in an export and an import."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, suppress
-from typing import NamedTuple
+from functools import reduce
+from typing import Annotated, NamedTuple
 
 import msgspec
+from msgspec import Meta
 
 from streamwood.ensemble import Ensemble
 from streamwood.errors import ModelFileError
 from streamwood.events.join import Join
 from streamwood.events.pages import Page
+from streamwood.events.resharding import Kept, merged_pages, own_pages
+from streamwood.events.sharing import WHOLE, Share
 from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.kafka.cluster import Cluster, Position
 from streamwood_worker.kafka.transactions import Record
@@ -21,6 +25,7 @@ from streamwood_worker.snapshots.join import (
     REQUESTS,
     WAITING,
     JoinNotes,
+    Void,
     join_edition,
     join_origin,
     notes_of,
@@ -40,53 +45,92 @@ class JoinOrigin(msgspec.Struct, frozen=True):
 
     topic_ids: dict[str, str]
     positions: Positions
+    shards: Annotated[int, Meta(ge=1)] = 1
+
+
+class ExportedJoin(NamedTuple):
+    origin: JoinOrigin
+    pages: Iterator[Page]  # of the events that wait in it. They are read only as they are asked for
 
 
 class NewJoin(NamedTuple):
     edition: Edition
-    freeze: Callable[[], Frozen]  # once no earlier joiner can add to the waiting log
+    freeze: Callable[[], Frozen]  # for every shard, once no earlier joiner can add to the waiting log
     start: str  # where it goes on, in words
     pages: list[Record]  # of the events that wait in it, for the waiting log
 
 
-def export_join(cluster: Cluster, forest: Ensemble) -> JoinOrigin | None:
-    """Put the join, as of its last commit, into the forest, if there is one of this model's."""
-    if cluster.describe(cluster.names.join) is None:
+def export_join(cluster: Cluster, forest: Ensemble, keep_records: bool) -> ExportedJoin | None:
+    """Put the join, as of its last commit, into the forest, if there is one of this model's.
+
+    Any shard has the whole state. That of the one furthest behind is taken, since no shard has events before it to log.
+    """
+    if cluster.describe(cluster.names.join) is None or (stored := stored_join(cluster)) is None:
         return None
-    if (stored := stored_join(cluster)) and not is_within(settings_of_join(stored), forest.settings):
+    if not is_within(settings_of_join(stored), forest.settings):
         return None
-    if (copy := restore_copy(cluster, 0, forest.settings)) is None:
+    shards, taken, kept = stored.setup.shards, None, dict[int, Kept]()
+    for shard in range(shards):
+        if (copy := restore_copy(cluster, shard, forest.settings)) is None:
+            continue
+        with closing(copy):
+            progress = copy.join.next_number, copy.join.first_open
+            if taken is None or progress < taken[0]:
+                copy.join.store_in(forest)
+                taken = progress, shard, JoinOrigin(stored.identity.topic_ids, copy.positions, shards)
+            if keep_records:
+                pages = _waiting_pages(cluster, shard, copy.positions[WAITING].get(shard, 0), copy.notes.voids)
+                if shards == 1:
+                    return ExportedJoin(taken[2], pages)
+                kept[shard] = Kept(copy.join.open_events(), pages)
+    if taken is None:
         return None
-    with closing(copy):
-        assert copy.snapshot is not None
-        copy.join.store_in(forest)
-        return JoinOrigin(copy.snapshot.identity.topic_ids, copy.positions)
+    _, shard, origin = taken
+    task = forest.settings.task
+    return ExportedJoin(origin, merged_pages(kept[shard].events, list(kept.values()), task) if kept else iter(()))
 
 
-def waiting_pages(cluster: Cluster, origin: JoinOrigin) -> Iterator[Page]:
-    """Those that an exported join had yet to read. Pages that a lost snapshot wrote are not among them."""
-    voids = JoinNotes.of(stored_join(cluster)).voids
+def _waiting_pages(cluster: Cluster, shard: int, offset: int, voids: Collection[Void]) -> Iterator[Page]:
+    """Those that a shard had yet to read. Pages that a lost snapshot wrote are not among them."""
     with closing(StateReader(cluster)) as reader:
-        log = reader.log(cluster.names.waiting, 0)
-        for message in log.read(origin.positions[WAITING].get(0, 0), log.end):
+        log = reader.log(cluster.names.waiting, shard)
+        for message in log.read(offset, log.end):
             with suppress(ModelFileError):  # the joiner reports it
                 page = Page.from_bytes(message.value() or b"")
                 if not any(void.covers(message.offset() or 0, page) for void in voids):
                     yield page
 
 
+def with_shards_for_import(
+    cluster: Cluster, settings: WorkerSettings, explicit: Collection[str], exported: JoinOrigin | None
+) -> WorkerSettings:
+    """Unless the user says otherwise, the cluster keeps its number, so that a backup stops no joiner."""
+    if "join_shards" in explicit:
+        return settings
+    last = _replaced(cluster)
+    shards = last[0].setup.shards if last else exported.shards if exported else settings.join_shards
+    return msgspec.structs.replace(settings, join_shards=shards)
+
+
 def join_can_stay(cluster: Cluster, settings: WorkerSettings) -> bool:
     """Whether the cluster's join is whole, has these settings and still has its topics. It knows more than a backup."""
+    shards = range(settings.join_shards)
+    if cluster.existing(cluster.names.join).partitions < len(shards):
+        return False
+    return all(_shard_can_stay(cluster, settings, shard) for shard in shards)
+
+
+def _shard_can_stay(cluster: Cluster, settings: WorkerSettings, shard: int) -> bool:
     try:
         with closing(StateReader(cluster)) as reader:
-            stored = newest_generation(reader.log(cluster.names.join, 0), scratch_file).generation
+            stored = newest_generation(reader.log(cluster.names.join, shard), scratch_file).generation
     except LaterFormatError:
         return False
     if stored is None:
         return False
     stored.file.close()
     identity, mark, journal = stored.manifest.identity, JoinNotes.of(stored.manifest).journal, cluster.names.journal
-    if mark and mark.topic_id != cluster.existing(journal).id:
+    if stored.manifest.setup.shards != settings.join_shards or (mark and mark.topic_id != cluster.existing(journal).id):
         return False
     wanted = join_edition(cluster, settings, identity.lineage, identity.record_rules)
     return identity == wanted.identity and same_join(settings_of_join(stored.manifest), settings)
@@ -106,29 +150,50 @@ def new_join(
     positions, notes = join_origin(cluster, start), JoinNotes()
     if train_from is None and exported and _same_inputs(exported.topic_ids, ids):
         positions, start = {kind: exported.positions[kind] for kind in JOIN_INPUTS}, "where the model was exported"
-    if (last := _replaced(cluster)) and _same_inputs(last.identity.topic_ids, ids):
+    if (last := _replaced(cluster)) and _same_inputs(last[0].identity.topic_ids, ids):
         # Requests that came while no joiner ran are still answered, and no others again.
-        history = JoinNotes.of(last).answer_from or {}
-        unanswered = {each: max(offset, history.get(each, 0)) for each, offset in last.positions[REQUESTS].items()}
+        unanswered = reduce(_earlier, map(_unanswered, last))
         notes = JoinNotes(answer_from=unanswered)
         positions[REQUESTS] = _earlier(positions[REQUESTS], unanswered)
-        positions[LABELS] = _earlier(positions[LABELS], last.positions[LABELS])
+        positions[LABELS] = reduce(_earlier, (own.positions[LABELS] for own in last), positions[LABELS])
 
     join.reread_sources()  # no position of theirs is kept
 
     def freeze() -> Frozen:
-        log_end = cluster.offsets(cluster.names.waiting, "latest", [0], uncommitted=True)
+        log_end = cluster.offsets(cluster.names.waiting, "latest", uncommitted=True)
         return Frozen(join.to_bytes(), positions | {WAITING: log_end}, join.next_number, notes_of(join, notes))
 
-    pages = [page_record(cluster.names.waiting, model.lineage, Page.from_bytes(data).first, data) for data in records]
+    pages = [
+        page_record(cluster.names.waiting, shard, model.lineage, first, data)
+        for shard in range(settings.join_shards)
+        for first, data in _own_records(join, records, Share(shard, settings.join_shards))
+    ]
     return NewJoin(edition, freeze, start, pages)
 
 
-def _replaced(cluster: Cluster) -> Manifest | None:
+def _own_records(join: Join, records: list[bytes], share: Share) -> Iterator[tuple[int, bytes]]:
+    """Each with its first number."""
+    if share == WHOLE or not records:
+        return ((Page.from_bytes(data).first, data) for data in records)
+    pages = own_pages(join.open_events(), map(Page.from_bytes, records), share)
+    return (record for page in pages for record in page.records(join.settings.task))
+
+
+def _replaced(cluster: Cluster) -> list[Manifest]:
+    """Of each of its shards that has a snapshot."""
     try:
-        return stored_join(cluster)
+        if (first := stored_join(cluster)) is None:
+            return []
+        with closing(StateReader(cluster)) as reader:
+            shards = range(first.setup.shards)
+            return [own for shard in shards if (own := reader.manifest(cluster.names.join, shard))]
     except LaterFormatError:
-        return None
+        return []
+
+
+def _unanswered(shard: Manifest) -> Position:
+    history = JoinNotes.of(shard).answer_from or {}
+    return {each: max(offset, history.get(each, 0)) for each, offset in shard.positions[REQUESTS].items()}
 
 
 def _same_inputs(ids: dict[str, str], others: dict[str, str]) -> bool:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from streamwood.events.counts import SOURCE_ROWS, SourceCounts
+from streamwood.events.sharing import Share
 from streamwood_worker.kafka.cluster import Cluster, Position
 from streamwood_worker.kafka.failures import Denied
 from streamwood_worker.snapshots.join import (
@@ -18,7 +19,7 @@ from streamwood_worker.snapshots.join import (
     source_input,
     stored_join,
 )
-from streamwood_worker.snapshots.manifest import TRAIN, Manifest
+from streamwood_worker.snapshots.manifest import TRAIN, Manifest, Positions
 from streamwood_worker.snapshots.reader import StateReader
 
 _NO_ROWS = SourceCounts(dict.fromkeys(SOURCE_ROWS, 0))
@@ -49,9 +50,21 @@ class SourceStatus(NamedTuple):
     trouble: str | None  # why the joiner could not read the topic
 
 
-class JoinStatus(NamedTuple):
+class JoinShardStatus(NamedTuple):
+    shard: int
     owner: str | None
-    standing_by: int  # the other joiners
+    events_joined: int = 0  # every shard counts all of them
+    events_waiting: int = 0
+    requests_lag: int | None = None  # None, like the next two, until there is a snapshot
+    labels_lag: int | None = None
+    snapshot_age_seconds: float | None = None
+
+
+class JoinStatus(NamedTuple):
+    """As far as the shard that is furthest behind has come."""
+
+    owner: str | None  # of the first shard
+    standing_by: int  # the joiners that own none
     events_joined: int
     events_waiting: int
     requests_lag: int
@@ -59,27 +72,49 @@ class JoinStatus(NamedTuple):
     snapshot_age_seconds: float
     losses: list[dict[str, object]]  # since the join began
     sources: list[SourceStatus]
+    shards: list[JoinShardStatus]
 
 
 def join_status(cluster: Cluster) -> JoinStatus | None:
     """None until a join has been stored."""
-    manifest = stored_join(cluster)
-    if manifest is None:
+    if (first := stored_join(cluster)) is None:
         return None
+    with closing(StateReader(cluster)) as reader:
+        manifests = [reader.manifest(cluster.names.join, shard) for shard in range(first.setup.shards)]
+    members = cluster.members(cluster.names.joiners)
+    owners = {shard: member for member, held in members for shard in held}
+    ends = {source: cluster.offsets(cluster.settings.topic(source), "latest") for source in (REQUESTS, LABELS)}
+    shards = [_join_shard_status(shard, owners.get(shard), own, ends) for shard, own in enumerate(manifests)]
+    return JoinStatus(
+        owner=owners.get(0),
+        standing_by=sum(all(shard >= len(shards) for shard in held) for _, held in members),
+        events_joined=min(own.events_joined for own in shards),
+        events_waiting=max(own.events_waiting for own in shards),
+        requests_lag=max(own.requests_lag or 0 for own in shards),
+        labels_lag=max(own.labels_lag or 0 for own in shards),
+        snapshot_age_seconds=max(own.snapshot_age_seconds or 0.0 for own in shards),
+        losses=[loss for own in manifests if own for loss in _losses(own)],
+        sources=list(_source_statuses(cluster, first, JoinNotes.of(first))),
+        shards=shards,
+    )
+
+
+def _join_shard_status(shard: int, owner: str | None, manifest: Manifest | None, ends: Positions) -> JoinShardStatus:
+    if manifest is None:
+        return JoinShardStatus(shard, owner)
 
     def lag(source: str) -> int:
-        ends, position = cluster.offsets(cluster.settings.topic(source), "latest"), manifest.positions[source]
-        return sum(max(0, end - position.get(partition, 0)) for partition, end in ends.items())
+        return sum(max(0, end - manifest.positions[source].get(each, 0)) for each, end in ends[source].items())
 
-    members = cluster.members(cluster.names.joiners)
-    owner = next((member for member, held in members if 0 in held), None)
-    notes = JoinNotes.of(manifest)
-    counts = (len(members) - (owner is not None), manifest.records_learned, notes.waiting)
-    losses: list[dict[str, object]] = [
-        {"code": code, "count": count, "message": text} for code, count, text in notes.losses
-    ]
-    sources = list(_source_statuses(cluster, manifest, notes))
-    return JoinStatus(owner, *counts, lag(REQUESTS), lag(LABELS), _age(manifest), losses, sources)
+    counts = manifest.records_learned, JoinNotes.of(manifest).waiting
+    return JoinShardStatus(shard, owner, *counts, lag(REQUESTS), lag(LABELS), _age(manifest))
+
+
+def _losses(manifest: Manifest) -> Iterator[dict[str, object]]:
+    share = Share(manifest.shard, manifest.setup.shards)
+    for code, count, message in JoinNotes.of(manifest).losses:
+        if share.tells_of(code):
+            yield {"code": code, "count": count, "message": message}
 
 
 def _source_statuses(cluster: Cluster, manifest: Manifest, notes: JoinNotes) -> Iterator[SourceStatus]:

@@ -21,7 +21,7 @@ from streamwood_worker.kafka.failures import ClusterError, Fenced
 from streamwood_worker.kafka.names import COMMAND, TaskNames
 from streamwood_worker.kafka.ownership import holding_every_shard
 from streamwood_worker.kafka.plan import JOIN_STATE_TOPICS, STATE_TOPICS
-from streamwood_worker.kafka.topics import check_for_join, create_missing, prepare_for_shards
+from streamwood_worker.kafka.topics import check_for_join, create_missing, prepare_for_join_shards, prepare_for_shards
 from streamwood_worker.kafka.transactions import TRANSACTION_SECONDS, FencedProducer, Record
 from streamwood_worker.snapshots.adoption import adopt, differs
 from streamwood_worker.snapshots.current import Stored, current_edition, current_model, furthest
@@ -34,7 +34,7 @@ from streamwood_worker.snapshots.join_transfer import (
     export_join,
     join_can_stay,
     new_join,
-    waiting_pages,
+    with_shards_for_import,
 )
 from streamwood_worker.snapshots.manifest import TRAIN, Count, Edition, LaterFormatError, Manifest, Setup
 from streamwood_worker.snapshots.reader import StateReader
@@ -50,6 +50,12 @@ class Origin(msgspec.Struct, frozen=True, omit_defaults=True):
     join: JoinOrigin | None = None
 
 
+class Exported(NamedTuple):
+    forest: Ensemble
+    origin: dict[str, object]  # to store with it
+    waiting: Iterator[Page] | None  # the records of the events that wait in its join, if records are kept
+
+
 class Imported(NamedTuple):
     edition: Edition
     start: str  # where learning goes on, in words
@@ -58,22 +64,17 @@ class Imported(NamedTuple):
     without_records: int = 0  # events that wait in the file's join, and cannot be learned
 
 
-def export_model(cluster: Cluster) -> tuple[Ensemble, dict[str, object]]:
-    """The shards' last snapshots as one forest, and the origin to store with it. Trainers may be running."""
-    return exported(cluster, current_model(cluster, History(cluster)))
+def export_model(cluster: Cluster, keep_records: bool = False) -> Exported:
+    """The shards' last snapshots as one forest. Trainers may be running."""
+    return exported(cluster, current_model(cluster, History(cluster)), keep_records)
 
 
-def exported(cluster: Cluster, stored: Stored) -> tuple[Ensemble, dict[str, object]]:
+def exported(cluster: Cluster, stored: Stored, keep_records: bool = False) -> Exported:
     (identity, setup), forest = stored.edition, stored.whole()
-    joined = export_join(cluster, forest) if forest.settings.label_wait else None
-    origin = Origin(identity.topic_ids[TRAIN], setup.sharding, stored.positions, joined)
-    return forest, msgspec.to_builtins(origin, str_keys=True)
-
-
-def exported_records(cluster: Cluster, origin: dict[str, object]) -> Iterator[Page]:
-    """Those of the events that waited in the join of an export."""
-    if join := msgspec.convert(origin, Origin, str_keys=True).join:
-        yield from waiting_pages(cluster, join)
+    join = export_join(cluster, forest, keep_records) if forest.settings.label_wait else None
+    origin = Origin(identity.topic_ids[TRAIN], setup.sharding, stored.positions, join.origin if join else None)
+    pages = join.pages if join else iter(())
+    return Exported(forest, msgspec.to_builtins(origin, str_keys=True), pages if keep_records else None)
 
 
 def import_model(
@@ -91,6 +92,8 @@ def import_model(
     shards = forest.split(settings.shards)
 
     check_coordinators(cluster, transactions=True)
+    if join:
+        settings = with_shards_for_import(cluster, settings, explicit, origin.join if origin else None)
     create_missing(cluster, settings, ("train", *STATE_TOPICS, *((*JOIN_INPUTS, *JOIN_STATE_TOPICS) if join else ())))
     _refuse_unless_free(cluster, replace)
     prepare_for_shards(cluster, settings)
@@ -100,6 +103,7 @@ def import_model(
     exported_here = origin if origin and origin.train_topic_id == train_topic_id else None
     if join and not (exported_here and join_can_stay(cluster, settings)):
         _refuse_unless_join_is_free(cluster, settings, replace)
+        prepare_for_join_shards(cluster, settings, settings.join_shards)
         begun = new_join(
             cluster, settings, join, records, edition.identity, origin.join if origin else None, train_from
         )
@@ -211,8 +215,9 @@ def write_lineage(
     with ExitStack() as stack:
         if join:
             stack.enter_context(holding_every_shard(cluster, cluster.names.joining))
-            _fence(cluster, cluster.names.joining, 0)
-            _fence(cluster, cluster.names.join_snapshots, 0)
+            for shard in range(cluster.existing(cluster.names.join).partitions):
+                _fence(cluster, cluster.names.joining, shard)
+                _fence(cluster, cluster.names.join_snapshots, shard)
         membership = stack.enter_context(holding_every_shard(cluster, names))
         reader = stack.enter_context(closing(StateReader(cluster)))
         for shard in range(1, cluster.existing(cluster.names.snapshots).partitions):
@@ -234,7 +239,9 @@ def write_lineage(
                     )
                     yield from in_both_slots(topic, edition, shard, frozen)
             if join:
-                yield from in_both_slots(cluster.names.join, join.edition, 0, join.freeze())
+                frozen = join.freeze()
+                for shard in range(join.edition.setup.shards):
+                    yield from in_both_slots(cluster.names.join, join.edition, shard, frozen)
                 yield from join.pages  # only now, so that they lie after the join's position in the log
 
         with closing(FencedProducer(cluster, names, 0, cluster.deadline(extra=TRANSACTION_SECONDS))) as producer:

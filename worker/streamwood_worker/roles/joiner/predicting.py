@@ -3,12 +3,17 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from streamwood.events.arrays import Numbers
 from streamwood.events.join import Join, Taken
+from streamwood.events.sharing import Share
 from streamwood.records.columns import Columns, Values
 from streamwood.results import Predictions
 from streamwood_worker.roles.answering import Answering
 from streamwood_worker.roles.intake import Received
 from streamwood_worker.roles.joiner.given import Given
+from streamwood_worker.roles.joiner.others import may_block, owned_by, with_others
 from streamwood_worker.roles.joiner.receipts import Receipt, Seal, features_with, predictions_with
 from streamwood_worker.roles.joiner.served import predictions_in
 from streamwood_worker.roles.joiner.times import stamps_of
@@ -17,13 +22,14 @@ from streamwood_worker.roles.joiner.times import stamps_of
 class AsServed(NamedTuple):
     added: dict[str, Values]
     predictions: Predictions
+    numbers: Numbers  # -1 for an event that this shard will never have learned
 
 
 class Predicting:
-    """`rows` are the requests that are to be answered, and `since` is a `perf_counter`."""
+    """`rows` are the requests that some shard is to answer, and `since` is a `perf_counter`."""
 
-    def __init__(self, answering: Answering, seal: Seal, given: Given) -> None:
-        self._answering, self._seal, self._given = answering, seal, given
+    def __init__(self, answering: Answering, seal: Seal, given: Given, share: Share) -> None:
+        self._answering, self._seal, self._given, self._share = answering, seal, given, share
 
     def events(
         self, join: Join, taken: Taken, received: Received, rows: Sequence[int], live: bool, since: float
@@ -33,19 +39,24 @@ class Predicting:
         kept, stood_in = self._receipts(received)
         if live:
             kept |= stood_in
-        asked = [row for row in rows if row not in kept]
-        answers = self._answering.answer_rows(received, taken.columns, asked, since, _answers_in(kept))
+        owned = owned_by(self._share, join, taken.columns)
+        is_own, unserved = owned.tolist(), [row for row in rows if row not in kept]
+        asked, others = [row for row in unserved if is_own[row]], [row for row in unserved if not is_own[row]]
+        answers = self._answering.answer_rows(received, taken.columns, asked, since, _answers_in(kept, is_own))
         predictions = predictions_with(predictions_in(answers, asked, size, settings.task), kept, settings.task)
+        if others and may_block(settings) and (served := self._answering.served):
+            predictions = with_others(predictions, served.forest, taken.columns, others)
         caller_blocks = settings.let_through not in (None, 1)  # and has done so by the prediction that came first
         join.note_predictions(taken, predictions_with(predictions, stood_in if caller_blocks else {}, settings.task))
-        return AsServed(features_with(taken.added, kept, size), predictions)
+        return AsServed(features_with(taken.added, kept, size), predictions, np.where(owned, taken.numbers, -1))
 
     def questions(self, join: Join, columns: Columns, received: Received, rows: Sequence[int], since: float) -> None:
         """Dry runs, and updates of rows. Nothing is learned from them, so no prediction is given twice."""
         over_http, stood_in = self._receipts(received)
-        asked = [row for row in rows if row not in over_http and row not in stood_in]
+        is_own = owned_by(self._share, join, columns).tolist()
+        asked = [row for row in rows if is_own[row] and row not in over_http and row not in stood_in]
         records = join.peek(columns, stamps_of(received.messages)) if asked else columns
-        self._answering.answer_rows(received, records, asked, since, _answers_in(over_http))
+        self._answering.answer_rows(received, records, asked, since, _answers_in(over_http, is_own))
 
     def _receipts(self, received: Received) -> tuple[dict[int, Receipt], dict[int, Receipt]]:
         """By row: of those that were asked over HTTP, and of those that this worker has stood in for."""
@@ -55,5 +66,5 @@ class Predicting:
         return over_http, stood_in
 
 
-def _answers_in(receipts: dict[int, Receipt]) -> dict[int, bytes]:
-    return {row: receipt.answer for row, receipt in receipts.items() if receipt.answer is not None}
+def _answers_in(receipts: dict[int, Receipt], is_own: list[bool]) -> dict[int, bytes]:
+    return {row: own.answer for row, own in receipts.items() if own.answer is not None and is_own[row]}

@@ -6,10 +6,11 @@ from contextlib import closing
 from functools import partial
 
 from streamwood.records.rules import newest_rules
+from streamwood_worker.kafka.cluster import Cluster
 from streamwood_worker.kafka.failures import ClusterError
 from streamwood_worker.kafka.feed import Input, same_topic
 from streamwood_worker.kafka.ownership import Lease, Ownership
-from streamwood_worker.kafka.topics import check_for_join, prepare_sources
+from streamwood_worker.kafka.topics import check_for_join, prepare_for_join_shards, prepare_sources
 from streamwood_worker.roles.answering import limits_of_answers
 from streamwood_worker.roles.intake import Intake
 from streamwood_worker.roles.joiner.challenger import refuse_shared_training_topic
@@ -17,8 +18,16 @@ from streamwood_worker.roles.joiner.replica.replica import JoinTask, Replica
 from streamwood_worker.roles.joiner.times import Timing
 from streamwood_worker.roles.role import Context
 from streamwood_worker.snapshots.adoption import adopt, binding_join_settings, join_settings
-from streamwood_worker.snapshots.join import LABELS, REQUESTS, WAITING, join_edition, join_origin, settings_of_join
-from streamwood_worker.snapshots.manifest import Edition
+from streamwood_worker.snapshots.join import (
+    LABELS,
+    REQUESTS,
+    WAITING,
+    JoinNotes,
+    join_edition,
+    join_origin,
+    settings_of_join,
+)
+from streamwood_worker.snapshots.manifest import Edition, Manifest
 from streamwood_worker.snapshots.reader import StateReader
 
 _RESTART = (
@@ -77,12 +86,20 @@ def _task(context: Context) -> JoinTask:
     check_for_join(cluster, settings)
     for warning in prepare_sources(cluster, settings):
         log.warning("Joiner: %s", warning)
-    limits, edition = limits_of_answers(cluster), _edition(context)
+    limits, edition = limits_of_answers(cluster), _edition(context, stored := _stored(cluster))
+    prepare_for_join_shards(cluster, settings, shards := edition.setup.shards)
+    if (partitions := cluster.existing(names.join).partitions) > shards > 1:
+        log.warning(
+            "Joiner: %s has %d partitions for %d shards. Kafka deals out partitions, so with fewer than %d workers one "
+            "may get several shards, and another none",
+            *(names.join, partitions, shards, partitions),
+        )
     ids = edition.identity.topic_ids
     intake = Intake(context.registry, context.supervisor.stop.is_set)
     event_times = Timing(settings, intake)
     label_times = event_times if settings.one_table else Timing(settings, intake, "labels")
-    answer_from = cluster.offsets(names.requests, settings.requests_from)
+    # A shard that begins after another answers from where that one did.
+    answer_from = JoinNotes.of(stored).answer_from or cluster.offsets(names.requests, settings.requests_from)
     origin = join_origin(cluster, settings.train_from, settings.requests_from)
     origin[REQUESTS] = {each: min(offset, answer_from.get(each, 0)) for each, offset in origin[REQUESTS].items()}
     inputs = {
@@ -94,16 +111,30 @@ def _task(context: Context) -> JoinTask:
     return JoinTask(edition, inputs, origin, limits, answer_from)
 
 
-def _edition(context: Context) -> Edition:
-    cluster, names = context.cluster, context.cluster.names
+def _stored(cluster: Cluster) -> Manifest | None:
+    """Of the first shard that has begun. A shard that has logged events must not begin again."""
+    names, first = cluster.names, None
+    shards = min(cluster.existing(topic).partitions for topic in (names.join, names.waiting))
     with closing(StateReader(cluster)) as reader:
-        # Looked at first, since a joiner that is running writes its first snapshot no later than its first page.
-        waiting = reader.log(names.waiting, 0)
-        logged = any(True for _ in waiting.read(0, waiting.end))
-        stored = reader.manifest(names.join, 0)
-        # Its commit may still be on its way. Only then wait: a dead joiner's transaction stays open until it is fenced.
-        if logged and not stored:
-            stored = reader.manifest(names.join, 0, settled=True)
+        for shard in range(shards):
+            if first and shard >= first.setup.shards:
+                break
+            # Looked at first, since a joiner that is running writes its first snapshot no later than its first page.
+            waiting = reader.log(names.waiting, shard)
+            logged = any(True for _ in waiting.read(0, waiting.end))
+            stored = reader.manifest(names.join, shard)
+            # Its commit may be on its way. Only then wait: a dead joiner's transaction stays open until it is fenced.
+            if logged and not (stored := stored or reader.manifest(names.join, shard, settled=True)):
+                raise ClusterError(
+                    f"Events have been joined into {names.waiting}, but {names.join} holds no readable snapshot. To "
+                    f"start anew would learn them twice, so nothing was started. {_RESTART}"
+                )
+            first = first or stored
+    return first
+
+
+def _edition(context: Context, stored: Manifest | None) -> Edition:
+    cluster, names = context.cluster, context.cluster.names
     if stored:
         adopt(
             context.settings,
@@ -112,11 +143,6 @@ def _edition(context: Context) -> Edition:
             names.join,
         )
         return stored.edition
-    if logged:
-        raise ClusterError(
-            f"Events have been joined into {names.waiting}, but {names.join} holds no readable snapshot. To start anew "
-            f"would learn them twice, so nothing was started. {_RESTART}"
-        )
     refuse_shared_training_topic(cluster)
     rules = context.stored.identity.record_rules if context.stored else newest_rules()
     return join_edition(cluster, context.settings, cluster.existing(names.join).id, rules)

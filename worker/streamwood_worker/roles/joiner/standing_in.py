@@ -12,12 +12,14 @@ from itertools import groupby, islice
 from confluent_kafka import Message
 
 from streamwood.events.journal import Journaled
+from streamwood.events.sharing import Share
 from streamwood.records.columns import Columns
 from streamwood_worker.kafka.failures import Cancelled, ClusterError
 from streamwood_worker.kafka.plan import AnswerLimits
 from streamwood_worker.roles.answering import Answering
 from streamwood_worker.roles.intake import Intake, Received
 from streamwood_worker.roles.joiner.given import Given
+from streamwood_worker.roles.joiner.others import owned_by
 from streamwood_worker.roles.joiner.receipts import Seal, receipts_for
 from streamwood_worker.roles.joiner.requests import Requests
 from streamwood_worker.roles.joiner.times import stamps_of
@@ -37,6 +39,7 @@ class StandIn:
     def __init__(self, context: Context, replica: Replica, limits: AnswerLimits, given: Given) -> None:
         self._replica, self._given, self._metrics = replica, given, context.metrics.predictor()
         self._seal = Seal(context.settings.name, replica.edition.identity.lineage)
+        self._share = Share(replica.shard, replica.edition.setup.shards)
         self._since = time.monotonic()  # the start of this step
         intake = Intake(context.registry, self._is_overdue)
         self._requests = Requests(context.settings, intake, lambda reasons: None)  # the owner counts those
@@ -91,6 +94,10 @@ class StandIn:
                 self._serve(join, part.of_rows(rows), columns.between(rows.start, rows.stop), is_event)
 
     def _serve(self, join: Journaled, received: Received, columns: Columns, are_events: bool) -> None:
+        if not (rows := owned_by(self._share, join, columns).nonzero()[0].tolist()):
+            return
+        if len(rows) < columns.size:
+            received, columns = received.only(rows), columns.of_rows(rows)
         started, stamps = time.perf_counter(), stamps_of(received.messages)
         with join.lock:
             features = join.features_for(columns, stamps) if are_events else {}

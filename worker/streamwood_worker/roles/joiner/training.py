@@ -6,6 +6,7 @@ from typing import NamedTuple
 from streamwood.errors import RecordError
 from streamwood.events.join import Join
 from streamwood.events.pages import Page
+from streamwood.events.sharing import Share
 from streamwood.records.selection import DELAY_FIELD, WEIGHT_FIELD
 from streamwood.results import Label
 from streamwood_worker.kafka.transactions import Record
@@ -21,7 +22,9 @@ class Training(NamedTuple):
     refused: list[tuple[int, RecordError]]  # each with its event's number
 
 
-def training_records(join: Join, released: Released, score: Score, topic: str, partitions: int) -> Training:
+def training_records(
+    join: Join, released: Released, score: Score, topic: str, partitions: int, share: Share
+) -> Training:
     records, refused = dict[int, Record](), list[tuple[int, RecordError]]()
     for places, page in released.pages:
         outcomes = released.outcomes[places]
@@ -35,7 +38,8 @@ def training_records(join: Join, released: Released, score: Score, topic: str, p
             if isinstance(example, bytes):
                 headers = [(TOLD_HEADER, TOLD.pack(told[row]))]
                 headers += [(LOSSES_HEADER, losses[row])] if row in losses else []
-                records[places[row]] = Record(topic, number % partitions, b"%d" % number, example, headers)
+                key = b"%d" % share.serial(number)
+                records[places[row]] = Record(topic, number % partitions, key, example, headers)
             elif example is not None:
                 refused.append((number, example))
     return Training([records[place] for place in sorted(records)], refused)

@@ -10,6 +10,7 @@ from streamwood.errors import ModelFileError
 from streamwood.events.arrays import Records
 from streamwood.events.join import Join
 from streamwood.events.pages import PAGE_EVENTS, Page
+from streamwood.events.sharing import Share
 from streamwood.events.waiting import WaitingRecords
 from streamwood.settings import Task
 from streamwood_worker.kafka.feed import Feed
@@ -23,8 +24,8 @@ log = logging.getLogger(__name__)
 
 
 class PageWriter:
-    def __init__(self, topic: str, lineage: str, task: Task) -> None:
-        self._topic, self._lineage, self._task = topic, lineage, task
+    def __init__(self, topic: str, shard: int, lineage: str, task: Task) -> None:
+        self._topic, self._shard, self._lineage, self._task = topic, shard, lineage, task
         self._gathered: list[Page] = []
         self._bytes = 0
 
@@ -33,7 +34,7 @@ class PageWriter:
             self.finish(output)
         self._gathered.append(page)
         self._bytes += sum(map(len, filter(None, page.payloads)))
-        events = page.end - self._gathered[0].first
+        events = sum(len(own.events) for own in self._gathered)
         if events >= PAGE_EVENTS or len(self._gathered) >= PAGE_BATCHES or self._bytes >= GATHERED_BYTES:
             self.finish(output)
 
@@ -41,13 +42,13 @@ class PageWriter:
         """Put all that was added in the output."""
         if self._gathered:
             for first, data in Page.joined(self._gathered, self._task).records(self._task):
-                output.add(page_record(self._topic, self._lineage, first, data))
+                output.add(page_record(self._topic, self._shard, self._lineage, first, data))
         self._gathered, self._bytes = [], 0
 
 
 class Released(NamedTuple):
     outcomes: Records
-    pages: list[tuple[list[int], Page]]  # places in `outcomes`, with those events. One that is in no page is lost
+    pages: list[tuple[list[int], Page]]  # places in `outcomes`, with those events. The rest are others', or lost
     offset: int  # in the log, of the oldest page that was held
 
 
@@ -57,25 +58,26 @@ class PageReader:
     The feed's position stays before them, so a restored join reads them again.
     """
 
-    def __init__(self, topic: str, voids: Sequence[Void]) -> None:
-        self._topic, self._voids = topic, voids
+    def __init__(self, topic: str, share: Share, voids: Sequence[Void]) -> None:
+        self._topic, self._share, self._voids = topic, share, voids
         self._records = WaitingRecords()
         self.is_behind = False  # more pages are to be read at once
 
     def release(self, join: Join, feed: Feed, most: int) -> Released:
-        """The next outcomes, as far as their pages have been committed and fetched."""
+        """The next outcomes, as far as their pages have been committed and fetched. Another shard's need none."""
         due, first_open, records = join.outcomes[:most], join.first_open, self._records
+        owned = self._share.owns(due["key"])
         wanted, read = max(int(due["number"].max(initial=0)), first_open), 0
         while records.end <= wanted and read < PAGES_AT_ONCE and (messages := feed.read_now(1)):
             self._add(messages[0])
             read += 1
         self.is_behind = read == PAGES_AT_ONCE
-        unread = due["number"] >= records.end
+        unread = owned & (due["number"] >= records.end)
         due = due[: unread.argmax()] if unread.any() else due
         released = Released(due, list(records.gather(due["number"])), records.first_offset or 0)
-        join.release(len(due), lost=len(due) - sum(len(places) for places, _ in released.pages))
+        join.release(len(due), lost=int(owned[: len(due)].sum()) - sum(len(places) for places, _ in released.pages))
         records.drop_before(join.first_open)
-        feed.held_from = {} if (oldest := records.first_offset) is None else {0: oldest}
+        feed.held_from = {} if (oldest := records.first_offset) is None else {self._share.shard: oldest}
         return released
 
     def _add(self, message: Message) -> None:

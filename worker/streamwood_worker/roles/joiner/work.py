@@ -18,6 +18,7 @@ from streamwood.events.join import Taken
 from streamwood.events.journal import Journaled
 from streamwood.events.losses import losses
 from streamwood.events.pages import EVENT_BYTES, Page
+from streamwood.events.sharing import Share
 from streamwood.events.times import NO_TIME
 from streamwood.records.columns import Columns
 from streamwood.records.selection import DELAY_FIELD, WEIGHT_FIELD
@@ -70,32 +71,33 @@ class Joining:
     ) -> None:
         cluster, settings, names = context.cluster, context.settings, context.cluster.names
         self._cluster, self._settings, self._names, self._identity = cluster, settings, names, edition.identity
+        self._share = share = Share(term.shard, edition.setup.shards)
         self._train_partitions = cluster.existing(names.train).partitions
         self._answer_from, self._notes = answer_from, JoinNotes()  # both until a snapshot says otherwise
         self._intake = Intake(context.registry, term.ending)
         self._timing = Timing(settings, self._intake)
-        self._writer = PageWriter(names.waiting, edition.identity.lineage, settings.task)
-        self._reader = PageReader(names.waiting, ())
+        self._writer = PageWriter(names.waiting, share.shard, edition.identity.lineage, settings.task)
+        self._reader = PageReader(names.waiting, share, ())
         self._answering = Answering(context, limits, term.cancelled, self._intake, receipts=True)
-        self._predicting = Predicting(self._answering, Seal(settings.name, edition.identity.lineage), given)
+        self._predicting = Predicting(self._answering, Seal(settings.name, edition.identity.lineage), given, share)
         self._dead_letters = Outbox(cluster, term.cancelled, receipts=True)
-        passed, self._unopened = context.metrics.intake.passed, UnopenedWatch(settings, names.requests)
+        self._unopened = UnopenedWatch(settings, names.requests)
+        # Every shard meets each request, label and row, and one speaks for them all.
+        passed, refuse = (context.metrics.intake.passed, self._refuse) if share.reports else (_ignore, _ignore)
         self._requests = Requests(settings, self._intake, partial(passed, REQUESTS))
-        self._labels = Labels(
-            settings, Ends(cluster, names.labels), self._intake, partial(passed, LABELS), self._refuse
-        )
-        self._sources = Sources(context, partial(passed, "sources"), self._refuse)
-        self._all_metrics, self._metrics = context.metrics, context.metrics.join(settings)
+        self._labels = Labels(settings, Ends(cluster, names.labels), self._intake, partial(passed, LABELS), refuse)
+        self._sources = Sources(context, partial(passed, "sources"), refuse)
+        self._all_metrics, self._metrics = context.metrics, context.metrics.join(settings, share)
         self._followed, self._rewinds = context.stored, Rewinds(cluster, (), None)
         self._restored_counts, self._logged_losses = Counts.nothing(), dict[str, int]()
         self._asked_at = self._tidied_at = 0.0
-        self._served, self.shard = context.served, term.shard
+        self._served = context.served
         self.unsaved = False  # it has decided something that `status` or a new worker must see, so a snapshot is due
         self._releasing = False  # more events may be released at once
         self._loading = False  # the sources gave rows in the last step, and may have more at once
 
     def reads(self, source: str, partition: int) -> bool:
-        return source != WAITING or partition == self.shard
+        return source != WAITING or partition == self._share.shard
 
     def step(self, state: Journaled, feeds: Mapping[str, Feed], output: Output) -> bool:
         requests = feeds[REQUESTS].read_now(BATCH_REQUESTS, 0 if self._releasing else WAIT_SECONDS)
@@ -144,7 +146,7 @@ class Joining:
         self._notes, self._answer_from = notes, notes.answer_from or {}
         if (settings := as_served(self._settings.model_settings(), self._served.current)) != state.settings:
             state.follow(settings)
-        self._reader = PageReader(self._names.waiting, notes.voids)
+        self._reader = PageReader(self._names.waiting, self._share, notes.voids)
         self._rewinds, self._restored_counts = Rewinds(self._cluster, notes.skips, notes.revision), state.counts()
         self._metrics.restored(self._restored_counts)
         self._sources.follow(state, self._read_by(state), (notes.sources, positions))
@@ -166,7 +168,7 @@ class Joining:
         self._labels.close()
         self._sources.close()
         self._rewinds.close()
-        self._answering.close(keep_metrics=False)  # a worker that stands by serves no model
+        self._answering.close()
         self._dead_letters.close()
 
     def _catch_up(self, join: Journaled, feeds: Mapping[str, Feed]) -> None:
@@ -226,13 +228,11 @@ class Joining:
         """`sent` names the fields that the events came with."""
         requests, payloads = received.messages, received.payloads()
         rows = self._rows_to_answer(requests)
-        added, predictions = self._predicting.events(join, taken, received, rows, self._notes.live, since)
-        if large := [
-            row for row, own in enumerate(payloads) if own and len(own) > EVENT_BYTES and taken.numbers[row] >= 0
-        ]:
+        added, predictions, numbers = self._predicting.events(join, taken, received, rows, self._notes.live, since)
+        if large := [row for row, own in enumerate(payloads) if own and len(own) > EVENT_BYTES and numbers[row] >= 0]:
             self._refuse([(requests[row], TOO_LARGE) for row in large])
             payloads = [None if row in large else payload for row, payload in enumerate(payloads)]
-        if page := Page.of_joined(taken.numbers, payloads, added, predictions):
+        if page := Page.of_joined(numbers, payloads, added, predictions):
             shadowed = is_shadowed(sent, (*added, self._settings.target, WEIGHT_FIELD, DELAY_FIELD))
             self._writer.add(replace(page, shadowed=shadowed), output)
 
@@ -248,7 +248,7 @@ class Joining:
             self._followed, before = served.edition, (self._settings.threshold, self._settings.positive_class)
             self._settings = as_overruled(self._settings, served.edition.setup)
             if before != (self._settings.threshold, self._settings.positive_class):  # the scores go by them
-                self._metrics = self._all_metrics.join(self._settings)
+                self._metrics = self._all_metrics.join(self._settings, self._share)
                 self._metrics.restored(join.counts())
             if (settings := as_served(join.settings, served)) != join.settings:
                 self.unsaved |= not same_join(settings, join.settings)
@@ -265,7 +265,7 @@ class Joining:
         served, topic = self._answering.served, self._names.train
         setup = served.edition.setup if served else self._settings
         partitions = min(setup.shards, self._train_partitions) if setup.sharding == "records" else 1
-        records, refused = training_records(join, released, self._score, topic, partitions)
+        records, refused = training_records(join, released, self._score, topic, partitions, self._share)
         output.extend(records)
         for number, error in refused:
             self._refuse_logged(number, released.offset, error)
@@ -280,8 +280,9 @@ class Joining:
 
     def _refuse_logged(self, number: int, offset: int, error: RecordError) -> None:
         """An event that is in the waiting log, at that offset or later."""
-        letter = letter_about({"topic": self._names.waiting, "partition": 0, "offset": offset}, error)
-        self._dead_letters.send(self._names.errors, letter, b"%b/%d" % (self._names.waiting.encode(), number))
+        letter = letter_about({"topic": self._names.waiting, "partition": self._share.shard, "offset": offset}, error)
+        key = b"%b/%d" % (self._names.waiting.encode(), self._share.serial(number))
+        self._dead_letters.send(self._names.errors, letter, key)
         log.warning("Joiner: a dead letter to %s (%s)", self._names.errors, error.code)
 
     def _refuse(self, unusable: list[tuple[Message, RecordError]]) -> None:
@@ -297,6 +298,10 @@ class Joining:
         for name, (lag, trouble) in self._sources.states().items():
             self._metrics.source(name, is_table=name in join.settings.tables, lag=lag, readable=trouble is None)
         for code, count, message in losses(counts.since(self._restored_counts), join.settings):
-            if count >= 2 * self._logged_losses.get(code, 0):
+            if self._share.tells_of(code) and count >= 2 * self._logged_losses.get(code, 0):
                 self._logged_losses[code] = count
                 log.warning("Joiner: %s", message.removesuffix("."))
+
+
+def _ignore(*found: object) -> None:
+    pass
