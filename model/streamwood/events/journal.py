@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.errors import RecordError
+from streamwood.errors import CacheError, RecordError
 from streamwood.events.arrays import Flags
 from streamwood.events.changes import events as changed_events
 from streamwood.events.changes import labels as changed_labels
@@ -67,6 +67,10 @@ class Journaled(Join):
         try:
             for name, *arguments in replayed:
                 self._replay(name, arguments)
+        except CacheError:
+            raise
+        except (ValueError, TypeError, LookupError) as error:  # its text may quote a record
+            raise Diverged(f"one of its calls is damaged ({type(error).__name__})") from None
         finally:
             self._replayed = self._taken = None
 

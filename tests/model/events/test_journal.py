@@ -123,6 +123,9 @@ def test_calls_that_do_not_fit_are_refused():
     (calls := driver.join.drain()).seek(0)
     with pytest.raises(Diverged):
         standby.replay(io.BytesIO(b"".join(map(msgpack.packb, list(msgpack.Unpacker(calls))[:-1]))))
+    for damaged in (b"\xc1", msgpack.packb(7), msgpack.packb(["add_labels", "a secret"])):
+        with pytest.raises(Diverged, match=r"damaged \(\w+\)$"):
+            standby.replay(io.BytesIO(damaged))
 
 
 def test_another_thread_can_peek_while_the_owner_waits_for_labels_or_predicts():

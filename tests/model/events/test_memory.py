@@ -2,6 +2,7 @@
 
 import io
 import tempfile
+from contextlib import closing
 import tracemalloc
 
 import pytest
@@ -60,10 +61,9 @@ def test_a_forked_child_writes_the_state_as_it_was():
     driver.take([event("first", 0, who=1)])
     join = feed(driver.join, 0, 70_000, 20_000)
     segments, before = all_segments(join), join.to_bytes()
-    frozen = freeze(join.write, tempfile.TemporaryFile())
-    feed(join, 70_000, 75_000, 30_000)
-    again = Join.read(frozen.result(), join.settings, segments)
-    frozen.close()
+    with tempfile.TemporaryFile() as file, closing(freeze(join.write, file)) as frozen:
+        feed(join, 70_000, 75_000, 30_000)
+        again = Join.read(frozen.result(), join.settings, segments)
     assert again.to_bytes() == before
     assert feed(again, 70_000, 75_000, 30_000).to_bytes() == join.to_bytes()
 

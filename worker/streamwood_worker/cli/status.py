@@ -28,8 +28,10 @@ def status(given: Given, as_json: JsonFlag = False) -> None:
     if as_json:
         shown: dict[str, object] = {"name": settings.name, "shards": [shard._asdict() for shard in shards]}
         if join:
-            parts = {"sources": join.sources, "shards": join.shards}
-            shown["join"] = join._asdict() | {name: [own._asdict() for own in part] for name, part in parts.items()}
+            shown["join"] = join._asdict() | {
+                "sources": [own._asdict() for own in join.sources],
+                "shards": [own._asdict() for own in join.shards],
+            }
         print(json.dumps(shown))
         return
     print(_ROW.format("shard", "records learned", "lag", "snapshot age", "owner"))

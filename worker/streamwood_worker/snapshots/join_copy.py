@@ -14,7 +14,7 @@ from streamwood_worker.snapshots.join import JoinNotes, JournalMark
 from streamwood_worker.snapshots.journal import Broken, Entry, JournalReader, segments_in
 from streamwood_worker.snapshots.manifest import Manifest, Positions
 from streamwood_worker.snapshots.reader import StateReader
-from streamwood_worker.snapshots.restore import NO_SNAPSHOT_REMEDY, whole_generation
+from streamwood_worker.snapshots.restore import whole_generation
 from streamwood_worker.snapshots.scratch import scratch_file
 
 CARRIED = ("answer_from", "voids", "live", "skips", "revision", "sources")  # of the notes, from one entry to the next
@@ -137,5 +137,8 @@ def _opened(cluster: Cluster, reader: StateReader, generation: Generation, setti
         join = Journaled.read(generation.file, mark.settings, segments_in(journal.read(0, journal.end), mark))
     except Broken as cause:
         label = cluster.names.joining.label(manifest.shard)
-        raise ClusterError(f"{label} cannot be restored from {topic}: {cause}. {NO_SNAPSHOT_REMEDY}") from None
+        raise ClusterError(
+            f"{label} cannot be restored from {topic}: {cause}. Nothing was changed. Put a backup in its place with "
+            "`streamwood import --replace`."
+        ) from None
     return JoinCopy(join, manifest.positions, notes, manifest)

@@ -25,6 +25,7 @@ from streamwood_worker.snapshots.join import (
     REQUESTS,
     WAITING,
     JoinNotes,
+    JournalMark,
     Void,
     join_edition,
     join_origin,
@@ -34,6 +35,7 @@ from streamwood_worker.snapshots.join import (
     stored_join,
 )
 from streamwood_worker.snapshots.join_copy import restore_copy
+from streamwood_worker.snapshots.journal import holds_segments
 from streamwood_worker.snapshots.manifest import Edition, Identity, LaterFormatError, Manifest, Positions
 from streamwood_worker.snapshots.reader import StateReader
 from streamwood_worker.snapshots.scratch import scratch_file
@@ -129,11 +131,19 @@ def _shard_can_stay(cluster: Cluster, settings: WorkerSettings, shard: int) -> b
     if stored is None:
         return False
     stored.file.close()
-    identity, mark, journal = stored.manifest.identity, JoinNotes.of(stored.manifest).journal, cluster.names.journal
-    if stored.manifest.setup.shards != settings.join_shards or (mark and mark.topic_id != cluster.existing(journal).id):
+    manifest, mark = stored.manifest, JoinNotes.of(stored.manifest).journal
+    wanted = join_edition(cluster, settings, manifest.identity.lineage, manifest.identity.record_rules)
+    is_same = manifest.identity == wanted.identity and manifest.setup.shards == settings.join_shards
+    return is_same and same_join(settings_of_join(manifest), settings) and (not mark or _is_whole(cluster, shard, mark))
+
+
+def _is_whole(cluster: Cluster, shard: int, mark: JournalMark) -> bool:
+    """Whether the journal still has the waiting events of a snapshot."""
+    if mark.topic_id != cluster.existing(cluster.names.journal).id:
         return False
-    wanted = join_edition(cluster, settings, identity.lineage, identity.record_rules)
-    return identity == wanted.identity and same_join(settings_of_join(stored.manifest), settings)
+    with closing(StateReader(cluster)) as reader:
+        journal = reader.log(cluster.names.journal, shard)
+        return holds_segments(journal.read(0, journal.end), mark)
 
 
 def new_join(

@@ -78,10 +78,16 @@ def keys_between(earlier: JournalMark, later: JournalMark) -> Iterator[bytes]:
 
 def keys_of_others(messages: Iterable[Any], journal: str) -> list[bytes]:
     """What earlier journals have left."""
-    keys: dict[bytes, bool] = {}
-    for message in messages:
-        if (parts := parts_of(message.key())) and parts[0] != journal:
-            keys[message.key()] = message.value() is not None
+    return [key for key in _held_keys(messages) if (parts := parts_of(key)) and parts[0] != journal]
+
+
+def holds_segments(messages: Iterable[Any], mark: JournalMark) -> bool:
+    """Also once the topic has been compacted."""
+    return {key_of(mark.id, SEGMENTS, number) for number in range(*mark.segments)} <= set(_held_keys(messages))
+
+
+def _held_keys(messages: Iterable[Any]) -> list[bytes]:
+    keys = {message.key(): message.value() is not None for message in messages}
     return [key for key, is_held in keys.items() if is_held]
 
 

@@ -1,4 +1,4 @@
-"""Which requests are a shard's own, and what it must know of the other shards' predictions. No Kafka call is made here."""
+"""Which requests are a shard's own, and what it must know of the other shards' predictions."""
 
 from collections.abc import Sequence
 
