@@ -1,19 +1,24 @@
-"""What a join stored, in a model file or in its two topics, opens and goes on as it would have."""
+"""What a join stored, in a model file or in its topics, opens and goes on as it would have."""
 
+import io
 import json
 
 import msgpack
+import msgspec
 import pytest
 
 from streamwood import Forest
 from streamwood.ensemble import Ensemble
 from streamwood.errors import ModelFileError
 from streamwood.events.join import JOIN_KEY, Join
+from streamwood.events.journal import Journaled
 from streamwood.events.pages import Page
 from streamwood.records.decoder import to_columns
 from streamwood.storage.envelope import FORMAT, seal, unseal
 from streamwood_worker.roles.joiner.examples import examples
 from streamwood_worker.snapshots.join import JoinNotes
+from streamwood_worker.snapshots.join_copy import check_of
+from streamwood_worker.snapshots.journal import CALLS, SEGMENTS, Head, parts_of
 from tests.formats import write
 from tests.formats.fixtures import FORMATS, assert_same, expected, restored, stored
 from tests.formats.streams import requests
@@ -47,7 +52,8 @@ def test_a_joiners_topics(version):
         msgpack.unpackb(stored(version, "join-topics.msgpack")),
         Ensemble.from_bytes(stored(version, "joined.model")),
     )
-    snapshot = restored(topics["join"], 0, lambda data: Join.from_bytes(data, model.settings))
+    segments = [value for key, value, _ in topics.get("journal", ()) if value and parts_of(key)[1] == SEGMENTS]
+    snapshot = restored(topics["join"], 0, lambda data: Join.read(io.BytesIO(data), model.settings, segments))
     assert JoinNotes.of(snapshot.manifest).waiting == snapshot.state.counts().waiting == 101
     (probes,) = to_columns(requests("classification"))
     assert model.answers(snapshot.state.peek(probes)) == model.answers(Join.of(model).peek(probes))
@@ -56,6 +62,23 @@ def test_a_joiners_topics(version):
     logged = [json.loads(each) for page in pages for each in examples(page, {"y": [1] * len(page.payloads)})]
     assert [each["id"] for each in logged] == [each["id"] for each in write.first_events_and_labels()[0]]
     assert logged[-1]["shop.count_2h"] > 1
+
+
+@pytest.mark.parametrize("version", FORMATS[2:])
+def test_a_journal_leads_to_the_state_that_its_owner_had(version):
+    model, calls = Ensemble.from_bytes(stored(version, "joined.model")), io.BytesIO()
+    join = Journaled(model.settings, model.contents.record_rules)
+    join.cut_anew()
+    for key, value, is_head in msgpack.unpackb(stored(version, "join-topics.msgpack"))["journal"]:
+        if value and parts_of(key)[1] == CALLS and is_head:
+            join.replay(calls)
+            assert check_of(join) == msgspec.msgpack.decode(value, type=Head).check
+            calls = io.BytesIO()
+        elif value and parts_of(key)[1] == CALLS:
+            calls.write(value)
+    (probes,) = to_columns(requests("classification"))
+    assert join.next_number == write.JOINED_EVENTS
+    assert model.answers(join.peek(probes)) == model.answers(Join.of(model).peek(probes))
 
 
 def test_the_current_formats_join_is_up_to_date():

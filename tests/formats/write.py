@@ -136,7 +136,7 @@ def settings_file(path, settings):
 
 
 def join_files(scratch):
-    """A model file with a join; and a joiner's last snapshot, with the log of its events."""
+    """A model file with a join; and a joiner's last snapshot, with its journal and the log of its events."""
     forest, (events, labels) = Forest(**JOINED), first_events_and_labels()
     forest.replay(events, labels)
     save_whole(forest, scratch / "model")
@@ -155,6 +155,8 @@ def join_files(scratch):
             worker.stop()
         client = {"bootstrap.servers": broker.address, "log_level": 0}
         topics = {"join": last_generation(client, "old.join", 0), "waiting": all_records(client, "old.waiting", 0)}
+        if "old.journal" in AdminClient(client).list_topics().topics:  # it came with format 3
+            topics["journal"] = all_records(client, "old.journal", 0)
     yield "join-topics.msgpack", msgpack.packb(topics), {}
 
 

@@ -394,6 +394,7 @@ def warm_up_join() -> None:
     join.catch_up(lambda: False)
     join.peek(Columns(1, {"at": [4], "who": [1]}))
     join.counts(ended=True)
+    join._features.store.labels_held()
     join._features.store.limit(0)
     RowMemory.warm_up()
     Segments.warm_up()

@@ -11,7 +11,7 @@ from confluent_kafka.admin import NewTopic
 
 from ops.loopback import HOST, free_port
 from ops.rig.callers import post
-from ops.rig.events import check_same_join, payments
+from ops.rig.events import payments, settled_and_learned
 from ops.rig.process import wait_for
 from ops.rig.traffic import PROBES
 from streamwood_worker.demo.payments import SETTINGS
@@ -96,7 +96,10 @@ def test_with_a_join_events_over_http_are_learned_and_two_models_are_compared_on
             assert (status, [own["id"] for own in answers]) == (200, [own["id"] for own in asked])
             if start == 4000:
                 wait_for(lambda: total(worker, "shards_served") and total(challenger, "shards_served"), "both to serve")
-        check_same_join(model, replayed(model, events, labels), events[-20:])
+        settled = events[: replayed(model, events, labels).records_learned]
+        settled_and_learned(model, len(events), len(settled))
+        frauds, taught = {own["id"] for own in labels}, [json.loads(own.value()) for own in model.messages("train")]
+        assert [(own["id"], own["fraud"]) for own in taught] == [(own["id"], own["id"] in frauds) for own in settled]
 
         ids = count()
 

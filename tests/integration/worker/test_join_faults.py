@@ -2,6 +2,7 @@
 
 import json
 import time
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import msgpack
@@ -17,6 +18,7 @@ from streamwood.records.decoder import to_columns
 from streamwood.storage import envelope
 from streamwood_worker.demo.payments import SETTINGS
 from streamwood_worker.kernels import load_kernels
+from streamwood_worker.snapshots.join_copy import restore_copy
 from streamwood_worker.snapshots.status import join_status
 from tests.formats import write
 from tests.formats.fixtures import FORMATS, stored
@@ -236,12 +238,14 @@ def test_the_events_that_waited_in_an_earlier_release_are_learned(deploy, versio
     model, topics = deploy(**write.JOINED), msgpack.unpackb(stored(version, "join-topics.msgpack"))
     model.create_topics()
     ids = {kind: model.cluster.existing(model.settings.topic(kind)).id for kind in ("requests", "labels", "waiting")}
-    for kind in ("waiting", "join"):
-        for key, value, headers in topics[kind]:
+    for kind, records in topics.items():
+        for key, value, headers in records:
             if key.endswith(b"manifest"):  # its own bytes, but for these topics' ids and offsets
                 _, body = envelope.unseal("manifest", value)
                 body["identity"]["topic_ids"], body["positions"] = ids, {name: {"0": 0} for name in ids}
                 body["notes"]["answer_from"] = {}
+                if mark := body["notes"].get("journal"):
+                    mark |= {"topic_id": model.cluster.existing(model.names.journal).id, "offset": 0}
                 with monkeypatch.context() as older:
                     older.setattr(envelope, "FORMAT", version)
                     value = envelope.seal("manifest", body)
@@ -252,7 +256,10 @@ def test_the_events_that_waited_in_an_earlier_release_are_learned(deploy, versio
     model.send("requests", events[first:], partition=0)
 
     twin = Forest(**write.JOINED).replay(events, labels)
-    expected = [(e["id"], y) for e, y in zip(events, twin.labels, strict=True) if y is not None]
+    with closing(restore_copy(model.cluster, 0, model.settings.model_settings())) as copy:
+        untaught = list(zip(events, twin.labels, strict=True))[copy.join.first_open :]
+        assert copy.join.first_open <= first - 101  # so many were waiting
+    expected = [(e["id"], y) for e, y in untaught if y is not None]
     with model.embedded("predict") as worker:
         wait_for(lambda: len(model.messages("train")) >= len(expected), "them to be learned", every=0.3)
         assert total(worker, "events_lost_total") == 0

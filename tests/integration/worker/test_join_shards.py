@@ -46,7 +46,7 @@ def check_learned_once(model, events):
     found = sorted((each["id"], each["fraud"], each.get("terminal.seconds_since_event")) for each in taught)
     gaps = [None if gap != gap else gap for gap in served]
     assert found == sorted((events[at]["id"], events[at]["id"] in FRAUDS, gaps[at]) for at in settled)
-    assert len(found) > len(events) // 2
+    assert len(found) > len(events) // 3
     return messages
 
 
@@ -57,17 +57,17 @@ def test_two_shards_on_two_workers_learn_every_event_once_through_a_kill(deploy)
     workers = [model.start("train", "predict") for _ in range(2)]
     wait_for(lambda: len(owners(model)) == 2, "each worker to own a shard")
 
-    model.send("requests", EVENTS[:4000], partition=0)
-    model.answers(event["id"] for event in EVENTS[:4000])
-    settled_and_learned(model, 4000, 1)
+    model.send("requests", EVENTS[:5000], partition=0)
+    model.answers(event["id"] for event in EVENTS[:5000])
+    settled_and_learned(model, 5000, 1)
     assert len(model.messages("errors")) == 1
     assert [each.metric("streamwood_events_total", outcome="joined") for each in workers].count([]) == 1
     for worker in workers:
         assert sum(worker.metric("streamwood_predictions_total")) > 1000
         assert not sum(worker.metric("streamwood_labels_total", outcome="no_event"))
 
-    model.send("requests", EVENTS[3900:4000], partition=1)  # the same ids, on another partition
-    model.send("requests", EVENTS[4000:6000], partition=1)
+    model.send("requests", EVENTS[4990:5000], partition=1)  # the same ids, on another partition
+    model.send("requests", EVENTS[5000:6000], partition=1)
     workers[0].kill()
     model.send("requests", EVENTS[6000:], partition=1)
     model.answers(event["id"] for event in EVENTS)

@@ -12,7 +12,7 @@ from streamwood_worker.kafka.failures import Fenced
 from streamwood_worker.kafka.transactions import FencedProducer
 from streamwood_worker.kernels import load_kernels
 from streamwood_worker.snapshots.join import JoinNotes, stored_join
-from streamwood_worker.snapshots.journal import CALLS, key_of, parts_of
+from streamwood_worker.snapshots.journal import CALLS, SEGMENTS, key_of, parts_of
 from tests.integration.worker.support import refusal
 from tests.worker.cli.running import run_cli
 
@@ -126,14 +126,15 @@ def test_what_follows_a_broken_record_of_the_journal_is_joined_again(stream, cap
         stream.go_on()
     mark = JoinNotes.of(stored_join(model.cluster)).journal
     model.send("journal", [b"junk"], key=key_of(mark.id, CALLS, mark.record), headers={"streamwood-format": "3"})
-    for _ in range(2):
+    for is_broken in (True, False):
+        caplog.clear()
         with model.embedded("predict"):
             stream.go_on()
-    assert caplog.text.count("its journal is broken") == 1
+        assert ("its journal is broken" in caplog.text) == is_broken
 
 
 @pytest.mark.parametrize("harm", ["made anew", "a segment is deleted"])
-def test_a_join_whose_waiting_events_are_gone_is_refused_until_a_backup_is_imported(stream, tmp_path, harm):
+def test_a_join_whose_waiting_events_are_gone_gives_way_to_a_backup(stream, tmp_path, harm):
     model = stream.model
     with model.embedded("train", "predict"):
         stream.go_on()
@@ -143,10 +144,11 @@ def test_a_join_whose_waiting_events_are_gone_is_refused_until_a_backup_is_impor
     if harm == "made anew":
         model.cluster.admin.delete_topics([model.names.journal])[model.names.journal].result()
         wait_for(lambda: model.cluster.describe(model.names.journal, sure=False) is None, "the topic to go")
-    else:
-        model.send("journal", [None], key=key_of(mark.id, "segments", mark.segments[1] - 1))
-    assert f"cannot be restored from {model.names.journal}" in refusal(model, "predict")
+        assert f"cannot be restored from {model.names.journal}" in refusal(model, "predict")
+    else:  # it can still be read, but only until the topic is compacted
+        model.send("journal", [None], key=key_of(mark.id, SEGMENTS, mark.segments[1] - 1))
 
     assert run_cli("import", tmp_path / "backup", "--replace", "--config", model.config()).code == 0
+    assert JoinNotes.of(stored_join(model.cluster)).journal is None
     with model.embedded("predict"):
         stream.go_on()

@@ -193,8 +193,8 @@ def test_a_full_table_keeps_the_busy_entities_and_those_with_telling_labels():
 
 
 def test_a_table_that_holds_two_thirds_of_the_entities_knows_about_as_many():
-    events = [event(n, n / 50, who=n % 78) for n in range(4000)]  # in turn, which would make the quietest the next
-    found = joined(events, entities=["who"], entity_memory_mb=SMALL).features[2000:]
+    events = [event(n, n / 50, who=n % 78) for n in range(6000)]  # in turn, which would make the quietest the next
+    found = joined(events, entities=["who"], entity_memory_mb=SMALL).features[4000:]  # once it has its whole share
     assert np.mean(["who.seconds_since_event" in each for each in found]) > 0.6
 
 

@@ -2,8 +2,8 @@
 
 import io
 import tempfile
-from contextlib import closing
 import tracemalloc
+from contextlib import closing
 
 import pytest
 

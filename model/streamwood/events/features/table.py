@@ -72,7 +72,8 @@ def list_labels(last_labels: Records, recent: Sums, labels: Sums) -> int:
     count = 0
     for row in range(len(last_labels)):
         label = last_labels[row]["label"]
-        if math.isfinite(label) and recent[place := as_int(label) & (len(recent) - 1)] != label:
+        place = as_int(label) & (len(recent) - 1) if math.isfinite(label) else NONE
+        if place != NONE and recent[place] != label:
             labels[count] = recent[place] = label
             count += 1
     return count
