@@ -29,14 +29,14 @@ def owners(model):
     return {shard.owner for shard in status.shards} - {None} if status else set()
 
 
-def check_learned_once(model, events):
-    """With the label and the features that one join gives, if it takes the same events."""
+def check_learned_once(model, events, as_sent=None):
+    """With the label and the features that one join gives, if it takes the same events and repeats."""
     join, served = Join(model.settings.model_settings()), []
     for columns in to_columns(LABELS):
         join.add_labels(columns)
-    for columns in to_columns(events):
+    for columns in to_columns(as_sent or events):
         for taken in join.take(columns, lambda: False):
-            served += taken.added["terminal.seconds_since_event"].tolist()
+            served += taken.added["terminal.seconds_since_event"][taken.numbers >= 0].tolist()
     join.catch_up(lambda: False)
     settled = join.outcomes["number"].tolist()
     settled_and_learned(model, len(events), len(settled))
@@ -71,7 +71,7 @@ def test_two_shards_on_two_workers_learn_every_event_once_through_a_kill(deploy)
     workers[0].kill()
     model.send("requests", EVENTS[6000:], partition=1)
     model.answers(event["id"] for event in EVENTS)
-    messages = check_learned_once(model, EVENTS)
+    messages = check_learned_once(model, EVENTS, EVENTS[:5000] + EVENTS[4990:])
     assert len({message.key() for message in messages}) == len(messages)
 
     assert "join_shards is 3, and the join" in refusal(model, "predict", join_shards=3)

@@ -105,7 +105,7 @@ class Feed:
 
     def peek(self, most: int) -> list[Message]:
         """Some of the next records of each partition, if they have been fetched. They are not taken."""
-        if not any(lane.messages for lane in self._lanes.values()):
+        if not self._merge.has_batch(most):
             self._sort(waiting(self._consumer, BATCH_RECORDS)[0])
         holding = [lane.messages for lane in self._lanes.values() if lane.messages]
         return [message for messages in holding for message in islice(messages, most // len(holding) + 1)]

@@ -34,6 +34,7 @@ from streamwood_worker.roles.dead_letters import dead_letter, letter_about
 from streamwood_worker.roles.intake import Intake, Received
 from streamwood_worker.roles.joiner.examples import TOO_LARGE, is_shadowed
 from streamwood_worker.roles.joiner.following import as_served
+from streamwood_worker.roles.joiner.gathering import Gathering
 from streamwood_worker.roles.joiner.given import Given
 from streamwood_worker.roles.joiner.labels import Labels
 from streamwood_worker.roles.joiner.output import Output
@@ -81,7 +82,7 @@ class Joining:
         self._answering = Answering(context, limits, term.cancelled, self._intake, receipts=True)
         self._predicting = Predicting(self._answering, Seal(settings.name, edition.identity.lineage), given, share)
         self._dead_letters = Outbox(cluster, term.cancelled, receipts=True)
-        self._unopened = UnopenedWatch(settings, names.requests)
+        self._unopened, self._gathering = UnopenedWatch(settings, names.requests), Gathering()
         # Every shard meets each request, label and row, and one speaks for them all.
         passed, refuse = (context.metrics.intake.passed, self._refuse) if share.reports else (_ignore, _ignore)
         self._requests = Requests(settings, self._intake, partial(passed, REQUESTS))
@@ -100,7 +101,7 @@ class Joining:
         return source != WAITING or partition == self._share.shard
 
     def step(self, state: Journaled, feeds: Mapping[str, Feed], output: Output) -> bool:
-        requests = feeds[REQUESTS].read_now(BATCH_REQUESTS, 0 if self._releasing else WAIT_SECONDS)
+        requests = self._gathering.read(feeds[REQUESTS], BATCH_REQUESTS, 0 if self._releasing else WAIT_SECONDS)
         self._answering.take_newest_model()
         self._follow_served(state)
         batches = self._sources.batches
