@@ -31,6 +31,7 @@ NAMES = (
     "kafka_http",
     "kafka_join",
     "join_ceiling",
+    "join_shards",
     "kafka_ceiling",
     "kafka_failover",
     "kafka_recovery",

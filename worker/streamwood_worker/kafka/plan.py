@@ -133,8 +133,8 @@ def configs_to_try(plan: TopicPlan) -> Iterator[dict[str, str]]:
 def topic_access(settings: WorkerSettings, role: str) -> dict[str, tuple[str, ...]]:
     access = (JOIN_TOPIC_ACCESS if settings.label_wait else TOPIC_ACCESS)[role]
     access = {kind: operations for kind, operations in access.items() if kind in settings.topic_kinds}
-    if role == "predict" and settings.label_wait and settings.http_port is not None:  # its events go through the topics
-        return access | {"requests": (*access["requests"], "Write"), "predictions": ("Read", *access["predictions"])}
+    if role == "predict" and settings.label_wait and settings.http_port is not None:  # it logs those events
+        return access | {"requests": (*access["requests"], "Write")}
     return access
 
 
