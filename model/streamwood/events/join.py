@@ -315,8 +315,8 @@ class Join:
         write_checkpoint(file, self._stored(keep_records=True))
 
     @classmethod
-    def read(cls, file: IO[bytes], settings: ModelSettings, segments: Iterable[bytes] = ()) -> Self:
-        """What `write` wrote, with its segments in order; or what `to_bytes` gave, with none."""
+    def read(cls, file: IO[bytes], settings: ModelSettings, segments: Iterable[bytes] | None = ()) -> Self:
+        """What `write` wrote, with its segments in order; or what `to_bytes` gave. With None, no event waits in it."""
         return cls(settings, stored=read_checkpoint(file, settings, segments))
 
     def close(self) -> None:

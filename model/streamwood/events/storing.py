@@ -84,11 +84,11 @@ def read_join(data: bytes, settings: ModelSettings) -> Stored:
     return _stored(*unseal(_KIND, data), settings, ())
 
 
-def read_checkpoint(file: IO[bytes], settings: ModelSettings, segments: Iterable[bytes]) -> Stored:
+def read_checkpoint(file: IO[bytes], settings: ModelSettings, segments: Iterable[bytes] | None) -> Stored:
     return _stored(*read_body(file, _KIND), settings, segments)
 
 
-def _stored(version: int, body: Body, settings: ModelSettings, segments: Iterable[bytes]) -> Stored:
+def _stored(version: int, body: Body, settings: ModelSettings, segments: Iterable[bytes] | None) -> Stored:
     """Every size and position is checked, since the kernels check no bounds."""
     with checking():
         if version == 2:
@@ -102,7 +102,10 @@ def _stored(version: int, body: Body, settings: ModelSettings, segments: Iterabl
         require((fields := len(without_entity)) <= len(settings.entities))
         changes = ChangeState.of(body["changes"]) if "changes" in body else None
         span, table, needed = array_of(body["waiting_span"], labels.SPAN, 1), _store(body, fields), None
-        if "waiting_segments" in body:
+        if segments is None:
+            waiting = WaitingQueue(fields)
+            waiting.span["next_number"] = waiting.span["oldest_number"] = span[0]["next_number"]
+        elif "waiting_segments" in body:
             first, *numbers = array_of(body["waiting_segments"], "<i8", 3).tolist()
             waiting, needed = WaitingQueue(fields, first), range(*numbers)
         else:
@@ -112,7 +115,7 @@ def _stored(version: int, body: Body, settings: ModelSettings, segments: Iterabl
     if needed is not None:  # outside `checking`, since whoever supplies the segments has errors of their own
         joined = joined._replace(segments=(log := Segments(waiting)))
         try:
-            log.read(span, needed, segments)
+            log.read(span, needed, segments or ())
         except BaseException:
             waiting.close()
             raise

@@ -18,6 +18,7 @@ from streamwood.records.decoder import to_columns
 from streamwood.storage import envelope
 from streamwood_worker.demo.payments import SETTINGS
 from streamwood_worker.kernels import load_kernels
+from streamwood_worker.snapshots import join_transfer
 from streamwood_worker.snapshots.join_copy import restore_copy
 from streamwood_worker.snapshots.status import join_status
 from tests.formats import write
@@ -231,6 +232,31 @@ def test_an_export_with_its_records_moves_the_waiting_events_to_another_cluster(
         later = taught_up_to(other, 6)
     both = [json.loads(message.value()) for message in model.messages("train")] + later
     assert [(each["id"], each["fraud"]) for each in both] == [(e["id"], e["id"] in FRAUDS) for e in EVENTS[: len(both)]]
+
+
+def test_a_join_that_is_too_large_for_a_file_is_exported_without_its_waiting_events(deploy, tmp_path, monkeypatch):
+    model, other, path = deploy(**SETTINGS, **QUICK), deploy(**SETTINGS, **QUICK), tmp_path / "model"
+    model.create_topics()
+    with model.embedded("train", "predict") as worker:
+        live(model, worker, range(1, 6), LABELS)
+        taught_up_to(model, 2)
+    command(model, "export", path, "--keep-records")
+    whole = run_cli("inspect", path, "--json").json["join"]
+    path.unlink()
+    monkeypatch.setattr(join_transfer, "MOST_EXPORTED_BYTES", 1_000)
+    refused = run_cli("export", path, "--config", model.config())
+    assert refused.code and "Give --without-waiting" in refused.err and not path.exists()
+    assert command(model, "inspect", "--json").json["join"] == whole
+
+    told = command(model, "export", path, "--keep-records", "--without-waiting").err
+    assert f"{whole['waiting']:,} waiting events are left out" in told
+    assert run_cli("inspect", path, "--json").json["join"] == whole | {"waiting": 0}
+    command(other, "import", path)
+    with other.embedded("predict") as worker:
+        live(other, worker, range(6, 13), LABELS)
+        taught = taught_up_to(other, 7)
+    later = EVENTS[len(model.messages("requests")) :][: len(taught)]
+    assert [(each["id"], each["fraud"]) for each in taught] == [(each["id"], each["id"] in FRAUDS) for each in later]
 
 
 @pytest.mark.parametrize("version", FORMATS[1:])

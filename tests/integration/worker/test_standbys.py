@@ -11,8 +11,10 @@ from ops.rig.process import wait_for
 from streamwood_worker.kafka.failures import Fenced
 from streamwood_worker.kafka.transactions import FencedProducer
 from streamwood_worker.kernels import load_kernels
+from streamwood_worker.roles.joiner.replica import commits
+from streamwood_worker.snapshots import journal
 from streamwood_worker.snapshots.join import JoinNotes, stored_join
-from streamwood_worker.snapshots.journal import CALLS, SEGMENTS, key_of, parts_of
+from streamwood_worker.snapshots.journal import CALLS, SEGMENTS, WRITER_HEADER, key_of, parts_of
 from tests.integration.worker.support import refusal
 from tests.worker.cli.running import run_cli
 
@@ -88,6 +90,33 @@ def test_an_owner_keeps_its_memory_through_an_abort_and_two_fences(stream, monke
     assert len(stream.model.messages("train", isolation="read_uncommitted")) > stream.sent
     with stream.model.embedded("predict"):
         stream.go_on()
+
+
+@pytest.mark.parametrize("fault", ["fenced after each part", "stopped between two parts"])
+def test_an_entry_that_takes_several_transactions_counts_whole_or_not_at_all(stream, monkeypatch, caplog, fault):
+    commit, faults = FencedProducer.commit, []
+
+    def faulty_commit(producer, records, membership):
+        records = list(records)
+        committed = commit(producer, records, membership)
+        if committed and faults and records and [name for name, _ in records[-1].headers or ()] == [WRITER_HEADER]:
+            raise faults.pop()
+        return committed
+
+    monkeypatch.setattr(journal, "CHUNK_BYTES", 300)
+    monkeypatch.setattr(commits, "RECORDS_AT_ONCE", 2)
+    monkeypatch.setattr(FencedProducer, "commit", faulty_commit)
+    with ExitStack() as owning, ExitStack() as standing_by:
+        owning.enter_context(stream.model.embedded("predict"))
+        standing_by.enter_context(stream.model.embedded("predict"))
+        stream.go_on()
+        faults += [Fenced(fault)] * 2 if fault.startswith("fenced") else [commits.Superseded()]
+        while faults:
+            stream.go_on()
+        stream.go_on()
+        owning.close()
+        stream.go_on()
+    assert restores(caplog) == (1 if fault.startswith("fenced") else 2) and "its journal" not in caplog.text
 
 
 def test_a_standby_takes_over_with_no_restore_and_snapshots_shorten_the_journal(stream, caplog):

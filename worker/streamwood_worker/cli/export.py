@@ -16,6 +16,9 @@ def export(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="The model file to write.")],
     given: Given,
     keep_records: KeepRecords = False,
+    without_waiting: Annotated[
+        bool, typer.Option("--without-waiting", help="Leave out the events that wait for their labels.")
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Write the shards' last snapshots to one model file. The workers can keep running."""
@@ -27,12 +30,14 @@ def export(
     settings = given.cluster()
     check_outputs([model], [])
     with Cluster(settings) as cluster:
-        forest, origin, waiting = export_model(cluster, keep_records)
+        forest, origin, waiting, left_out = export_model(cluster, keep_records, not without_waiting)
         with writing(model):
             save(forest, model, waiting, origin=origin)
     if as_json:
         print(json.dumps({"path": str(model), "records_learned": forest.records_learned}))
     else:
         tell(f"Wrote {model}: {forest.settings.trees} trees, {forest.records_learned:,} records learned.")
+    if left_out:
+        tell(f"{left_out:,} waiting events are left out. A join that is started from this file will not learn them.")
     if not keep_records:
         tell("It holds no training record. For a backup that goes on exactly as this model will, give --keep-records.")

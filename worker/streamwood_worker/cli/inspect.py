@@ -38,8 +38,10 @@ def inspect(
     check_outputs([plot], [model] if model else [])
     if plot:
         check_picture(plot)
-    forest, stored = (Ensemble.load(model), {}) if model else _of_cluster(given)
+    forest, stored, left_out = (Ensemble.load(model), {}, 0) if model else _of_cluster(given)
     report, name = stored | report_object(forest, tree, pruning_path), model.name if model else given.get("name")
+    if left_out:
+        report["join"]["waiting"] = left_out
     lines = outline(list(stream_nodes(forest, forest.held_tree(tree), depth)), depth) if plot or not as_json else []
     if plot:
         from streamwood.ensemble.picture import draw_tree
@@ -57,7 +59,8 @@ def inspect(
             tell("Categories that may name people are shown as hashes, unless the model is saved with --keep-records.")
 
 
-def _of_cluster(given: Given) -> tuple["Ensemble", dict[str, Any]]:
+def _of_cluster(given: Given) -> tuple["Ensemble", dict[str, Any], int]:
+    """And how many events wait. They are not read, since they may be billions."""
     from streamwood_worker.inspection import stored_object
     from streamwood_worker.kafka.cluster import Cluster
     from streamwood_worker.snapshots.current import current_model
@@ -68,4 +71,5 @@ def _of_cluster(given: Given) -> tuple["Ensemble", dict[str, Any]]:
         raise SettingsError("Give a model file; or, for the cluster's model, --name or --config.")
     with Cluster(given.cluster()) as cluster:
         stored = current_model(cluster, History(cluster))
-        return exported(cluster, stored)[0], stored_object(given.get("name"), stored.manifests)
+        found = exported(cluster, stored, keep_records=False, with_waiting=False)
+        return found.forest, stored_object(given.get("name"), stored.manifests), found.left_out

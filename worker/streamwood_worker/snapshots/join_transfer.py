@@ -11,6 +11,7 @@ from msgspec import Meta
 from streamwood.ensemble import Ensemble
 from streamwood.errors import ModelFileError
 from streamwood.events.join import Join
+from streamwood.events.labels.layout import ENTRY
 from streamwood.events.pages import Page
 from streamwood.events.resharding import Kept, merged_pages, own_pages
 from streamwood.events.sharing import WHOLE, Share
@@ -38,8 +39,11 @@ from streamwood_worker.snapshots.join_copy import restore_copy
 from streamwood_worker.snapshots.journal import holds_segments
 from streamwood_worker.snapshots.manifest import Edition, Identity, LaterFormatError, Manifest, Positions
 from streamwood_worker.snapshots.reader import StateReader
+from streamwood_worker.snapshots.restore import whole_generation
 from streamwood_worker.snapshots.scratch import scratch_file
 from streamwood_worker.snapshots.search import newest_generation
+
+MOST_EXPORTED_BYTES = 4 << 30  # of a join: MessagePack has no longer string
 
 
 class JoinOrigin(msgspec.Struct, frozen=True):
@@ -53,6 +57,7 @@ class JoinOrigin(msgspec.Struct, frozen=True):
 class ExportedJoin(NamedTuple):
     origin: JoinOrigin
     pages: Iterator[Page]  # of the events that wait in it. They are read only as they are asked for
+    left_out: int = 0  # waiting events
 
 
 class NewJoin(NamedTuple):
@@ -62,15 +67,40 @@ class NewJoin(NamedTuple):
     pages: list[Record]  # of the events that wait in it, for the waiting log
 
 
-def export_join(cluster: Cluster, forest: Ensemble, keep_records: bool) -> ExportedJoin | None:
-    """Put the join, as of its last commit, into the forest, if there is one of this model's.
-
-    Any shard has the whole state. That of the one furthest behind is taken, since no shard has events before it to log.
-    """
+def export_join(cluster: Cluster, forest: Ensemble, keep_records: bool, with_waiting: bool) -> ExportedJoin | None:
+    """Put the join into the forest, if there is one of this model's."""
     if cluster.describe(cluster.names.join) is None or (stored := stored_join(cluster)) is None:
         return None
     if not is_within(settings_of_join(stored), forest.settings):
         return None
+    if not with_waiting:
+        return _export_snapshot(cluster, forest, stored)
+    waiting, entry_bytes = JoinNotes.of(stored).waiting, ENTRY.itemsize + 8 * len(forest.settings.entities)
+    if JoinNotes.of(stored).journal and stored.size + waiting * entry_bytes > MOST_EXPORTED_BYTES:
+        raise ModelFileError(
+            f"{waiting:,} events wait in the join, and a model file holds at most {MOST_EXPORTED_BYTES >> 30} GiB of "
+            "a join. Nothing was written. Give --without-waiting, to export the forest and the entities alone."
+        )
+    return _export_last_commit(cluster, forest, stored, keep_records)
+
+
+def _export_snapshot(cluster: Cluster, forest: Ensemble, stored: Manifest) -> ExportedJoin | None:
+    """The journal cannot be replayed without the waiting events."""
+    with closing(StateReader(cluster)) as reader:
+        if (found := whole_generation(cluster.names.joining, stored.shard, reader.log, scratch_file)) is None:
+            return None
+    manifest, notes = found[0].manifest, JoinNotes.of(found[0].manifest)
+    with found[0].file as file:
+        file.seek(0)
+        Join.read(file, notes.journal.settings if notes.journal else forest.settings, None).store_in(forest)
+    origin = JoinOrigin(stored.identity.topic_ids, manifest.positions, stored.setup.shards)
+    return ExportedJoin(origin, iter(()), left_out=notes.waiting)
+
+
+def _export_last_commit(
+    cluster: Cluster, forest: Ensemble, stored: Manifest, keep_records: bool
+) -> ExportedJoin | None:
+    """Any shard has the whole state. The one furthest behind is taken, since no shard has events before it to log."""
     shards, taken, kept = stored.setup.shards, None, dict[int, Kept]()
     for shard in range(shards):
         if (copy := restore_copy(cluster, shard, forest.settings)) is None:

@@ -19,12 +19,12 @@ from streamwood_worker.snapshots.manifest import Count, Positions
 from streamwood_worker.snapshots.reader import STALL_SECONDS
 
 CALLS, SEGMENTS = "calls", "segments"  # in a key, between the journal's id and a number
+WRITER_HEADER = "streamwood-writer"  # on each record of an entry. Every term of an owner has its own
 
 
 class Head(msgspec.Struct, frozen=True, kw_only=True):
     """An entry's last record. Its calls are in the chunks just before it."""
 
-    writer: str  # one for each term of an owner
     positions: Positions
     notes: JoinNotes
     check: tuple[Count, ...]  # what a copy must come to
@@ -50,12 +50,16 @@ def chunks_in(calls: IO[bytes]) -> int:
     return -(-calls.seek(0, 2) // CHUNK_BYTES)
 
 
-def entry_records(topic: str, shard: int, journal: str, entry: Entry) -> Iterator[Record]:
-    entry.calls.seek(0)
-    for number in range(entry.first, entry.end - 1):
-        yield Record(topic, shard, key_of(journal, CALLS, number), entry.calls.read(CHUNK_BYTES))
-    head, marked = msgspec.msgpack.encode(entry.head), [(FORMAT_HEADER, b"%d" % FORMAT)]
-    yield Record(topic, shard, key_of(journal, CALLS, entry.end - 1), head, marked)
+def entry_records(topic: str, shard: int, journal: str, writer: bytes, entry: Entry, part: range) -> Iterator[Record]:
+    """Those with these numbers."""
+    entry.calls.seek((part.start - entry.first) * CHUNK_BYTES)
+    for number in part:
+        key, headers = key_of(journal, CALLS, number), [(WRITER_HEADER, writer)]
+        if number < entry.end - 1:
+            yield Record(topic, shard, key, entry.calls.read(CHUNK_BYTES), headers)
+        else:
+            marked = [*headers, (FORMAT_HEADER, b"%d" % FORMAT)]
+            yield Record(topic, shard, key, msgspec.msgpack.encode(entry.head), marked)
 
 
 def key_of(journal: str, kind: str, number: int) -> bytes:
@@ -107,7 +111,8 @@ class JournalReader:
     def __init__(self, cluster: Cluster, shard: int, mark: JournalMark, patience: Patience) -> None:
         self._topic, self._id = cluster.names.journal, mark.id
         self.offset, self.record = mark.offset, mark.record  # the next of each
-        self._calls, self._first = new_calls(), mark.record
+        self._calls, self._first = new_calls(), mark.record  # of an entry whose head has yet to come
+        self._writer: bytes | None = None
         self._cancelled: Callable[[], bool] = patience.cancelled
         self._consumer = cluster.consumer(
             cluster.names.readers,
@@ -139,13 +144,12 @@ class JournalReader:
             elif time.monotonic() - heard_at > STALL_SECONDS:
                 raise timed_out(f"nothing came from {self._topic} for {STALL_SECONDS:.0f} s")
 
-    def skim(self) -> Iterator[str]:
-        """For the owner: who has written each of the entries that have come. Their calls are not looked at."""
+    def skim(self) -> Iterator[bytes | None]:
+        """For the owner: who has written each of the entries' records that have come."""
         while (message := self._poll(0)) is not None:
-            if message.headers() and (parts := parts_of(message.key())) and message.value():
-                is_ours = parts[0] == self._id
+            if (parts := parts_of(message.key())) and parts[1] == CALLS and message.value():
                 self.record = self._first = parts[2] + 1
-                yield _head_in(message).writer if is_ours else parts[0]
+                yield dict(message.headers() or ()).get(WRITER_HEADER)
 
     def close(self) -> None:
         self._consumer.close()
@@ -171,8 +175,12 @@ class JournalReader:
             return None
         if parts[2] > self.record:
             raise Broken(f"its records {self.record} to {parts[2] - 1} are gone")
+        headers = dict(message.headers() or ())
+        if headers.get(WRITER_HEADER) != self._writer:  # what the last one left unfinished never happened
+            self._calls.close()
+            self._calls, self._first, self._writer = new_calls(), self.record, headers.get(WRITER_HEADER)
         self.record += 1
-        if not message.headers():
+        if FORMAT_HEADER not in headers:
             self._calls.write(message.value())
             return None
         entry = Entry(self._first, self.record, _head_in(message), self._calls)

@@ -54,6 +54,7 @@ class Exported(NamedTuple):
     forest: Ensemble
     origin: dict[str, object]  # to store with it
     waiting: Iterator[Page] | None  # the records of the events that wait in its join, if records are kept
+    left_out: int  # waiting events
 
 
 class Imported(NamedTuple):
@@ -64,17 +65,17 @@ class Imported(NamedTuple):
     without_records: int = 0  # events that wait in the file's join, and cannot be learned
 
 
-def export_model(cluster: Cluster, keep_records: bool = False) -> Exported:
+def export_model(cluster: Cluster, keep_records: bool = False, with_waiting: bool = True) -> Exported:
     """The shards' last snapshots as one forest. Trainers may be running."""
-    return exported(cluster, current_model(cluster, History(cluster)), keep_records)
+    return exported(cluster, current_model(cluster, History(cluster)), keep_records, with_waiting)
 
 
-def exported(cluster: Cluster, stored: Stored, keep_records: bool = False) -> Exported:
+def exported(cluster: Cluster, stored: Stored, keep_records: bool, with_waiting: bool) -> Exported:
     (identity, setup), forest = stored.edition, stored.whole()
-    join = export_join(cluster, forest, keep_records) if forest.settings.label_wait else None
+    join = export_join(cluster, forest, keep_records, with_waiting) if forest.settings.label_wait else None
     origin = Origin(identity.topic_ids[TRAIN], setup.sharding, stored.positions, join.origin if join else None)
-    pages = join.pages if join else iter(())
-    return Exported(forest, msgspec.to_builtins(origin, str_keys=True), pages if keep_records else None)
+    pages, left_out = (join.pages, join.left_out) if join else (iter(()), 0)
+    return Exported(forest, msgspec.to_builtins(origin, str_keys=True), pages if keep_records else None, left_out)
 
 
 def import_model(
@@ -244,17 +245,20 @@ def write_lineage(
                     yield from in_both_slots(cluster.names.join, join.edition, shard, frozen)
                 yield from join.pages  # only now, so that they lie after the join's position in the log
 
-        with closing(FencedProducer(cluster, names, 0, cluster.deadline(extra=TRANSACTION_SECONDS))) as producer:
+        seconds = int(cluster.settings.kafka.get("transaction.timeout.ms", 1000 * TRANSACTION_SECONDS)) / 1000
+        slow = f"If it needs more than {seconds:g} s, raise transaction.timeout.ms under [kafka]."
+        with closing(FencedProducer(cluster, names, 0, cluster.deadline(extra=seconds))) as producer:
             try:
                 producer.take_over()
                 committed = producer.commit(records(), membership)
             except Fenced as cause:
                 raise ClusterError(
-                    f"The import was cut off ({cause}), and is stored whole or not at all. Run it again with --replace."
+                    f"The import was cut off ({cause}), and is stored whole or not at all. Run it again with "
+                    f"--replace. {slow}"
                 ) from None
             if not committed:
                 raise ClusterError(
-                    "The import was aborted: a trainer may have started. Nothing was changed. Try again."
+                    f"The import was aborted: a trainer may have started. Nothing was changed. Try again. {slow}"
                 )
 
 

@@ -35,7 +35,9 @@ def with_others(own: Predictions, forest: Ensemble, events: Columns, rows: Seque
     parts, places, start = [own], np.arange(len(own.ready)), 0
     for batch in forest.decoder.batches(events.of_rows(rows), labelled=False):
         usable = usable_rows(batch.size, batch.rejected)
-        places[np.array(rows, np.intp)[start + usable]] = sum(len(part.ready) for part in parts) + np.arange(len(usable))
+        places[np.array(rows, np.intp)[start + usable]] = sum(len(part.ready) for part in parts) + np.arange(
+            len(usable)
+        )
         parts.append(predict_rows(forest.contents, batch, usable))
         start += batch.size
     return joined_predictions(parts, own.classes, "classification").of_rows(places)

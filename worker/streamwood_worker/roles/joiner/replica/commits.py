@@ -1,4 +1,4 @@
-"""The owner's entries, each in one transaction with the output and the segments that it made."""
+"""The owner's entries, each committed together with the output and the segments that it made."""
 
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -11,6 +11,9 @@ from streamwood_worker.roles.joiner.term import Term, Writer
 from streamwood_worker.snapshots.journal import Entry, JournalReader, entry_records
 
 POLL_SECONDS = 0.01
+RECORDS_AT_ONCE = (
+    64  # an event may have waited for more of a table than could be written before a transaction times out
+)
 
 
 class Superseded(Exception):
@@ -31,7 +34,7 @@ class Commits:
         self._cluster, self._term, names, own = cluster, term, cluster.names, [term.shard]
         topics = {names.journal: own, names.waiting: own, names.train: None}
         self._writer = Writer(cluster, names.joining, term, topics, first)
-        self.writer_id = uuid.uuid4().hex
+        self._writer_id = uuid.uuid4().hex.encode()
         self._end = 0  # of the journal, at the last takeover
         self._watched = (-1, 0)  # the offset and the record up to which it is known to be ours
 
@@ -47,11 +50,13 @@ class Commits:
     def store(self, sealed: Sealed) -> None:
         for wait in sealed.waits:  # a position may pass a record only once all that it caused is stored
             wait()
-        with sealed.entry.calls:
-            self._writer.write(partial(self._unless_stored, sealed), self._note_end)
+        with (entry := sealed.entry).calls:
+            for first in range(entry.first, entry.end, RECORDS_AT_ONCE):
+                part = range(first, min(first + RECORDS_AT_ONCE, entry.end))
+                self._writer.write(partial(self._unless_stored, sealed, part), self._note_end)
 
     def watch(self, journal: JournalReader) -> None:
-        if any(writer != self.writer_id for writer in journal.skim()):
+        if any(writer != self._writer_id for writer in journal.skim()):
             raise Superseded
         self._watched = journal.offset, journal.record
 
@@ -62,11 +67,14 @@ class Commits:
         topic, shard, patience = self._cluster.names.journal, self._term.shard, Patience(cancelled=self._term.cancelled)
         self._end = self._cluster.offsets(topic, "latest", [shard], patience, uncommitted=True)[shard]
 
-    def _unless_stored(self, sealed: Sealed) -> Iterator[Record] | None:
+    def _unless_stored(self, sealed: Sealed, part: range) -> Iterator[Record] | None:
         while self._watched[0] < self._end:
             self._term.wait(POLL_SECONDS)
-        return None if self._watched[1] >= sealed.entry.end else self._records(sealed)
+        return None if self._watched[1] >= part.stop else self._records(sealed, part)
 
-    def _records(self, sealed: Sealed) -> Iterator[Record]:
-        yield from sealed.beside
-        yield from entry_records(self._cluster.names.journal, self._term.shard, sealed.journal, sealed.entry)
+    def _records(self, sealed: Sealed, part: range) -> Iterator[Record]:
+        """An entry counts only once its head is stored, so all that depends on it goes with that."""
+        if part.stop == sealed.entry.end:
+            yield from sealed.beside
+        topic, shard = self._cluster.names.journal, self._term.shard
+        yield from entry_records(topic, shard, sealed.journal, self._writer_id, sealed.entry, part)

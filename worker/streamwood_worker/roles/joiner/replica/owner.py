@@ -123,13 +123,7 @@ class Owner:
         waits = work.before_commit(self._output)
         segments = self._segments(mark.id, 1 if wants_snapshot else SEGMENT_ENTRIES)
         copy.positions, copy.notes, copy.released, calls = work.positions(feeds), work.notes, released, join.drain()
-        head = Head(
-            writer=self._commits.writer_id,
-            positions=copy.positions,
-            notes=copy.notes,
-            check=check_of(join),
-            released=released,
-        )
+        head = Head(positions=copy.positions, notes=copy.notes, check=check_of(join), released=released)
         entry = Entry(self._record, self._record + chunks_in(calls) + 1, head, calls)
         sealed = Sealed(mark.id, entry, segments + self._output.drain(), waits)
         self._storing = in_background("commit", partial(self._commits.store, sealed))
