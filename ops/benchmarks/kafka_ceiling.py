@@ -87,10 +87,10 @@ def segment_bytes(model: Deployment, broker: JavaBroker, end: int) -> int:
     return stored_bytes(model, broker, "errors") - before
 
 
-def measure(model: Deployment, broker: JavaBroker, events: int, entities: int, checkpoints: int) -> Rows:
+def measure(model: Deployment, broker: JavaBroker, folder: Path, events: int, entities: int, checkpoints: int) -> Rows:
     create_topics(model)
     import_model(model.cluster, (), taught_forest(model), replace=False, train_from=None)
-    environment = {"STREAMWOOD_CACHE_DIR": str(folder := broker.storage.parent / "cache")}
+    environment = {"STREAMWOOD_CACHE_DIR": str(folder)}
     with PeakMemory(worker := model.start(environment=environment).ready()) as filling:
         started = time.monotonic()
         total = send_backlog(model, worker, events, entities)
@@ -140,17 +140,22 @@ def main() -> None:
     parser.add_argument("--entities", type=int, help="by default a quarter as many")
     parser.add_argument("--checkpoints", type=int, default=1, help="on the live stream. Large ones are minutes apart")
     parser.add_argument("--logs", type=Path, help="a folder in which to keep the worker's logs")
+    parser.add_argument("--broker-in", type=Path, help="a folder on another disk than the cache's, or in memory")
     options = parser.parse_args()
     cache.folder().mkdir(0o700, parents=True, exist_ok=True)
     if shutil.disk_usage(cache.folder()).free < (needed := DISK_BYTES_AN_EVENT * options.events):
         parser.error(f"This needs {needed / 2**30:.0f} GiB in {cache.folder()}. Name another in STREAMWOOD_CACHE_DIR.")
     load_kernels(joins=True)
-    with tempfile.TemporaryDirectory(dir=cache.folder()) as temporary, JavaBroker(Path(temporary).resolve()) as broker:
+    with (
+        tempfile.TemporaryDirectory(dir=cache.folder()) as temporary,
+        tempfile.TemporaryDirectory(dir=options.broker_in or temporary) as storage,
+        JavaBroker(Path(storage).resolve()) as broker,
+    ):
         (folder := options.logs or Path(temporary)).mkdir(exist_ok=True)
         with Deployment(broker.address, folder, **SETTINGS | {"label_wait": f"{WAIT_DAYS}d"}) as model:
             header("", "")
-            entities = options.entities or options.events // 4
-            for cells in measure(model, broker, options.events, entities, options.checkpoints):
+            entities, cached = options.entities or options.events // 4, Path(temporary, "cache").resolve()
+            for cells in measure(model, broker, cached, options.events, entities, options.checkpoints):
                 row(*cells)
 
 

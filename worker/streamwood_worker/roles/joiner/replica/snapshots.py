@@ -11,7 +11,7 @@ import msgspec
 from streamwood.events.freezing import Freezing, freeze
 from streamwood_worker.background import in_background
 from streamwood_worker.kafka.cluster import Cluster
-from streamwood_worker.kafka.transactions import Record
+from streamwood_worker.kafka.transactions import TRANSACTION_SECONDS, Record
 from streamwood_worker.owned.pacing import Pace
 from streamwood_worker.roles.joiner.term import Term, Writer
 from streamwood_worker.snapshots.generations import FrozenFile, next_manifest, records_of
@@ -21,6 +21,9 @@ from streamwood_worker.snapshots.journal import keys_between, keys_of_others
 from streamwood_worker.snapshots.manifest import Edition, Manifest
 from streamwood_worker.snapshots.reader import StateReader
 from streamwood_worker.snapshots.scratch import scratch_file
+
+CHUNK_SECONDS = 0.02  # 45 MB a second
+SPREAD_SECONDS = TRANSACTION_SECONDS / 3  # at most, for all of a snapshot's chunks
 
 
 class Snapshots:
@@ -73,15 +76,16 @@ class Snapshots:
         started, cpu_started = time.monotonic(), time.thread_time()
         with closing(freezing), freezing.result() as file:
             journaled()
-            self._store(frozen_in(file), mark, [])
+            self._store(frozen_in(file), mark, [], is_awaited=is_first)
             if is_first:  # in both slots, so that no fallback needs an earlier journal
                 with closing(StateReader(self._cluster, self._term.cancelled)) as reader:
                     journal = reader.log(self._cluster.names.journal, self._term.shard)
-                    self._store(frozen_in(file), mark, keys_of_others(journal.read(0, journal.end), mark.id))
+                    unwanted = keys_of_others(journal.read(0, journal.end), mark.id)
+                    self._store(frozen_in(file), mark, unwanted, is_awaited=True)
         assert self._last is not None
         self._pace.wrote(started, self._last.size, cpu_seconds + time.thread_time() - cpu_started)
 
-    def _store(self, frozen: FrozenFile, mark: JournalMark, unwanted: list[bytes]) -> None:
+    def _store(self, frozen: FrozenFile, mark: JournalMark, unwanted: list[bytes], is_awaited: bool) -> None:
         names, shard, written = self._cluster.names, self._term.shard, list[Manifest]()
 
         def records() -> Iterator[Record]:
@@ -89,13 +93,22 @@ class Snapshots:
             spare = before.journal if before.journal and before.journal.id == mark.id else None
             notes = frozen.notes | {"spare": msgspec.to_builtins(spare, str_keys=True)}
             written.append(next_manifest(last, self._edition, shard, frozen._replace(notes=notes)))
-            yield from records_of(names.join, written[-1], frozen.data)
+            chunks = records_of(names.join, written[-1], frozen.data)
+            yield from chunks if is_awaited else self._spread(chunks, written[-1].keys)
             # Last, since the standbys read nothing beyond an open transaction.
             for key in (*unwanted, *(keys_between(before.spare, spare) if spare and before.spare else ())):
                 yield Record(names.journal, shard, key, None)
 
         self._writer.write(records, self._read_last)
         self._last, self.fallen_back_to = written[-1], None
+
+    def _spread(self, chunks: Iterator[Record], count: int) -> Iterator[Record]:
+        """At full speed they would take the cores, and the broker, from the predictions."""
+        started, gap = time.monotonic(), min(CHUNK_SECONDS, SPREAD_SECONDS / max(count, 1))
+        for index, chunk in enumerate(chunks):
+            if not self._term.ending():
+                time.sleep(max(0.0, min(gap, started + index * gap - time.monotonic())))
+            yield chunk
 
     def _replaced_last(self) -> Manifest | None:
         older = self.fallen_back_to
