@@ -16,6 +16,7 @@ from streamwood.events.pages import Page
 from streamwood.records.decoder import to_columns
 from streamwood.storage.envelope import FORMAT, seal, unseal
 from streamwood_worker.roles.joiner.examples import examples
+from streamwood_worker.snapshots.generations import FORMAT_HEADER
 from streamwood_worker.snapshots.join import JoinNotes
 from streamwood_worker.snapshots.join_copy import check_of
 from streamwood_worker.snapshots.journal import CALLS, SEGMENTS, Head, parts_of
@@ -69,8 +70,8 @@ def test_a_journal_leads_to_the_state_that_its_owner_had(version):
     model, calls = Ensemble.from_bytes(stored(version, "joined.model")), io.BytesIO()
     join = Journaled(model.settings, model.contents.record_rules)
     join.cut_anew()
-    for key, value, is_head in msgpack.unpackb(stored(version, "join-topics.msgpack"))["journal"]:
-        if value and parts_of(key)[1] == CALLS and is_head:
+    for key, value, headers in msgpack.unpackb(stored(version, "join-topics.msgpack"))["journal"]:
+        if value and parts_of(key)[1] == CALLS and FORMAT_HEADER in dict(headers):
             join.replay(calls)
             assert check_of(join) == msgspec.msgpack.decode(value, type=Head).check
             calls = io.BytesIO()
