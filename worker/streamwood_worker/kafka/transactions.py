@@ -33,6 +33,10 @@ class Record(NamedTuple):
     headers: Any = None
 
 
+def transaction_seconds(cluster: Cluster) -> float:
+    return int(cluster.settings.kafka.get("transaction.timeout.ms", 1000 * TRANSACTION_SECONDS)) / 1000
+
+
 class FencedProducer:
     """Two fences keep a former owner out.
 
@@ -68,6 +72,10 @@ class FencedProducer:
             self.take_over()
         except NoTransactions as error:  # there were transactions before, so this is an outage
             raise Fenced(str(error)) from None
+
+    def await_markers(self) -> None:
+        """Kafka confirms a commit before readers can see it. It hands the id to a new client only once they can."""
+        self.renew()
 
     def end_leftovers(self, topic: str, partitions: list[int] | None, patience: Patience) -> None:
         ends = partial(self._cluster.offsets, topic, "latest", partitions, patience)

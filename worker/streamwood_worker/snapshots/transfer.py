@@ -22,7 +22,7 @@ from streamwood_worker.kafka.names import COMMAND, TaskNames
 from streamwood_worker.kafka.ownership import holding_every_shard
 from streamwood_worker.kafka.plan import JOIN_STATE_TOPICS, STATE_TOPICS
 from streamwood_worker.kafka.topics import check_for_join, create_missing, prepare_for_join_shards, prepare_for_shards
-from streamwood_worker.kafka.transactions import TRANSACTION_SECONDS, FencedProducer, Record
+from streamwood_worker.kafka.transactions import FencedProducer, Record, transaction_seconds
 from streamwood_worker.snapshots.adoption import adopt, differs
 from streamwood_worker.snapshots.current import Stored, current_edition, current_model, furthest
 from streamwood_worker.snapshots.generations import Frozen, next_manifest, records_of
@@ -245,12 +245,13 @@ def write_lineage(
                     yield from in_both_slots(cluster.names.join, join.edition, shard, frozen)
                 yield from join.pages  # only now, so that they lie after the join's position in the log
 
-        seconds = int(cluster.settings.kafka.get("transaction.timeout.ms", 1000 * TRANSACTION_SECONDS)) / 1000
+        seconds = transaction_seconds(cluster)
         slow = f"If it needs more than {seconds:g} s, raise transaction.timeout.ms under [kafka]."
         with closing(FencedProducer(cluster, names, 0, cluster.deadline(extra=seconds))) as producer:
             try:
                 producer.take_over()
-                committed = producer.commit(records(), membership)
+                if committed := producer.commit(records(), membership):
+                    producer.await_markers()
             except Fenced as cause:
                 raise ClusterError(
                     f"The import was cut off ({cause}), and is stored whole or not at all. Run it again with "

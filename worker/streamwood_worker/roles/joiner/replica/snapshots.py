@@ -11,7 +11,7 @@ import msgspec
 from streamwood.events.freezing import Freezing, freeze
 from streamwood_worker.background import in_background
 from streamwood_worker.kafka.cluster import Cluster
-from streamwood_worker.kafka.transactions import TRANSACTION_SECONDS, Record
+from streamwood_worker.kafka.transactions import Record, transaction_seconds
 from streamwood_worker.owned.pacing import Pace
 from streamwood_worker.roles.joiner.term import Term, Writer
 from streamwood_worker.snapshots.generations import FrozenFile, next_manifest, records_of
@@ -23,7 +23,7 @@ from streamwood_worker.snapshots.reader import StateReader
 from streamwood_worker.snapshots.scratch import scratch_file
 
 CHUNK_SECONDS = 0.02  # 45 MB a second
-SPREAD_SECONDS = TRANSACTION_SECONDS / 3  # at most, for all of a snapshot's chunks
+SPREAD_SHARE = 1 / 3  # of a transaction's time at most, for all of a snapshot's chunks
 
 
 class Snapshots:
@@ -104,7 +104,8 @@ class Snapshots:
 
     def _spread(self, chunks: Iterator[Record], count: int) -> Iterator[Record]:
         """At full speed they would take the cores, and the broker, from the predictions."""
-        started, gap = time.monotonic(), min(CHUNK_SECONDS, SPREAD_SECONDS / max(count, 1))
+        gap = min(CHUNK_SECONDS, SPREAD_SHARE * transaction_seconds(self._cluster) / max(count, 1))
+        started = time.monotonic()
         for index, chunk in enumerate(chunks):
             if not self._term.ending():
                 time.sleep(max(0.0, min(gap, started + index * gap - time.monotonic())))
