@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.compiled import allocating_kernel, as_int, step
+from streamwood.compiled import allocating_kernel, as_int, kernel, step
 
 _POISSON_LIMITS = tuple(
     round(2**53 * sum(1 / math.factorial(k) for k in range(count + 1)) / math.e) for count in range(7)
@@ -33,7 +33,15 @@ def uniforms(key: int, count: int) -> NDArray[np.float64]:
 
 def total_of(numbers: NDArray[np.floating]) -> float:
     """Summed in order, so that every machine gives the same bits."""
-    return float(np.cumsum(numbers, dtype=np.float64)[-1])
+    return _total(numbers.ravel())
+
+
+@kernel
+def _total(numbers: NDArray[np.floating]) -> float:
+    total = 0.0
+    for index in range(len(numbers)):
+        total += numbers[index]
+    return total
 
 
 @step

@@ -1,109 +1,150 @@
-"""The votes of a hundred small trees on many rows: those of `mean_votes`, but several times faster.
+"""The votes of fitted trees, and how their leaves go on learning until the next fit.
 
-A walk waits on every branch that the processor guesses wrong. Here a block of rows goes down one tree in step, with no
-branch at all. A row that comes to a split with no route for it takes the ordinary walk instead.
+Each new record moves its leaves a little, as it would have if it had been in the fit: the fewer rows a leaf had, the
+further. That keeps the trees nearly as good as new ones, for little more than the cost of asking them.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streamwood.arithmetic import softmax
+from streamwood.boosted.boosting import Labelled
+from streamwood.boosted.stops import BLOCK, Block, Gates, gates_for, new_block, new_stops, pass_block, walk_row
 from streamwood.compiled import as_int, kernel, step, unsigned
 from streamwood.members.chain import LOGITS, Chain
-from streamwood.members.voting import mean_votes
-from streamwood.trees.layout import LEAF, MISSING_BOTH, MISSING_RIGHT
+from streamwood.members.voting import Ballot, count_vote, new_ballot
+from streamwood.trees.layout import LEAF
 
-_BLOCK, _WORTH_A_BLOCK = 256, 16  # rows
+# A leaf's variance is the first number over its rows plus the second. That of logits is far larger than of numbers.
+_OF_NUMBERS, _OF_TWO_CLASSES, _OF_MANY_CLASSES = (0.3, 5.0), (0.8, 10.0), (6.0, 10.0)
+_FLATTEST = 0.1  # curvature of a logit. Where it is less, a Newton step would overshoot
+_SETTLED = 0.998  # a record whose class gets this probability teaches too little to be worth the time
 
-# A value from `low` to `high` goes to `left`, and any other to the node after it. A leaf leads to itself.
-_GATE = np.dtype([("low", "f8"), ("high", "f8"), ("feature", "u4"), ("left", "u4"), ("missing", "u8")])
 
+class Pace(NamedTuple):
+    variance: float
+    prior_rows: float
+    usual_weight: float
+
+
+class Requests(NamedTuple):
+    matrix: NDArray[np.float64]
+    moments: NDArray[np.intp]  # ascending: how many records are learned before each is answered
+
+
+class _Space(NamedTuple):
+    gates: Gates
+    block: Block
+    stops: tuple[NDArray[np.uint8], NDArray[np.uint8]]  # of the records and of the requests
+    ballot: Ballot
+    variances: NDArray[np.float64]  # [trees]
+    probabilities: NDArray[np.float32]  # [outputs]
+    moves: NDArray[np.float64]  # [outputs]
+
+
+def pace_of(link: int, outputs: int, care: float, usual_weight: float) -> Pace:
+    """With no `usual_weight`, the leaves stay as they are."""
+    variance, prior_rows = _OF_NUMBERS if link != LOGITS else _OF_TWO_CLASSES if outputs <= 2 else _OF_MANY_CLASSES
+    return Pace(variance * (1 - _CARE * care) if usual_weight else 0.0, prior_rows, usual_weight)
+
+_CARE = 0.0
 
 def boosted_votes(chain: Chain, link: int, matrix: NDArray[np.float64]) -> NDArray[np.float64]:
     """[rows, outputs]"""
-    if len(matrix) < _WORTH_A_BLOCK or not matrix.shape[1]:
-        return mean_votes([chain], link, matrix)[:, :-1]
-    votes, lacking = np.zeros((len(matrix), chain.values.shape[2])), np.zeros(len(matrix), np.bool_)
-    _add_leaves(chain, matrix, np.empty(chain.nodes.shape, _GATE), np.empty(_BLOCK, np.uint32), votes, lacking)
-    if link != LOGITS:
-        np.clip(votes, chain.calibration["low"], chain.calibration["high"], out=votes)
-    if lacking.any():
-        votes[lacking] = mean_votes([chain], link, matrix[lacking])[:, :-1]
-    return votes
+    nothing, asked = Labelled(matrix[:0], np.empty(0), np.empty(0)), Requests(matrix, np.zeros(len(matrix), np.intp))
+    return follow(chain, link, nothing, asked, Pace(0.0, 0.0, 0.0))[1]
+
+
+def follow(
+    chain: Chain, link: int, given: Labelled, asked: Requests, pace: Pace
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Vote on each record, then move the leaves in place. Returns those votes, and the ones on the requests."""
+    (trees, _, outputs), rows = chain.values.shape, (len(given.matrix), len(asked.matrix))
+    gates = gates_for(chain, max(rows))
+    space = _Space(
+        gates,
+        new_block(gates, max(rows)),
+        (new_stops(chain, gates, rows[0]), new_stops(chain, gates, rows[1])),
+        new_ballot(trees, outputs),
+        np.empty(trees),
+        np.empty(outputs, np.float32),
+        np.empty(outputs),
+    )
+    votes, answers = np.empty((rows[0], outputs + 1)), np.empty((rows[1], outputs + 1))
+    _follow(chain, link, given, asked, pace, space, votes, answers)
+    return votes[:, :-1], answers[:, :-1]
 
 
 @kernel
-def _add_leaves(
+def _follow(
     chain: Chain,
-    matrix: NDArray[np.float64],
-    gates: NDArray[np.void],
-    at: NDArray[np.uint32],
+    link: int,
+    given: Labelled,
+    asked: Requests,
+    pace: Pace,
+    space: _Space,
     votes: NDArray[np.float64],
-    lacking: NDArray[np.bool_],
+    answers: NDArray[np.float64],
 ) -> None:
-    _make_gates(chain, gates)
-    for start in range(0, len(matrix), _BLOCK):
-        block, sums = matrix[start : start + _BLOCK], votes[start : start + _BLOCK]
-        unrouted, complete = lacking[start : start + _BLOCK], _is_complete(block)
-        for tree in range(len(chain.sizes)):
-            own = gates[tree]
-            for row in range(len(block)):
-                at[row] = 0
-            for _ in range(_depth(chain, tree)):
-                if complete:
-                    _descend(own, block, at)
-                else:
-                    _descend_with_gaps(own, block, at, unrouted)
-            for row in range(len(block)):
-                for output in range(sums.shape[1]):
-                    sums[row, output] += chain.values[tree, at[row], output]
+    learned, answered, stops, outputs = 0, 0, space.ballot.stops, len(space.moves)
+    while learned < len(votes) or answered < len(answers):
+        is_request = answered < len(answers) and asked.moments[answered] <= learned
+        matrix, row, own = (asked.matrix, answered, answers) if is_request else (given.matrix, learned, votes)
+        if len(space.gates.splits):
+            passed = space.stops[as_int(is_request)]
+            if row % BLOCK == 0:
+                pass_block(space.gates, matrix[row : row + BLOCK], space.block, passed)
+            for tree in range(len(stops)):
+                stops[tree] = passed[tree, unsigned(row % BLOCK)]
+        else:
+            walk_row(chain, matrix[row], stops)
+        target, weight = (0.0, 0.0) if is_request else (given.targets[row], given.weights[row])
+        # With the usual counts of outputs as constants, LLVM removes the loops over them.
+        if outputs == 1:
+            _take(chain, link, matrix[row], target, weight, stops, pace, space, own[row], as_int(1))
+        elif outputs == 2:
+            _take(chain, link, matrix[row], target, weight, stops, pace, space, own[row], as_int(2))
+        else:
+            _take(chain, link, matrix[row], target, weight, stops, pace, space, own[row], outputs)
+        learned, answered = learned + 1 - is_request, answered + is_request
 
 
 @step
-def _descend(gates: NDArray[np.void], block: NDArray[np.float64], at: NDArray[np.uint32]) -> None:
-    for row in range(len(block)):
-        gate = gates[at[row]]
-        value = block[row, gate["feature"]]
-        at[row] = gate["left"] + unsigned((value < gate["low"]) | (value > gate["high"]))
-
-
-@step
-def _descend_with_gaps(
-    gates: NDArray[np.void], block: NDArray[np.float64], at: NDArray[np.uint32], unrouted: NDArray[np.bool_]
+def _take(
+    chain: Chain,
+    link: int,
+    row: NDArray[np.float64],
+    target: float,
+    weight: float,
+    stops: NDArray[np.int64],
+    pace: Pace,
+    space: _Space,
+    vote: NDArray[np.float64],
+    outputs: int,
 ) -> None:
-    for row in range(len(block)):
-        gate = gates[at[row]]
-        value = block[row, gate["feature"]]
-        route = as_int(gate["missing"]) * np.isnan(value)
-        unrouted[row] |= route == MISSING_BOTH
-        at[row] = gate["left"] + unsigned((value < gate["low"]) | (value > gate["high"]) | (route == MISSING_RIGHT))
-
-
-@step
-def _is_complete(block: NDArray[np.float64]) -> bool:
-    gaps = 0
-    for row in range(len(block)):
-        for column in range(block.shape[1]):
-            gaps += np.isnan(block[row, column])
-    return gaps == 0
-
-
-@step
-def _make_gates(chain: Chain, gates: NDArray[np.void]) -> None:
-    for tree in range(len(chain.sizes)):
-        for index in range(chain.sizes[tree]):
-            node, gate = chain.nodes[tree, index], gates[tree, index]
-            gate["low"], gate["high"], gate["feature"], gate["left"] = -np.inf, np.inf, 0, index
-            gate["missing"] = 0
-            if node["feature"] != LEAF:
-                gate["high"], gate["feature"], gate["left"] = node["threshold"], node["feature"], node["left"]
-                gate["missing"] = node["missing"]
-                if node["categorical"]:
-                    gate["low"] = node["threshold"]
-
-
-@step
-def _depth(chain: Chain, tree: int) -> int:
-    depth = 0
-    for index in range(chain.sizes[tree]):
-        depth = max(depth, as_int(chain.nodes[tree, index]["depth"]))
-    return depth
+    """A step of a Kalman filter whose leaves are independent. The first tree, which is the base, stays as it is."""
+    count_vote(chain, link, row, stops, space.ballot, vote, outputs)
+    if not (weight and pace.variance):
+        return
+    if link == LOGITS:
+        softmax(space.ballot.total, 1.0, outputs, space.probabilities)
+        if space.probabilities[int(target)] > _SETTLED:
+            return
+    variance, noise = 0.0, pace.usual_weight / weight
+    for tree in range(1, len(stops)):
+        node = chain.nodes[tree, unsigned(stops[tree])]
+        space.variances[tree] = (node["feature"] == LEAF) * pace.variance / (node["weight"] + pace.prior_rows)
+        variance += space.variances[tree]
+    if link == LOGITS:
+        for output in range(outputs):
+            chance = np.float64(space.probabilities[output])
+            space.moves[output] = ((output == target) - chance) / (noise + variance * max(chance - chance**2, _FLATTEST))
+    else:
+        within = min(max(target, chain.calibration[0]["low"]), chain.calibration[0]["high"])
+        space.moves[0] = (within - space.ballot.total[0]) / (noise + variance)
+    for tree in range(1, len(stops)):
+        values, share = chain.values[tree, unsigned(stops[tree])], space.variances[tree]
+        for output in range(outputs):
+            values[output] += share * space.moves[output]

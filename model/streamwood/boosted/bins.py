@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.compiled import kernel, unsigned
+from streamwood.compiled import as_int, kernel, step, unsigned
 
 MAX_BINS = 255  # of a feature, besides the one for missing values
 _FEWEST_BINS, _ROWS_PER_BIN = 32, 32  # few rows gain nothing from many bins, and scanning them is most of the work
 _RAREST_CATEGORY = 3  # rows
+_AT_ONCE = 8  # columns: those that share a line of the cache
 
 
 class Binned(NamedTuple):
@@ -28,55 +29,105 @@ def bin_rows(
 ) -> Binned:
     """The rows at the places `again` count once more each, so that bins are finer where they lie."""
     most = min(max(len(rows) // _ROWS_PER_BIN, _FEWEST_BINS), MAX_BINS)
-    columns, counts, edges, binned = [], [], [], []
-    for column in range(matrix.shape[1]):
-        values = matrix[rows, column]
-        counted = values if categorical[column] else np.concatenate([values, values[again]])
-        ordered = np.sort(counted[~np.isnan(counted)])
-        if len(ordered) < _RAREST_CATEGORY or (len(ordered) == len(counted) and ordered[0] == ordered[-1]):
-            continue
-        own = _categories(ordered) if categorical[column] else _upper_ends(ordered, most)
-        if len(own):
-            columns.append(column)
-            counts.append(len(own))
-            edges.append(np.concatenate([own, np.full(MAX_BINS + 1 - len(own), np.inf)]))
-            binned.append(np.empty(len(rows), np.uint8))
-            _find_bins(values, edges[-1], len(own), bool(categorical[column]), binned[-1])
-    by_feature = np.array(binned, np.uint8).reshape(len(columns), len(rows))
+    by_feature, edges = np.empty((matrix.shape[1], len(rows)), np.uint8), np.full((matrix.shape[1], MAX_BINS + 1), np.inf)
+    columns, counts = [], []
+    for start in range(0, matrix.shape[1], _AT_ONCE):
+        for column, values in enumerate(matrix[rows, start : start + _AT_ONCE].T.copy(), start):
+            is_category, own = bool(categorical[column]), edges[len(columns)]
+            ordered = np.sort(values if is_category or not len(again) else np.concatenate([values, values[again]]))
+            known = ordered[: ordered.searchsorted(np.nan)]
+            if len(known) < _RAREST_CATEGORY or ordered[0] == ordered[-1]:
+                continue
+            if count := _categories(known, own) if is_category else _upper_ends(known, most, own):
+                find_bins(values, own, count, is_category, count, by_feature[len(columns)])
+                columns.append(column)
+                counts.append(count)
+    by_feature = by_feature[: len(columns)]
     return Binned(
         np.ascontiguousarray(by_feature.T),
         by_feature,
         np.array(counts, np.int64),
-        np.array(edges).reshape(len(columns), MAX_BINS + 1),
+        edges[: len(columns)],
         categorical[columns],
         np.array(columns, np.int64),
     )
 
 
-def _categories(ordered: NDArray[np.float64]) -> NDArray[np.float64]:
+def _categories(ordered: NDArray[np.float64], edges: NDArray[np.float64]) -> int:
+    """Write the commonest to `edges`, and return their number."""
     codes, counts = np.unique(ordered, return_counts=True)
     commonest = np.argsort(-counts, kind="stable")[:MAX_BINS]
-    return np.sort(codes[commonest[counts[commonest] >= _RAREST_CATEGORY]])
-
-
-def _upper_ends(ordered: NDArray[np.float64], most: int) -> NDArray[np.float64]:
-    """Half-way between neighbouring values: all of them if they are few, and otherwise those at even quantiles."""
-    lasts = (ordered[1:] != ordered[:-1]).nonzero()[0]
-    if len(lasts) >= most:
-        quantiles = np.arange(1, most) * len(ordered) // most
-        lasts = lasts[np.unique(np.searchsorted(lasts[:-1], quantiles))]
-    below, above = ordered[lasts], ordered[lasts + 1]
-    middles = below / 2 + above / 2
-    return np.append(np.where(middles < above, middles, below), np.inf)
+    kept = np.sort(codes[commonest[counts[commonest] >= _RAREST_CATEGORY]])
+    edges[: len(kept)] = kept
+    return len(kept)
 
 
 @kernel
-def _find_bins(
-    values: NDArray[np.float64], edges: NDArray[np.float64], count: int, categorical: bool, bins: NDArray[np.uint8]
+def _upper_ends(ordered: NDArray[np.float64], most: int, edges: NDArray[np.float64]) -> int:
+    """Half-way between neighbouring values: all of them if they are few, and otherwise those at even quantiles."""
+    gaps = count = 0
+    for place in range(1, len(ordered)):
+        gaps += ordered[unsigned(place)] != ordered[unsigned(place - 1)]
+    quantile, place, last = 1, 0, len(ordered) - 1
+    while last and ordered[last - 1] == ordered[last]:  # so that the last gap is taken for a quantile beyond it
+        last -= 1
+    while place < last and quantile < most:
+        if gaps >= most:
+            place, quantile = max(place, min(quantile * len(ordered) // most, last - 1)), quantile + 1
+        while ordered[place] == ordered[place + 1]:
+            place += 1
+        middle = ordered[place] / 2 + ordered[place + 1] / 2
+        end = middle if middle < ordered[place + 1] else ordered[place]
+        if not count or end > edges[count - 1]:
+            edges[count], count = end, count + 1
+        place += gaps < most
+    return count + 1
+
+
+@kernel
+def find_bins(
+    values: NDArray[np.float64],
+    edges: NDArray[np.float64],
+    count: int,
+    categorical: bool,
+    missing: int,
+    bins: NDArray[np.uint8],
 ) -> None:
+    """A binary search that never branches. All the rows take each step together, so none waits for its last."""
+    level = 0
+    while 2 << level <= count:
+        level += 1
     for row in range(len(values)):
-        value, position = values[row], 0
-        for stride in (128, 64, 32, 16, 8, 4, 2, 1):  # a binary search that never branches
-            position += stride * (edges[unsigned(position + stride - 1)] < value)
-        known = edges[unsigned(position)] == value if categorical else not np.isnan(value)
-        bins[row] = position if known else count
+        bins[row] = 0
+    while level >= 0:
+        middles = edges[(1 << level) - 1 :]
+        for row in range(len(values)):
+            bins[row] |= as_int(middles[bins[row]] < values[row]) << level
+        level -= 1
+    for row in range(len(values) if categorical else 0):
+        bins[row] = bins[row] if edges[bins[row]] == values[row] else count
+    for row in range(len(values)):
+        bins[row] = missing if np.isnan(values[row]) else bins[row]
+
+
+@step
+def pass_on(
+    nodes: NDArray[np.uint8],
+    bins: NDArray[np.uint8],
+    parent: np.uint8,
+    left: np.uint8,
+    low: np.uint8,
+    high: np.uint8,
+    missing: np.uint8,
+    when_missing: np.uint8,
+) -> None:
+    """Move the rows that are in `parent` to its children: left if their bin is from `low` to `high`.
+
+    It looks at all the rows, but in bytes and with no branch, so that one instruction takes 32 of them.
+    """
+    right = np.uint8(left + 1)
+    for row in range(len(nodes)):
+        own, node = bins[row], nodes[row]
+        child = left if (own >= low) & (own <= high) else right
+        child = when_missing if own == missing else child
+        nodes[row] = child if node == parent else node

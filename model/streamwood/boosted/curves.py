@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from streamwood.arithmetic import total_of
 from streamwood.boosted.bins import MAX_BINS, Binned
-from streamwood.boosted.caution import chance_gain, curvatures
-from streamwood.boosted.growing import Recipe, Rows, find_residuals, grow_tree, new_work
-from streamwood.boosted.histograms import Floats, Offered
+from streamwood.boosted.growing import Grower
+from streamwood.boosted.one_output import OneOutput
 from streamwood.boosted.smoothing import Smoother, Table, by_feature
+from streamwood.boosted.work import Floats, Recipe
 from streamwood.compiled import kernel
 from streamwood.trees.layout import NODE, Tree
 
@@ -25,11 +25,12 @@ MOST_CURVE_NODES = _MOST_CURVES * (2 * _LEAVES - 1)
 _NEGLIGIBLE = 0.03  # of what a split gains by chance: a curve or a step that matters less is left out
 
 
-def fit_curves(binned: Binned, rows: Rows, classifies: bool, max_nodes: int) -> list[Tree]:
-    """For a single output. The trees are added to the rows' scores."""
+def fit_curves(binned: Binned, loss: OneOutput, max_nodes: int) -> list[Tree]:
+    """The trees are added to the rows' scores."""
+    rows = loss.rows
     start, weights = rows.scores.copy(), _by_bin(binned, rows.weights)
-    curves = _TAKEN * _solved(binned, rows, classifies, Smoother(binned, weights))
-    noise = chance_gain(rows, classifies) * len(rows.weights) / (total_of(curvatures(rows, classifies)) + 1e-30)
+    curves = _TAKEN * _solved(binned, loss, Smoother(binned, weights))
+    noise = (moments := loss.moments()).chance_gain * len(rows.weights) / (moments.curvature + 1e-30)
     strengths, steps, trees = by_feature(weights * curves * curves)[:, 0], np.zeros_like(curves), []
     for feature in np.argsort(-strengths, kind="stable")[:_MOST_CURVES]:
         if strengths[feature] <= _NEGLIGIBLE * noise or max_nodes < 2 * _LEAVES - 1:
@@ -37,22 +38,21 @@ def fit_curves(binned: Binned, rows: Rows, classifies: bool, max_nodes: int) -> 
         tree, steps[feature] = _as_tree(binned, feature, curves[feature], weights[feature], _NEGLIGIBLE * noise)
         trees.append(tree)
         max_nodes -= len(tree.nodes)
-    rows.scores[:] = start + _by_row(binned, steps)
-    for _ in range(4 if trees and classifies else 0):  # logits that are spread out need another mean
-        find_residuals(rows, classifies)
-        shift = _mean_step(rows, curvatures(rows, classifies))
-        rows.scores[:] += shift
+    rows.scores[:] = start
+    loss.move(_by_row(binned, steps))
+    for _ in range(4 if trees and rows.classifies else 0):  # logits that are spread out need another mean
+        loss.move(shift := _mean_step(rows.slopes, total_of(rows.curvatures)))
         trees[0].values[:] += shift
     return trees
 
 
-def _solved(binned: Binned, rows: Rows, classifies: bool, smoother: Smoother) -> Table:
+def _solved(binned: Binned, loss: OneOutput, smoother: Smoother) -> Table:
     """By conjugate gradients (Polak and Ribière), with the prior as the preconditioner. It moves the rows' scores."""
-    find_residuals(rows, classifies)
-    slopes = _by_bin(binned, rows.weights * rows.residuals[:, 0])
+    rows = loss.rows
+    slopes = _by_bin(binned, rows.slopes)
     # Each feature has room by what it tells alone, so useless ones take little from the others.
     told = np.maximum(by_feature(slopes * smoother.smoothed(slopes)), 0.0)
-    row_curvature = total_of(curvatures(rows, classifies)) / len(rows.weights)
+    row_curvature = total_of(rows.curvatures) / len(rows.weights)
     room = told / (total_of(told) * _RIDGE * row_curvature + 1e-30)
     # `pull` is the penalty's slope at `curves`, and `its_pull` that at `direction`.
     curves, pull, direction, its_pull, last_slopes = np.zeros((5, *slopes.shape))
@@ -63,38 +63,32 @@ def _solved(binned: Binned, rows: Rows, classifies: bool, smoother: Smoother) ->
             break
         kept = max(size - total_of(last_slopes * smoothed), 0.0) / last_size
         direction, its_pull = smoothed + kept * direction, slopes + kept * its_pull
-        change, own = _by_row(binned, direction), curvatures(rows, classifies)
-        change -= np.float32(total_of(own * change) / (total_of(own) + 1e-30))
+        change, own, curvature = _by_row(binned, direction), rows.curvatures, total_of(rows.curvatures) + 1e-30
+        change -= np.float32(total_of(own * change) / curvature)
         length = total_of(slopes * direction) / (total_of(own * change * change) + total_of(direction * its_pull))
-        if classifies:
+        if rows.classifies:
             length /= max(abs(length) * float(np.abs(change).max()) / _LONGEST_STEP, 1.0)
         curves, pull = curves + length * direction, pull + length * its_pull
-        rows.scores[:] += np.float32(length) * change + _mean_step(rows, own)
-        find_residuals(rows, classifies)
-        last_size, last_slopes, slopes = size, slopes, _by_bin(binned, rows.weights * rows.residuals[:, 0]) - pull
+        loss.move(np.float32(length) * change + np.float32(_mean_step(rows.slopes, curvature)))
+        last_size, last_slopes, slopes = size, slopes, _by_bin(binned, rows.slopes) - pull
     return np.asarray(curves)
 
 
-def _mean_step(rows: Rows, own_curvatures: Floats) -> np.float32:
-    newton = total_of(rows.weights * rows.residuals[:, 0]) / (total_of(own_curvatures) + 1e-30)
-    return np.float32(min(max(newton, -1.0), 1.0))
+def _mean_step(slopes: Floats, curvature: float) -> float:
+    return min(max(total_of(slopes) / (curvature + 1e-30), -1.0), 1.0)
 
 
 def _as_tree(binned: Binned, feature: int, curve: Table, weights: Table, least_gain: float) -> tuple[Tree, Table]:
     """A tree that is grown with the bins as its rows, and its value in each bin."""
     bins, own = weights.nonzero()[0].astype(np.uint8), slice(feature, feature + 1)
     alone = Binned(bins[:, np.newaxis], bins[np.newaxis], *(array[own] for array in binned[2:]))  # type: ignore[arg-type]
-    scores, residuals = np.zeros((2, len(bins), 1), np.float32)
-    rows = Rows(curve[bins].astype(np.float32), weights[bins].astype(np.float32), scores, residuals)
-    offered = Offered(np.zeros(1, np.int64), np.array([0, binned.counts[feature] + 1]))
-    exactly = Recipe(False, 1.0, 1e-9, _LIGHTEST, cuts=MAX_BINS + 1, least_gain=least_gain, sampled=1e9)
-    tree = Tree(np.zeros(2 * _LEAVES - 1, NODE), np.zeros((2 * _LEAVES - 1, 1), np.float32))
-    size, steps = (
-        grow_tree(alone, offered, rows, exactly, 0, new_work(alone, 1, _LEAVES, 1), tree),
-        np.zeros_like(curve),
-    )
-    steps[bins] = scores[:, 0]
-    return Tree(tree.nodes[:size], tree.values[:size]), steps
+    loss = OneOutput(False, curve[bins].astype(np.float32), weights[bins].astype(np.float32), 0.0)
+    exactly = Recipe(1.0, 1e-9, _LIGHTEST, bins=MAX_BINS, cuts=MAX_BINS, least_gain=least_gain, sampled=1e9)
+    nodes, values = np.zeros(2 * _LEAVES - 1, NODE), np.zeros((2 * _LEAVES - 1, 1), np.float32)
+    size = Grower(alone, loss, 1, _LEAVES, exactly).grow(np.zeros(1, np.int64), exactly, 0, nodes, values)
+    steps = np.zeros_like(curve)
+    steps[bins] = loss.rows.scores
+    return Tree(nodes[:size], values[:size]), steps
 
 
 def _by_bin(binned: Binned, values: Floats) -> Table:
@@ -104,10 +98,9 @@ def _by_bin(binned: Binned, values: Floats) -> Table:
 
 
 def _by_row(binned: Binned, table: Table) -> Floats:
-    """[rows, 1]"""
     totals = np.zeros(len(binned.by_row), np.float32)
     _add_to_rows(binned.by_feature, table.astype(np.float32), totals)
-    return totals[:, np.newaxis]
+    return totals
 
 
 @kernel

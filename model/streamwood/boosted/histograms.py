@@ -1,136 +1,114 @@
-"""Sums of the rows' gradients by bin, and the best split that they show.
+"""Sums of the drawn rows' entries by bin, and the best split that they show. One instruction adds a whole entry."""
 
-An entry has lanes: the curvature of the loss, then its slopes. There are two lanes or eight, so that one instruction
-adds a whole entry. Many classes share the seven slopes, as in SketchBoost.
-"""
-
-from collections.abc import Callable
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from streamwood.arithmetic import mixed
-from streamwood.boosted.bins import Binned
+from streamwood.boosted.bins import MAX_BINS, Binned
+from streamwood.boosted.work import Floats, Recipe
 from streamwood.compiled import as_int, step, unsigned
 from streamwood.trees.layout import LEAF, MISSING_BOTH, MISSING_LEFT, MISSING_RIGHT
+from streamwood.vectors import LANES, Vector, lane, load, spread, store, summed
 
-NARROW, WIDE = 2, 8
-
-Floats = NDArray[np.float32]
-
-
-class Offered(NamedTuple):
-    """The features that one tree may use."""
-
-    features: NDArray[np.int64]  # [offered]
-    starts: NDArray[np.int64]  # [offered + 1]; each one's first entry in a histogram
+# A feature that one tree may use. The tree joins its bins in runs, which keeps a histogram in the nearest cache.
+OFFER = np.dtype(
+    [
+        ("feature", "i8"),
+        ("categorical", "i8"),
+        ("start", "i8"),  # its first entry in a histogram
+        ("runs", "i8"),  # before the entry for missing values
+        ("run", "i8"),  # bins in each,
+        ("shift", "i8"),  # and how many the first one lacks
+        ("entries", "u2", (MAX_BINS + 1,)),  # by bin
+    ]
+)
 
 
 class Split(NamedTuple):
     gain: float
-    feature: int
-    bin: int  # the last on the left; or the category that goes left
+    offer: int
+    run: int  # the last on the left; or the category that goes left
     missing: int
 
 
-def _vector_adder(lanes: int) -> Callable[[Floats, int, Floats, int], None]:
-    """numba would add the lanes one by one."""
-
-    def typed(context: Any, sums: Any, at: Any, parts: Any, start: Any) -> Any:
-        def generate(target: Any, builder: Any, signature: Any, arguments: Any) -> None:
-            def vector(position: int) -> Any:
-                data = target.make_array(signature.args[position])(target, builder, arguments[position]).data
-                first = builder.gep(data, [arguments[position + 1]])
-                return builder.bitcast(first, ir.VectorType(ir.FloatType(), lanes).as_pointer())
-
-            total = builder.fadd(builder.load(vector(0), align=4), builder.load(vector(2), align=4))
-            builder.store(total, vector(0), align=4)
-
-        return types.void(sums, types.int64, parts, types.int64), generate
-
-    return cast(Callable[[Floats, int, Floats, int], None], intrinsic(typed))
-
-
-_add_narrow, _add_wide = _vector_adder(NARROW), _vector_adder(WIDE)
+def most_entries(binned: Binned, offered: int, bins: int) -> int:
+    runs = np.where(binned.categorical, binned.counts, np.minimum(binned.counts, bins + 1))
+    return int((np.sort(runs)[::-1][:offered] + 1).sum())
 
 
 @step
-def _add_entry(sums: Floats, at: int, parts: Floats, entry: int, lanes: int) -> None:
-    if lanes == NARROW:
-        _add_narrow(sums, at * NARROW, parts, entry * NARROW)
-    else:
-        _add_wide(sums, at * WIDE, parts, entry * WIDE)
+def make_offers(binned: Binned, features: NDArray[np.int64], bins: int, key: int, offers: NDArray[np.void]) -> int:
+    """Returns the length of a histogram, in entries."""
+    entry = 0
+    for index in range(len(features)):
+        offer, count = offers[index], binned.counts[features[index]]
+        offer["feature"], offer["categorical"] = features[index], binned.categorical[features[index]]
+        offer["start"], offer["run"] = entry, 1 if offer["categorical"] else (count + bins - 1) // bins
+        offer["shift"] = filled = mixed(key, index) % offer["run"]
+        for position in range(count):
+            if filled == offer["run"]:
+                entry, filled = entry + 1, 0
+            offer["entries"][position], filled = entry, filled + 1
+        offer["entries"][count], offer["runs"] = entry + 1, entry + 1 - offer["start"]
+        entry += 2
+    return entry
 
 
 @step
-def fill(
-    histogram: Floats, binned: Binned, offered: Offered, rows: NDArray[np.int32], entries: Floats, lanes: int
-) -> None:
-    for index in range(offered.starts[-1] * lanes):
+def fill(histogram: Floats, cells: NDArray[np.uint16], places: NDArray[np.int32], entries: Floats) -> None:
+    """`cells` gives each drawn row's entry for each offered feature."""
+    for index in range(len(histogram)):
         histogram[index] = 0
-    for place in range(len(rows)):
-        row = unsigned(rows[place])
-        for index in range(len(offered.features)):
-            at = offered.starts[index] + binned.by_row[row, unsigned(offered.features[index])]
-            _add_entry(histogram, at, entries, as_int(row), lanes)
+    for step_ in range(len(places)):
+        place = unsigned(places[step_])
+        entry = load(entries, place * LANES)
+        for index in range(cells.shape[1]):
+            at = cells[place, index] * LANES
+            store(histogram, at, load(histogram, at) + entry)
 
 
 @step
-def best_split(
-    histogram: Floats,
-    binned: Binned,
-    offered: Offered,
-    damping: float,
-    lightest: float,
-    cuts: int,
-    key: int,
-    sums: Floats,
-    lanes: int,
-) -> Split:
-    """`sums` is working space for two entries. Each side must have the curvature `lightest`."""
-    total, left = sums[0], sums[1]
-    for lane in range(lanes):
-        total[lane] = left[lane] = 0
-    for entry in range(offered.starts[1]):
-        _add_entry(total, as_int(0), histogram, entry, lanes)
+def best_split(histogram: Floats, offers: NDArray[np.void], recipe: Recipe, key: int) -> Split:
+    """Each side must have the curvature `recipe.lightest`."""
+    damping, lightest, nothing = np.float32(recipe.damping), np.float32(recipe.lightest), spread(np.float32(0))
+    total = nothing
+    for entry in range(offers[0]["runs"] + 1):
+        total = total + load(histogram, entry * LANES)
     best = Split(0.0, as_int(LEAF), 0, as_int(MISSING_BOTH))
-    if total[0] < 2 * lightest:
+    if lane(total, 0) < 2 * lightest:
         return best
-    unsplit = _score(total, left, damping, lanes)
-    for index in range(len(offered.features)):
-        feature, first = offered.features[index], offered.starts[index]
-        count, categorical = binned.counts[feature], binned.categorical[feature]
-        routed = histogram[(first + count) * lanes] > lightest / 4
-        stride = 1 if categorical else 1 + count // cuts
-        for missing_left in range(1 + (routed and not categorical)):
-            for lane in range(lanes):
-                left[lane] = histogram[(first + count) * lanes + lane] if missing_left else 0
-            tried = mixed(key, index) % stride
-            for position in range(count):
-                if categorical:
-                    for lane in range(lanes):
-                        left[lane] = 0
-                _add_entry(left, as_int(0), histogram, first + position, lanes)
-                if position < tried and position < count - 1:
+    # The slopes alone: subtracting the curvature's square afterwards would drown them in rounding.
+    slopes = load(_SLOPE_LANES, 0)
+    unsplit = summed(total * total * slopes) / (lane(total, 0) + damping)
+    to_beat = unsplit
+    for index in range(len(offers)):
+        offer = offers[index]
+        first, runs, missing = offer["start"], offer["runs"], load(histogram, (offer["start"] + offer["runs"]) * LANES)
+        routed = lane(missing, 0) > lightest / 4
+        stride = 1 if offer["categorical"] or runs <= recipe.cuts + 1 else 1 + runs // recipe.cuts
+        for missing_left in range(1 + (routed and not offer["categorical"])):
+            left, tried = missing if missing_left else nothing, mixed(key, index) % stride if stride > 1 else 0
+            for run in range(runs):
+                left = (nothing if offer["categorical"] else left) + load(histogram, (first + run) * LANES)
+                if run < tried and run < runs - 1:
                     continue
                 tried += stride
-                if min(left[0], total[0] - left[0]) >= lightest:
-                    gain = _score(total, left, damping, lanes) - unsplit
-                    if gain > best.gain:
-                        missing = MISSING_LEFT if missing_left else MISSING_RIGHT if routed else MISSING_BOTH
-                        best = Split(gain, feature, position, missing)
+                right = total - left
+                score, scale = _score(left, right, slopes, damping)
+                if score > to_beat * scale and min(lane(left, 0), lane(right, 0)) >= lightest:
+                    to_beat = score / scale
+                    route = MISSING_LEFT if missing_left else MISSING_RIGHT if routed else MISSING_BOTH
+                    best = Split(np.float64(to_beat - unsplit), index, run, route)
     return best
 
 
 @step
-def _score(total: Floats, left: Floats, damping: float, lanes: int) -> float:
-    """Twice what a Newton step on each side would take off the loss."""
-    on_left = on_right = np.float32(0)
-    for lane in range(1, lanes):
-        on_left += left[lane] * left[lane]
-        on_right += (total[lane] - left[lane]) * (total[lane] - left[lane])
-    return float(np.float64(on_left / (left[0] + damping) + on_right / (total[0] - left[0] + damping)))
+def _score(left: Vector, right: Vector, slopes: Vector, damping: np.float32) -> tuple[np.float32, np.float32]:
+    """Twice what a Newton step on each side would take off the loss, as a fraction. Dividing is slow."""
+    on_left, on_right = lane(left, 0) + damping, lane(right, 0) + damping
+    return summed((left * left * spread(on_right) + right * right * spread(on_left)) * slopes), on_left * on_right
+
+
+_SLOPE_LANES = np.array([0] + [1] * (LANES - 1), np.float32)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.boosted.asking import boosted_votes
+from streamwood.boosted.asking import Requests
 from streamwood.boosted.boosting import Labelled
 from streamwood.ensemble.blending import Blender, blended
 from streamwood.members.intervals import running_half_widths
@@ -81,13 +81,15 @@ def learn_stretch(contents: Contents, stretch: Stretch, threads: int) -> tuple[P
 
 
 def _show_refit(refit: Refit, contents: Contents, stretch: Stretch, records: int) -> NDArray[np.float64] | None:
-    """Have the refitted trees judged on the examples, and add those to the sample. Returns the trees' answers."""
+    """Teach the refitted trees the examples, and add those to the sample. Returns the trees' answers."""
     examples, terms = stretch.examples, contents.refit_terms
     given = Labelled(examples.matrix, examples.targets, examples.weights)
     refit.fit_in(records, terms)
-    asked = examples.matrix if stretch.moments is None else examples.asked
-    votes = None if refit.chain is None else boosted_votes(refit.chain, terms.link, asked)
-    refit.judge(given, votes if stretch.moments is None else None, records, terms)
+    votes = None
+    if refit.chain is not None:
+        asked = Requests(examples.asked, np.empty(0, np.intp) if stretch.moments is None else stretch.moments)
+        own, answers = refit.learn(given, asked, records, terms)
+        votes = own if stretch.moments is None else answers
     refit.remember(given, records, terms)
     return votes
 

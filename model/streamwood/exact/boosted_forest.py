@@ -20,7 +20,7 @@ from streamwood.ensemble.table import Table, shuffled_order
 from streamwood.exact.fitting import FitReport
 from streamwood.exact.order import Order
 from streamwood.exact.trial import Trial
-from streamwood.members.chain import LOGITS, Chain
+from streamwood.members.chain import LOGITS
 from streamwood.members.track import Track
 from streamwood.members.voting import mean_votes
 from streamwood.online.contents import Contents
@@ -52,7 +52,7 @@ def fit_boosted(
 
     _teach(contents, table, held, threads)
     if len(held) > _NEGLIGIBLE * rows:
-        refit.chain, refit.care = _boost(contents, table, np.arange(rows), step)
+        refit.adopt(_boost(contents, table, np.arange(rows), step), rows, rows, 0, contents.refit_terms)
     # The sample keeps most of the rows that it is given last.
     whole = _rows_of(table, by_date.rows) if by_date else Labelled(table.matrix, table.targets, table.weights)
     refit.remember(whole, 0, contents.refit_terms)
@@ -85,8 +85,7 @@ def _fitted(table: Table, taught: NDArray[np.intp], threads: int, step: Callable
     for part in np.array_split(taught[1:], _STEPS):
         _teach(contents, table, part, threads)
         step()
-    chain, refit.care = _boost(contents, table, np.sort(taught), step)
-    refit.adopt(chain, rows, rows, 0, contents.refit_terms)
+    refit.adopt(_boost(contents, table, np.sort(taught), step), rows, rows, 0, contents.refit_terms)
     return contents, refit
 
 
@@ -108,13 +107,13 @@ def _teach(contents: Contents, table: Table, rows: NDArray[np.intp], threads: in
                 member.errors.add(examples.targets, votes.own)
 
 
-def _boost(contents: Contents, table: Table, rows: NDArray[np.intp], step: Callable[[], None]) -> tuple[Chain, float]:
+def _boost(contents: Contents, table: Table, rows: NDArray[np.intp], step: Callable[[], None]) -> Boosting:
     terms = contents.refit_terms
     boosting = Boosting(_rows_of(table, rows), table.categorical, terms.link == LOGITS, terms.max_nodes, terms.seed)
     for done in range(1, _STEPS + 1):
         boosting.grow(done / _STEPS)
         step()
-    return boosting.finished(terms.outputs), boosting.care
+    return boosting
 
 
 def _ask(contents: Contents, refit: Refit, asked: Labelled, tracked: NDArray[np.intp]) -> Trial:

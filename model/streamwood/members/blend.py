@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from streamwood.arithmetic import total_of
 from streamwood.members.intervals import WINDOW, Spread, spread_of
 from streamwood.members.track import CLAIMED, MARK, MARKS, WEIGHT, Track
-from streamwood.members.weighing import weigh_classes, weigh_numbers
+from streamwood.members.weighing import rough_losses, weigh_classes, weigh_numbers
 
 LONGEST_TRACK = 2_304  # records
 _HALF_AGE = 1_000  # a record this old counts half, and one twice as old a third
@@ -74,12 +74,13 @@ class Judge:
         self._claimed = errors[:, : len(self._groups), CLAIMED].mean(axis=1, dtype=np.float64)
         self._fading = 1 / (1 + np.arange(self._window)[::-1] / _HALF_AGE)
         self._care, self._has_refit = panel.care, bool(panel.refit)
+        self._losses = rough_losses(self._errors, classifies)
 
     def blend_at(self, count: int) -> Blend:
         stop = max(min(count, self.count) - self._first, 0)
         window = slice(max(stop - self._window, 0), stop)
         errors, spread = self._errors[window], None
-        weights, pull = self._prior(errors)
+        weights, pull = self._prior(window)
         if len(errors) and self._classifies:
             floor = _FLOOR * max(1 - 2 * self._care, 0.0) if errors.shape[2] > 2 else 0.0
             weights = weigh_classes(errors, self._counts(window), weights, pull, floor)
@@ -94,15 +95,12 @@ class Judge:
         refitted, base = [*weights[len(self._groups) :].tolist(), 0.0, 0.0][:2]
         return Blend(self._classifies, members, refitted, base, spread)
 
-    def _prior(self, errors: NDArray[np.float32]) -> tuple[NDArray[np.float64], float]:
+    def _prior(self, window: slice) -> tuple[NDArray[np.float64], float]:
         """The weights before any evidence, and how many records they count as."""
         care = self._care
-        if care and len(errors):
+        if care:
             # Members that do far better than the refitted trees show that the sample was not noisy, but out of date.
-            losses = errors.astype(np.float64) ** 2
-            if self._classifies:  # a rough log loss, less the true class's own term
-                losses = np.maximum(errors.astype(np.float64) + 2, 0.0) ** 2 - 4 / errors.shape[2]
-            *members, refitted = (max(total_of(losses[:, voter]), 0.0) for voter in range(len(self._groups) + 1))
+            *members, refitted = (max(total_of(own[window]), 0.0) for own in self._losses[: len(self._groups) + 1])
             if (best := min(members)) < refitted:
                 care *= max(1 - (1 - best / refitted) / _FAR_BETTER, 0.0)
         share = _STRONG_SHARE + care * (_WEAK_SHARE - _STRONG_SHARE) if self._has_refit else 0.0
@@ -123,4 +121,5 @@ def _in_step(track: Track, lead: Track) -> bool:
     start, stop = max(track.first, lead.first), min(track.count, lead.count)
     if 2 * (stop - start) < len(lead.last):
         return False
-    return np.array_equal(track.between(start, stop)[:, MARK] % MARKS, lead.between(start, stop)[:, MARK] % MARKS)
+    own, leading = (each.between(start, stop)[:, MARK] for each in (track, lead))
+    return np.array_equal(own, leading) or np.array_equal(own % MARKS, leading % MARKS)  # the first is far quicker

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from streamwood.compiled import kernel
+
 # The last columns of a track. Before them stands the error, or each class's logit less that of the true class.
 CLAIMED, WEIGHT, MARK = -3, -2, -1  # marks tell whether two voters were judged on the same records
 NOTES = 3
@@ -29,13 +31,11 @@ class Track:
         self, votes: NDArray[np.float64], targets: NDArray[np.float64], weights: NDArray[np.float64], classifies: bool
     ) -> None:
         """`votes` may have the size of the error that they claim as one more column."""
-        outputs = self.last.shape[1] - NOTES
-        truth = votes[np.arange(len(votes)), targets.astype(np.intp)] if classifies else targets
-        added = np.zeros((len(votes), outputs + NOTES), np.float32)
-        added[:, :outputs] = votes[:, :outputs] - truth[:, np.newaxis]
-        added[:, outputs : votes.shape[1]] = votes[:, outputs:]
-        added[:, WEIGHT], added[:, MARK] = weights, targets.view(np.uint64) % _PRIME % MARKS
-        self.count, self.last = self.count + len(votes), np.concatenate([self.last, added])
+        last = np.empty((len(self.last) + len(votes), self.last.shape[1]), np.float32)
+        last[: len(self.last)] = self.last
+        own = np.ascontiguousarray(targets)
+        _note(np.ascontiguousarray(votes), own, own.view(np.uint64), np.ascontiguousarray(weights), classifies, last[len(self.last) :])
+        self.count, self.last = self.count + len(votes), last
 
     def trim(self, length: int) -> None:
         if len(self.last) > length:
@@ -54,3 +54,21 @@ class Track:
         unlikeliest = self.last[:, :CLAIMED].min(axis=1, keepdims=True, initial=0.0)
         logits = np.hstack([self.last[:, :CLAIMED], unlikeliest])[:, sources]
         return Track(self.count, np.hstack([logits, self.last[:, CLAIMED:]]))
+
+
+@kernel
+def _note(
+    votes: NDArray[np.float64],
+    targets: NDArray[np.float64],
+    bits: NDArray[np.uint64],
+    weights: NDArray[np.float64],
+    classifies: bool,
+    notes: NDArray[np.float32],
+) -> None:
+    outputs = notes.shape[1] - NOTES
+    for row in range(len(votes)):
+        truth = votes[row, int(targets[row])] if classifies else targets[row]
+        for output in range(outputs):
+            notes[row, output] = votes[row, output] - truth
+        notes[row, CLAIMED] = votes[row, outputs] if votes.shape[1] > outputs else 0.0
+        notes[row, WEIGHT], notes[row, MARK] = weights[row], bits[row] % np.uint64(_PRIME) % np.uint64(MARKS)

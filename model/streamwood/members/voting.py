@@ -106,18 +106,34 @@ def cast_vote(
     outputs: int,
 ) -> None:
     """Fill in `ballot` and `vote`, adding `weight` to the nodes that the row passes."""
+    for tree in range(len(chain.sizes)):
+        ballot.stops[tree] = deciding_node(chain.nodes[tree], row, weight)
+    count_vote(chain, link, row, ballot.stops, ballot, vote, outputs)
+
+
+@step
+def count_vote(
+    chain: Chain,
+    link: int,
+    row: NDArray[np.float64],
+    stops: NDArray[np.int64],
+    ballot: Ballot,
+    vote: NDArray[np.float64],
+    outputs: int,
+) -> None:
+    """From the node that decides in each tree."""
     trees = len(chain.sizes)
     for output in range(outputs):
         ballot.total[output] = 0.0
     variance = doubt = 0.0  # doubt: how much the values that the row lacks could have changed the total
     for tree in range(trees):
-        ballot.stops[tree] = stop = unsigned(deciding_node(chain.nodes[tree], row, weight))
+        stop = unsigned(stops[tree])
         if chain.nodes[tree, stop]["feature"] == LEAF:
             variance += chain.nodes[tree, stop]["impurity"]
             for output in range(outputs):
                 ballot.total[output] += chain.values[tree, stop, output]
         else:
-            doubt += blend(Tree(chain.nodes[tree], chain.values[tree]), ballot.stops[tree], row, ballot.forks)
+            doubt += blend(Tree(chain.nodes[tree], chain.values[tree]), stops[tree], row, ballot.forks)
             variance += ballot.forks.variance[0]
             for output in range(outputs):
                 ballot.total[output] += ballot.forks.mean[output]

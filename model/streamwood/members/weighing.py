@@ -8,11 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamwood.arithmetic import exponential
-from streamwood.compiled import allocating_kernel, step
+from streamwood.compiled import allocating_kernel, step, unsigned
+from streamwood.vectors import Vector, four, lane, load, spread, store
 
+MOST_VOTERS = 4
+_STAGGER = 16  # or the same record of each class would fall in one set of the cache
 _NEWTON_STEPS, _LONGEST_STEP, _SETTLED = 8, 0.35, 0.02
 _SWEEPS = 50
 _NEGLIGIBLE = 1e-4  # a probability
+
+_Matrix = tuple[Vector, Vector, Vector, Vector]
 
 
 @allocating_kernel
@@ -52,12 +57,24 @@ def weigh_classes(
     margins: NDArray[np.float32], counts: NDArray[np.float64], prior: NDArray[np.float64], pull: float, floor: float
 ) -> NDArray[np.float64]:
     """`margins` is [records, voters, classes]. A record counts for less once its true class is under `floor`."""
-    voters, weights = len(prior), prior.copy()
-    chances, means = np.empty(margins.shape[2], np.float32), np.empty(voters)
+    (records, voters, classes), weights = margins.shape, prior.copy()
+    stride = records | _STAGGER
+    planes, chances = np.empty((voters, classes, stride), np.float32), np.empty((classes, stride), np.float32)
+    largest, totals, own_counts = np.empty(records, np.float32), np.empty(records), np.empty(records)
+    for row in range(records):
+        for voter in range(voters):
+            for output in range(classes):
+                planes[voter, output, row] = margins[row, voter, output]
+    likely = np.empty(classes + 1, np.uint32)
     for _ in range(_NEWTON_STEPS):
-        slope, curvature = pull * (weights - prior), pull * np.eye(voters)
-        for row in range(len(margins)):
-            _add_record(margins[row], counts[row], weights, floor, chances, means, slope, curvature)
+        slope, curvature = np.zeros(MOST_VOTERS), np.zeros((MOST_VOTERS, MOST_VOTERS))
+        for one in range(voters):
+            slope[one], curvature[one, one] = pull * (weights[one] - prior[one]), pull
+        _find_chances(planes, weights, chances, largest, totals)
+        for row in range(records):
+            right = np.float64(exponential(-largest[row])) / totals[row]
+            own_counts[row] = counts[row] * (right / (right + floor)) if floor else counts[row]
+        _add_records(margins, chances, totals, own_counts, likely, slope, curvature)
         goal, longest = weights.copy(), 0.0
         for _ in range(_SWEEPS):
             for one in range(voters):
@@ -68,7 +85,9 @@ def weigh_classes(
             weights[one] += (goal[one] - weights[one]) * _LONGEST_STEP / max(longest, _LONGEST_STEP)
         if longest < _SETTLED:
             break
-    return np.maximum(weights, 0.0)
+    for one in range(voters):
+        weights[one] = max(weights[one], 0.0)
+    return weights
 
 
 @step
@@ -81,41 +100,82 @@ def _shift(
 
 
 @step
-def _add_record(
-    margins: NDArray[np.float32],
-    count: float,
+def _find_chances(
+    planes: NDArray[np.float32],
     weights: NDArray[np.float64],
-    floor: float,
     chances: NDArray[np.float32],
-    means: NDArray[np.float64],
+    largest: NDArray[np.float32],
+    totals: NDArray[np.float64],
+) -> None:
+    """They are yet to be divided by `totals`. Each loop runs along the records, which it takes several at a time."""
+    for row in range(len(totals)):
+        largest[row] = totals[row] = 0  # the true class's margin is zero
+    for output in range(len(chances)):
+        own = chances[output]
+        for row in range(len(totals)):
+            own[row] = 0
+        for voter in range(len(planes)):
+            weight, margins = np.float32(weights[voter]), planes[voter, output]
+            for row in range(len(totals)):
+                own[row] += weight * margins[row]
+        for row in range(len(totals)):
+            largest[row] = own[row] if own[row] > largest[row] else largest[row]
+    for output in range(len(chances)):
+        own = chances[output]
+        for row in range(len(totals)):
+            own[row] = exponential(own[row] - largest[row])
+            totals[row] += np.float64(own[row])
+
+
+@step
+def _add_records(
+    margins: NDArray[np.float32],
+    chances: NDArray[np.float32],
+    totals: NDArray[np.float64],
+    counts: NDArray[np.float64],
+    likely: NDArray[np.uint32],
     slope: NDArray[np.float64],
     curvature: NDArray[np.float64],
 ) -> None:
-    voters, classes = margins.shape
-    for output in range(classes):
-        chances[output] = 0
-    for voter in range(voters):
-        means[voter] = 0.0
-        for output in range(classes):
-            chances[output] += np.float32(weights[voter]) * margins[voter, output]
-    largest, total = np.float32(0), 0.0  # the true class's margin is zero
-    for output in range(classes):
-        largest = max(largest, chances[output])
-    for output in range(classes):
-        chances[output] = exponential(chances[output] - largest)
-    for output in range(classes):
-        total += np.float64(chances[output])
-    if floor:
-        right = np.float64(exponential(-largest)) / total
-        count *= right / (right + floor)
-    for output in range(classes):
-        chance = chances[output] / total
-        if chance > _NEGLIGIBLE:
-            for one in range(voters):
-                means[one] += chance * margins[one, output]
-                for other in range(voters):
-                    curvature[one, other] += count * chance * margins[one, output] * margins[other, output]
-    for one in range(voters):
-        slope[one] += count * means[one]
-        for other in range(voters):
-            curvature[one, other] -= count * means[one] * means[other]
+    """A vector has a lane for each voter. Stored models' answers depend on the order of these sums."""
+    slopes, last = load(slope, 0), margins.shape[1] - 1
+    bends = load(curvature, 0), load(curvature, 4), load(curvature, 8), load(curvature, 12)
+    for row in range(len(totals)):
+        means, count, found, least = spread(0.0), counts[row], 0, 0.99 * _NEGLIGIBLE * totals[row]
+        for output in range(len(chances)):  # with no branch to guess wrong
+            likely[unsigned(found)] = output
+            found += chances[output, row] > least
+        for place in range(found):
+            own, chance = margins[row, :, likely[place]], chances[likely[place], row] / totals[row]
+            if chance > _NEGLIGIBLE:  # lanes beyond the last voter's are never read
+                lanes = four(own[0], own[min(1, last)], own[min(2, last)], own[last])
+                means = means + spread(chance) * lanes
+                bends = _plus_outer(bends, spread(count * chance) * lanes, lanes)
+        slopes = slopes + spread(count) * means
+        bends = _plus_outer(bends, spread(-count) * means, means)
+    store(slope, 0, slopes)
+    for one in range(MOST_VOTERS):
+        store(curvature, one * MOST_VOTERS, bends[one])
+
+
+@step
+def _plus_outer(matrix: _Matrix, left: Vector, right: Vector) -> _Matrix:
+    return (
+        matrix[0] + spread(lane(left, 0)) * right,
+        matrix[1] + spread(lane(left, 1)) * right,
+        matrix[2] + spread(lane(left, 2)) * right,
+        matrix[3] + spread(lane(left, 3)) * right,
+    )
+
+
+@allocating_kernel
+def rough_losses(errors: NDArray[np.float32], classifies: bool) -> NDArray[np.float64]:
+    """[voters, records]: the squared error; or a rough log loss, less the true class's own term."""
+    losses = np.empty((errors.shape[1], errors.shape[0]))
+    for row in range(len(errors)):
+        for voter in range(errors.shape[1]):
+            loss = -4.0 if classifies else 0.0
+            for output in range(errors.shape[2]):
+                loss += (max(errors[row, voter, output] + 2.0, 0.0) if classifies else errors[row, voter, output]) ** 2
+            losses[voter, row] = loss
+    return losses

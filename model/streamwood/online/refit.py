@@ -10,21 +10,22 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.boosted.asking import boosted_votes
+from streamwood.boosted.asking import Requests, boosted_votes, follow, pace_of
 from streamwood.boosted.boosting import Boosting, Labelled
 from streamwood.members.chain import LOGITS, Chain, chain_bytes, chain_of, trees_of, with_classes, with_columns
 from streamwood.members.track import Track
-from streamwood.online.lateness import judged_rows, period_at
+from streamwood.online.lateness import period_at
 from streamwood.online.sample import MAX_ROWS, TARGET, Sample, rows_within
 from streamwood.trees.collapse import collapse
 from streamwood.trees.layout import NODE
 from streamwood.trees.sparse import dense
+from streamwood.trees.statistics import summarised
 
 FIRST_FIT = 200  # records
-_GROWTH = 0.2  # of the records at a fit, which come before the next
+_GROWTH = 0.6  # of the records at a fit, which come before the next
 _SHORTEST_WAIT, _LONGEST_WAIT = 100, 2 * MAX_ROWS
 _MATURE = 40_000  # records
-_MOST_CLASSES_HASTENED = 32
+_MOST_CLASSES_HASTENED = 0
 _FITTED_AT_ONCE = 8_192  # rows
 _THINNED_TO = 7 / 8
 _REFILLED = 0.75  # of a sample that was left behind, before trees are fitted again
@@ -64,12 +65,13 @@ class Schedule:
 class Refit:
     schedule: Schedule
     sample: Sample = field(default_factory=Sample.empty)
-    chain: Chain | None = None  # summarised. Its first tree is the base: a bare root
-    earlier: Chain | None = None  # what stood here when the members were last copied, if it was another
+    chain: Chain | None = None  # its first tree is the base: a bare root. Learning moves its leaves' values in place
+    earlier: Chain | None = None  # under a delay: the copy of it that is being judged
     tracks: tuple[Track, Track] | tuple[()] = ()  # the chain's, and the base's
     boosting: Boosting | None = None  # the fit under way, if it has been begun
     rounded_from: int = 0  # records judged, after which the base's votes are rounded in its track
     care: float = 0.0  # with which the chain was grown
+    usual_weight: float = 0.0  # of the rows that it was fitted to
 
     @classmethod
     def beginning(cls, records: int) -> "Refit":
@@ -88,20 +90,32 @@ class Refit:
     def own_copy(self) -> "Refit":
         tracks = (replace(self.tracks[0]), replace(self.tracks[1])) if self.tracks else ()
         sample = Sample(self.sample.rows.copy(), self.sample.size)
-        return replace(self, schedule=replace(self.schedule), sample=sample, tracks=tracks, boosting=None)
+        chain = self.chain and _with_own_values(self.chain)
+        return replace(self, schedule=replace(self.schedule), sample=sample, chain=chain, tracks=tracks, boosting=None)
 
-    def judge(self, given: Labelled, votes: NDArray[np.float64] | None, records: int, terms: RefitTerms) -> None:
-        """Add to the tracks, having learned `records` before these. `votes` are the chain's, if they are at hand."""
-        judged = judged_rows(records, len(given.targets), terms.delay)
-        if self.earlier is not None:
-            outdated = period_at(self.schedule.replaced - 1, terms.delay).stop - records
-            rows, judged = judged[judged < outdated], judged[judged >= outdated]
-            self.note(self.earlier, Labelled(*(array[rows] for array in given)), None, terms.link)
-            if len(given.targets) >= outdated:
-                self.earlier = None
-        if self.chain is not None:
-            part = Labelled(*(array[judged] for array in given)) if terms.delay else given
-            self.note(self.chain, part, None if votes is None else votes[judged], terms.link)
+    def learn(
+        self, given: Labelled, asked: Requests, records: int, terms: RefitTerms
+    ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Judge the chain on the rows, and have it follow them, having learned `records` before. Returns as `follow`."""
+        chain, rows = self.chain, len(given.targets)
+        assert chain is not None
+        pace = pace_of(terms.link, terms.outputs, self.care, self.usual_weight)
+        if not terms.delay:
+            votes, answers = follow(chain, terms.link, given, asked, pace)
+            self.note(chain, given, votes, terms.link)
+            return votes, answers
+        parts, start = [], 0
+        while start < rows:
+            period = period_at(records + start, terms.delay)
+            stop, earlier = min(rows, period.stop - records), self.earlier or _with_own_values(chain)
+            judged = start + period.judged(records + start, records + stop)
+            self.note(earlier, Labelled(*(array[judged] for array in given)), None, terms.link)
+            self.earlier = earlier if records + stop < period.stop else None
+            own = slice(*asked.moments.searchsorted([start, stop]))
+            part = Labelled(*(array[start:stop] for array in given))
+            parts.append(follow(chain, terms.link, part, Requests(asked.matrix[own], asked.moments[own] - start), pace))
+            start = stop
+        return np.concatenate([votes for votes, _ in parts]), np.concatenate([answers for _, answers in parts])
 
     def note(self, chain: Chain, given: Labelled, votes: NDArray[np.float64] | None, link: int) -> None:
         votes = boosted_votes(chain, link, given.matrix) if votes is None else votes
@@ -149,21 +163,17 @@ class Refit:
             seed = terms.seed * 1_000_003 + 1_009 * schedule.start
             self.boosting = Boosting(given, categorical, terms.link == LOGITS, terms.max_nodes, seed)
         if records >= schedule.end:
-            chain = self.chain
-            if self.boosting is not None:
-                chain, self.care = self.boosting.finished(terms.outputs), self.boosting.care
-            self.adopt(chain, schedule.start, records, judged, terms)
+            self.adopt(self.boosting, schedule.start, records, judged, terms)
         elif self.boosting is not None:
             self.boosting.grow((records - schedule.start) / (schedule.end - schedule.start))
 
-    def adopt(self, chain: Chain | None, begun: int, records: int, judged: int, terms: RefitTerms) -> None:
-        """Answer with trees whose fit was `begun` at that count, and plan the next."""
-        if terms.delay and self.earlier is None and period_at(records, terms.delay).start < records:
-            self.earlier = self.chain
-        if chain is not None and not self.tracks:
-            self.tracks = Track.empty(terms.outputs, judged), Track.empty(terms.outputs, judged)
+    def adopt(self, fit: Boosting | None, begun: int, records: int, judged: int, terms: RefitTerms) -> None:
+        """Answer with the trees of a fit that was `begun` at that count, and plan the next."""
+        if fit is not None:
+            self.chain, self.care, self.usual_weight = fit.finished(terms.outputs), fit.care, fit.usual_weight
+            self.tracks = self.tracks or (Track.empty(terms.outputs, judged), Track.empty(terms.outputs, judged))
         start = max(begun + self._wait(begun, terms), records + 1)
-        self.chain, self.boosting, self.schedule = chain, None, Schedule(self.schedule.since, start, replaced=records)
+        self.boosting, self.schedule = None, Schedule(self.schedule.since, start, replaced=records)
 
     def fit_in(self, records: int, terms: RefitTerms) -> None:
         """More classes or columns leave room for fewer rows and trees."""
@@ -188,7 +198,8 @@ class Refit:
         self.sample, self.earlier, self.boosting = self.sample.with_columns(columns), None, None
         if self.chain is not None:
             gone = (columns < 0).nonzero()
-            trees = [dense(collapse(tree, np.isin(tree.nodes["feature"], gone))) for tree in trees_of(self.chain)]
+            whole = map(summarised, trees_of(self.chain))
+            trees = [dense(collapse(tree, np.isin(tree.nodes["feature"], gone))) for tree in whole]
             self.chain = with_columns(chain_of(trees, like=self.chain), columns)
 
     def _thin(self, most: int, records: int, terms: RefitTerms) -> None:
@@ -209,6 +220,10 @@ class Refit:
         )
         wait = int(_GROWTH * age * min(max(age / _MATURE, soonest), 1.0))
         return min(max(wait, _SHORTEST_WAIT), _LONGEST_WAIT)
+
+
+def _with_own_values(chain: Chain) -> Chain:
+    return chain._replace(values=chain.values.copy())
 
 
 def _to_four_bits(values: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamwood.online.refit import Refit
+from streamwood.online.sample import Sample
 from streamwood.records.features import Feature
 from streamwood.records.relevance import Relevance
 from streamwood.records.usage import Usage
@@ -44,7 +45,7 @@ def usage_without_records(feature: Feature, vocabulary: Vocabulary, form: Form) 
 
 def refit_without_records(refit: Refit) -> Refit:
     schedule = refit.schedule.without_sample(refit.sample.size)
-    return Refit(schedule, chain=refit.chain, tracks=refit.tracks, rounded_from=refit.rounded_from, care=refit.care)
+    return replace(refit, schedule=schedule, sample=Sample.empty(), earlier=None, boosting=None)
 
 
 def fence_without_records(fence: NDArray[np.void]) -> NDArray[np.void]:
