@@ -63,7 +63,7 @@ def _compiler(**options: Any) -> Callable[[Function], Function]:
         numba.config.CACHE_DIR = ours
         try:
             # Never fastmath: it makes isnan(nan) false, and results differ between processors.
-            return cast(Function, numba.njit(nogil=True, error_model="numpy", **options)(function))
+            return cast(Function, numba.njit(error_model="numpy", **{"nogil": True} | options)(function))
         finally:
             numba.config.CACHE_DIR = theirs
 
@@ -78,6 +78,11 @@ def kernel(function: Function) -> Function:
 def allocating_kernel(function: Function) -> Function:
     """Compile a function that Python calls and that creates arrays."""
     return _compiler(cache=True)(function)
+
+
+def brief_kernel(function: Function) -> Function:
+    """An allocating kernel that keeps the GIL. Getting that back from a busy thread would take longer than it runs."""
+    return _compiler(cache=True, nogil=False)(function)
 
 
 def step(function: Function) -> Function:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from streamwood.cautions import look_ahead, opened, warn_of_doubts, warn_of_fields, warn_of_rejected
 from streamwood.ensemble import Ensemble
 from streamwood.ensemble.describe import Node, describe_nodes
+from streamwood.ensemble.one_by_one import OneByOne
 from streamwood.ensemble.table import Table
 from streamwood.ensemble.warnings import Doubt
 from streamwood.envelopes.opening import Use
@@ -23,13 +24,14 @@ from streamwood.events.waiting import WaitingRecords
 from streamwood.exact.choosing import fit_settings, fit_table
 from streamwood.exact.fitting import FitReport
 from streamwood.exact.options import FitOptions
+from streamwood.queued import Queue
 from streamwood.records import inputs
 from streamwood.records.columnar import ColumnarRecords
 from streamwood.records.decoder import Records
 from streamwood.records.inputs import Data, Targets
 from streamwood.records.threshold import answered_classes
 from streamwood.replaying import ReplayResult, in_batches, result_of, save, source_batches, with_features
-from streamwood.results import RESTARTED, Label, Predictions, joined_predictions
+from streamwood.results import RESTARTED, Label, Lesson, Predictions, joined_predictions
 from streamwood.river_hooks import RiverHooks
 from streamwood.settings import ModelSettings, Task
 from streamwood.storage.envelope import format_of
@@ -57,11 +59,15 @@ class Forest(RiverHooks):
     def _adopt(self, ensemble: Ensemble, threads: int | None) -> None:
         if threads is not None and (not isinstance(threads, int) or threads < 1):
             raise SettingsError(f"threads is {threads!r}. Give 1 or more.")
-        self._ensemble, self._threads = ensemble, threads
+        self._queue, self._threads = Queue(ensemble, _warn_of_lesson), threads
         self._join: Join | None = None  # read from the model when it is first asked
         self._waiting = WaitingRecords.taken_from(ensemble.contents.extra)
         self._told: set[str] = set()  # of its fields
         ensemble.threads = threads or 1
+
+    @property
+    def _ensemble(self) -> Ensemble:
+        return self._queue.learned()
 
     def __repr__(self) -> str:
         return f"<Forest for {self._settings.target!r}: {self._ensemble.settings.trees} trees, {self._settings.task}>"
@@ -110,13 +116,14 @@ class Forest(RiverHooks):
         """Learn one record. An unusable one raises `RecordError`, except that a wild target only warns."""
         self._refuse_history("learn_one")
         (row,) = opened([x], self._settings, "requests")
-        lesson = self._ensemble.learn([{**row, self._settings.target: y} if isinstance(row, Mapping) else row])
-        if lesson.restarts:
-            warnings.warn(RESTARTED, stacklevel=2)
+        record = {**row, self._settings.target: y} if isinstance(row, Mapping) else row
+        if self._queue.offer(record):
+            return
+        lesson = self._ensemble.learn([record])
         for error in lesson.rejected.values():
             if error.code != "wild_target":  # it may be real, so no caller could have known to leave it out
                 raise error
-            warn_of_rejected([error])
+        _warn_of_lesson(lesson)
 
     def replay(
         self, events: Data, labels: Data, sources: Mapping[str, Data] | None = None, *, features: bool = False
@@ -201,14 +208,23 @@ class Forest(RiverHooks):
 
     def predict_one(self, x: Mapping[str, Any]) -> Label | None:
         """None until something has been learned."""
+        if (flat := self._one_by_one()) and (vote := flat.vote(x)) is not None:
+            return flat.spellings[flat.answered_class(vote[:-1])] if flat.spellings else float(vote[0])
         return self._answers([x], _WHILE_LEARNING).tolist()[0] if self._ensemble.ready else None
 
     def predict_proba_one(self, x: Mapping[str, Any]) -> dict[Label, float]:
         """Empty until something has been learned."""
         self._require("classification", "predict_proba_one")
+        if (flat := self._one_by_one()) and (vote := flat.vote(x)) is not None:
+            shares = vote.tolist()
+            return {label: shares[output] for output, label in flat.sorted_spellings}
         if not self._ensemble.ready:
             return {}
         return dict(zip(self.classes, self._probabilities([x], _WHILE_LEARNING)[0].tolist(), strict=True))
+
+    def _one_by_one(self) -> OneByOne | None:
+        is_plain = self._settings.label_wait is None and self._settings.envelope is None
+        return self._ensemble.one_by_one if is_plain else None
 
     # Looking and pruning
 
@@ -301,8 +317,8 @@ class Forest(RiverHooks):
         return inputs.labelled(rows, y, settings)
 
     def _sorted_class_names(self) -> list[str]:
-        labels = {name: self._ensemble.label(name) for name in self._ensemble.classes}
-        return sorted(labels, key=lambda name: (isinstance(labels[name], str), labels[name]))
+        classes = self._ensemble.contents.classes
+        return [classes.names[output] for output, _ in classes.sorted_spellings()]
 
     def _require(self, task: Task, method: str) -> None:
         if self._settings.task != task:
@@ -324,6 +340,12 @@ class Forest(RiverHooks):
             raise SettingsError(
                 f"{method} cannot look up tables and streams, whose rows count as of each event's time. {remedy}"
             )
+
+
+def _warn_of_lesson(lesson: Lesson) -> None:
+    if lesson.restarts:
+        warnings.warn(RESTARTED, stacklevel=3)
+    warn_of_rejected(lesson.rejected.values())
 
 
 def _plain(keywords: Mapping[str, Any]) -> dict[str, Any]:

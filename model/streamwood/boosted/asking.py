@@ -17,16 +17,9 @@ from streamwood.members.chain import LOGITS, Chain
 from streamwood.members.voting import Ballot, count_vote, new_ballot
 from streamwood.trees.layout import LEAF
 
-# A leaf's variance is the first number over its rows plus the second. That of logits is far larger than of numbers.
-_OF_NUMBERS, _OF_TWO_CLASSES, _OF_MANY_CLASSES = (0.3, 5.0), (0.8, 10.0), (6.0, 10.0)
+_PRIOR_ROWS = 8.0  # that every leaf counts as having had besides its own
 _FLATTEST = 0.1  # curvature of a logit. Where it is less, a Newton step would overshoot
 _SETTLED = 0.998  # a record whose class gets this probability teaches too little to be worth the time
-
-
-class Pace(NamedTuple):
-    variance: float
-    prior_rows: float
-    usual_weight: float
 
 
 class Requests(NamedTuple):
@@ -44,23 +37,19 @@ class _Space(NamedTuple):
     moves: NDArray[np.float64]  # [outputs]
 
 
-def pace_of(link: int, outputs: int, care: float, usual_weight: float) -> Pace:
-    """With no `usual_weight`, the leaves stay as they are."""
-    variance, prior_rows = _OF_NUMBERS if link != LOGITS else _OF_TWO_CLASSES if outputs <= 2 else _OF_MANY_CLASSES
-    return Pace(variance * (1 - _CARE * care) if usual_weight else 0.0, prior_rows, usual_weight)
-
-_CARE = 0.0
-
 def boosted_votes(chain: Chain, link: int, matrix: NDArray[np.float64]) -> NDArray[np.float64]:
     """[rows, outputs]"""
     nothing, asked = Labelled(matrix[:0], np.empty(0), np.empty(0)), Requests(matrix, np.zeros(len(matrix), np.intp))
-    return follow(chain, link, nothing, asked, Pace(0.0, 0.0, 0.0))[1]
+    return follow(chain, link, nothing, asked, 0.0)[1]
 
 
 def follow(
-    chain: Chain, link: int, given: Labelled, asked: Requests, pace: Pace
+    chain: Chain, link: int, given: Labelled, asked: Requests, looseness: float
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Vote on each record, then move the leaves in place. Returns those votes, and the ones on the requests."""
+    """Vote on each record, then move the leaves in place. Returns those votes, and the ones on the requests.
+
+    `looseness` is a leaf's variance times its rows, where a record of weight one has a variance of one.
+    """
     (trees, _, outputs), rows = chain.values.shape, (len(given.matrix), len(asked.matrix))
     gates = gates_for(chain, max(rows))
     space = _Space(
@@ -73,7 +62,7 @@ def follow(
         np.empty(outputs),
     )
     votes, answers = np.empty((rows[0], outputs + 1)), np.empty((rows[1], outputs + 1))
-    _follow(chain, link, given, asked, pace, space, votes, answers)
+    _follow(chain, link, given, asked, looseness, space, votes, answers)
     return votes[:, :-1], answers[:, :-1]
 
 
@@ -83,7 +72,7 @@ def _follow(
     link: int,
     given: Labelled,
     asked: Requests,
-    pace: Pace,
+    looseness: float,
     space: _Space,
     votes: NDArray[np.float64],
     answers: NDArray[np.float64],
@@ -103,11 +92,11 @@ def _follow(
         target, weight = (0.0, 0.0) if is_request else (given.targets[row], given.weights[row])
         # With the usual counts of outputs as constants, LLVM removes the loops over them.
         if outputs == 1:
-            _take(chain, link, matrix[row], target, weight, stops, pace, space, own[row], as_int(1))
+            _take(chain, link, matrix[row], target, weight, stops, looseness, space, own[row], as_int(1))
         elif outputs == 2:
-            _take(chain, link, matrix[row], target, weight, stops, pace, space, own[row], as_int(2))
+            _take(chain, link, matrix[row], target, weight, stops, looseness, space, own[row], as_int(2))
         else:
-            _take(chain, link, matrix[row], target, weight, stops, pace, space, own[row], outputs)
+            _take(chain, link, matrix[row], target, weight, stops, looseness, space, own[row], outputs)
         learned, answered = learned + 1 - is_request, answered + is_request
 
 
@@ -119,23 +108,23 @@ def _take(
     target: float,
     weight: float,
     stops: NDArray[np.int64],
-    pace: Pace,
+    looseness: float,
     space: _Space,
     vote: NDArray[np.float64],
     outputs: int,
 ) -> None:
     """A step of a Kalman filter whose leaves are independent. The first tree, which is the base, stays as it is."""
     count_vote(chain, link, row, stops, space.ballot, vote, outputs)
-    if not (weight and pace.variance):
+    if not (weight and looseness):
         return
     if link == LOGITS:
         softmax(space.ballot.total, 1.0, outputs, space.probabilities)
         if space.probabilities[int(target)] > _SETTLED:
             return
-    variance, noise = 0.0, pace.usual_weight / weight
+    variance, noise = 0.0, 1 / weight
     for tree in range(1, len(stops)):
         node = chain.nodes[tree, unsigned(stops[tree])]
-        space.variances[tree] = (node["feature"] == LEAF) * pace.variance / (node["weight"] + pace.prior_rows)
+        space.variances[tree] = (node["feature"] == LEAF) * looseness / (node["weight"] + _PRIOR_ROWS)
         variance += space.variances[tree]
     if link == LOGITS:
         for output in range(outputs):

@@ -27,12 +27,12 @@ class Binned(NamedTuple):
 def bin_rows(
     matrix: NDArray[np.float64], rows: NDArray[np.intp], categorical: NDArray[np.bool_], again: NDArray[np.intp]
 ) -> Binned:
-    """The rows at the places `again` count once more each, so that bins are finer where they lie."""
+    """`rows` ascend. Those at the places `again` count once more each, so that bins are finer where they lie."""
     most = min(max(len(rows) // _ROWS_PER_BIN, _FEWEST_BINS), MAX_BINS)
     by_feature, edges = np.empty((matrix.shape[1], len(rows)), np.uint8), np.full((matrix.shape[1], MAX_BINS + 1), np.inf)
-    columns, counts = [], []
+    columns, counts, taken = [], [], slice(None) if len(rows) == len(matrix) else rows
     for start in range(0, matrix.shape[1], _AT_ONCE):
-        for column, values in enumerate(matrix[rows, start : start + _AT_ONCE].T.copy(), start):
+        for column, values in enumerate(matrix[taken, start : start + _AT_ONCE].T.copy(), start):
             is_category, own = bool(categorical[column]), edges[len(columns)]
             ordered = np.sort(values if is_category or not len(again) else np.concatenate([values, values[again]]))
             known = ordered[: ordered.searchsorted(np.nan)]

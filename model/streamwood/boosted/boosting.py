@@ -22,6 +22,7 @@ TREES, LEAVES = 110, 40
 MOST_NODES = 1 + TREES * (2 * LEAVES - 1) + MOST_CURVE_NODES
 _NUMBERS = Recipe(rate=0.14, damping=5.0, lightest=5.0)
 _TWO_CLASSES = Recipe(rate=0.12, damping=2.0, lightest=1.0)
+_NUMBERS_LOOSENESS, _LOGITS_LOOSENESS, _LEAST_CURVATURE = 0.3, 0.16, 0.02
 _OFFERED_SHARE = 0.75  # of the features, to each tree
 _MOST_OFFERED, _MOST_WITH_MANY_CLASSES = 64, 32
 _ROUND = 10  # trees that share a recipe
@@ -45,7 +46,7 @@ class Boosting:
         leaves = min(max((max_nodes // TREES + 1) // 2, 4), LEAVES)
         self.wanted, self.grown = min(TREES, (max_nodes - 1) // (2 * leaves - 1)), 0
         rows = _of_common_classes(given.targets) if classifies else within_reach(given.targets)
-        targets, (weights, self.usual_weight) = given.targets[rows], _relative(given.weights[rows])
+        targets, (weights, self._usual_weight) = given.targets[rows], _relative(given.weights[rows])
         self._range, self._scale = (targets.min(), targets.max()), 1.0
         self._loss, boldest = (self._class_loss if classifies else self._number_loss)(targets, weights)
         binned = bin_rows(given.matrix, rows, categorical, _of_rare_classes(targets) if classifies else rows[:0])
@@ -88,6 +89,15 @@ class Boosting:
     def care(self) -> float:
         return self._caution.care()
 
+    @property
+    def looseness(self) -> float:
+        """For `follow`. Rows that are fitted with confidence have little curvature, and so hold their leaves loosely."""
+        looseness = _NUMBERS_LOOSENESS
+        if self._classifies:
+            curvature = self._loss.moments().curvature / len(self._loss.rows.weights)
+            looseness = _LOGITS_LOOSENESS / (_LEAST_CURVATURE + (2 if self._loss.outputs == 1 else 1) * curvature)
+        return looseness / max(self._usual_weight, 1e-100)
+
     def grow(self, share: float = 1.0) -> None:
         """In whole rounds, until that share of the trees is grown."""
         while self.grown < share * self.wanted:
@@ -125,7 +135,7 @@ class Boosting:
 def _many_classes(count: int) -> Recipe:
     """The more classes share a tree's splits, the less it does for each, so the longer its steps."""
     rate = min(0.15 * math.sqrt(max(count / 10, 1)), 0.25)
-    return Recipe(rate=rate, damping=0.3, lightest=0.1)
+    return Recipe(rate=rate, damping=0.3, lightest=0.1, bins=32)
 
 
 def _of_common_classes(targets: NDArray[np.float64]) -> NDArray[np.intp]:

@@ -17,7 +17,7 @@ from streamwood.compiled import kernel
 from streamwood.trees.layout import NODE, Tree
 
 _RIDGE = 30.0  # rows of evidence for a flat curve, times the number of features
-_ITERATIONS = 16
+_ITERATIONS = 8
 _LONGEST_STEP = 4.0  # of any row's logit, in one iteration
 _TAKEN = 0.6  # of each curve. The trees, which see features together, make up the rest
 _MOST_CURVES, _LEAVES, _LIGHTEST = 128, 16, 5.0

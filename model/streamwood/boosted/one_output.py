@@ -43,7 +43,6 @@ class OneOutput:
     def settle(self, recipe: Recipe, leaves: NDArray[np.uint8], nodes: NDArray[np.void], values: Floats) -> None:
         """Give each leaf its Newton step, and add that to its rows' scores."""
         _settle(self.rows, recipe.rate, recipe.damping, leaves, np.zeros((len(nodes), _BANKS, 4)), nodes, values)
-        _find_slopes(self.rows)
 
 
 @kernel
@@ -105,6 +104,7 @@ def _settle(
     weigh_splits(nodes)
     for row in range(len(leaves)):
         rows.scores[row] += values[leaves[row], 0]
+    _find_slopes(rows)
 
 
 @step

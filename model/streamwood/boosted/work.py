@@ -19,7 +19,7 @@ class Recipe(NamedTuple):
     rate: float  # the share of a Newton step that a leaf takes
     damping: float  # curvature that every leaf has without any rows
     lightest: float  # the least curvature of a leaf
-    bins: int = 32  # of a numeric feature, in one tree. Their ends vary from tree to tree, and that variety helps
+    bins: int = 64  # of a numeric feature, in one tree. Their ends vary from tree to tree, and that variety helps
     cuts: int = 32  # tried among those, at each node
     least_gain: float = 0.0  # of a split
     sampled: float = 0.5  # of the rows, at most, for choosing splits. Leaves take their values from all of them

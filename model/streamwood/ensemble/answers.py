@@ -12,17 +12,27 @@ from streamwood.ensemble.predicting import matrices, predict_matrix, predict_row
 from streamwood.ensemble.warnings import doubts_about
 from streamwood.errors import RecordError
 from streamwood.members.chain import chain_of, trees_of
-from streamwood.members.explaining import Explainable, contributions
+from streamwood.members.explaining import Explainable, contributions, explainable
 from streamwood.online.contents import Contents
 from streamwood.records.batch import Batch
 from streamwood.records.threshold import answered_classes, check_named_classes, let_through
-from streamwood.results import Predictions
+from streamwood.results import Label, Predictions
 
 Answer = dict[str, Any]
 
 
 def error_answer(error: RecordError, request_id: object = None) -> Answer:
     return {"id": request_id, "status": "error", "error": {"code": error.code, "message": error.message}}
+
+
+def class_answer(request_id: object, best: Label, names: Sequence[str], shares: list[float]) -> Answer:
+    probabilities = dict(zip(names, shares, strict=True))
+    return {"id": request_id, "status": "ok", "prediction": best, "probabilities": probabilities}
+
+
+def number_answer(request_id: object, value: float, half_width: float, level: float) -> Answer:
+    interval = {"low": value - half_width, "high": value + half_width, "level": level}
+    return {"id": request_id, "status": "ok", "prediction": value, "interval": interval}
 
 
 def set_threshold(contents: Contents, threshold: float | None, positive_class: str | None) -> None:
@@ -42,15 +52,8 @@ def answer_batch(contents: Contents, batch: Batch) -> list[Answer]:
         answers = _class_answers(contents, predictions, ids)
     else:
         level, values, widths = contents.settings.interval_level, predictions.values[:, 0], predictions.half_widths
-        answers = [
-            {
-                "id": request_id,
-                "status": "ok",
-                "prediction": value,
-                "interval": {"low": value - width, "high": value + width, "level": level},
-            }
-            for request_id, value, width in zip(ids, values.tolist(), widths.tolist(), strict=True)
-        ]
+        rows = zip(ids, values.tolist(), widths.tolist(), strict=True)
+        answers = [number_answer(request_id, value, width, level) for request_id, value, width in rows]
     if contents.settings.let_through:
         for row in let_through(predictions, batch.ids, contents.settings).nonzero()[0].tolist():
             answers[row]["let_through"] = True
@@ -65,7 +68,7 @@ def answer_batch(contents: Contents, batch: Batch) -> list[Answer]:
 def explanations(
     contents: Contents, chains: Sequence[Explainable], batch: Batch, rows: NDArray[np.intp]
 ) -> list[Answer]:
-    """Each row's baseline, and contributions by field, largest first. `chains` are the voters'."""
+    """Each row's baseline, and contributions by field, largest first. `chains` are `explainable_chains`."""
     fields = [feature.field for feature in contents.vocabulary.features]
     explained = []
     chains, divisors = _with_say(contents, chains) if len(rows) else ([], [])
@@ -80,14 +83,21 @@ def explanations(
     return explained
 
 
-def _with_say(contents: Contents, members: Sequence[Explainable]) -> tuple[list[Explainable], list[float]]:
-    """All the chains that count in the forest's answer, and what each one's vote is divided by."""
-    blender = Blender(contents)
-    if (blend := blender.present()) is None:
-        return list(members), [len(members)] * len(members)
-    weighted = list(zip(members, blend.members.tolist(), strict=True))
-    if (chain := blender.refitted) is not None:
-        weighted += [(chain, blend.refitted), (chain_of(trees_of(chain)[:1], like=chain), blend.base)]
+def explainable_chains(contents: Contents) -> list[Explainable]:
+    """The voting members', and then the refitted trees and their base if there are any."""
+    voters = [member for member in contents.members if member.records]
+    chains = [explainable(member.summarised_chain()) for member in voters]
+    if voters and (refit := voters[0].refit) and refit.chain:
+        chains += [chain := refit.summarised_chain(), chain_of(trees_of(chain)[:1], like=chain)]
+    return chains
+
+
+def _with_say(contents: Contents, chains: Sequence[Explainable]) -> tuple[list[Explainable], list[float]]:
+    """Those that count in the forest's answer, and what each one's vote is divided by."""
+    if (blend := Blender(contents).present()) is None:
+        members = sum(member.records > 0 for member in contents.members)
+        return list(chains[:members]), [members] * members
+    weighted = list(zip(chains, [*blend.members.tolist(), blend.refitted, blend.base], strict=False))
     return [chain for chain, weight in weighted if weight > 0], [1 / weight for _, weight in weighted if weight > 0]
 
 
@@ -103,12 +113,4 @@ def _class_answers(contents: Contents, predictions: Predictions, ids: Sequence[o
     names, spellings = predictions.classes, [usage.spelling for usage in contents.classes.usage.values()]
     answered = answered_classes(predictions, contents.settings)
     rows = zip(ids, answered.tolist(), predictions.values.tolist(), strict=True)
-    return [
-        {
-            "id": request_id,
-            "status": "ok",
-            "prediction": spellings[best],
-            "probabilities": dict(zip(names, shares, strict=True)),
-        }
-        for request_id, best, shares in rows
-    ]
+    return [class_answer(request_id, spellings[best], names, shares) for request_id, best, shares in rows]

@@ -11,8 +11,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.ensemble.answers import Answer, answer_batch, by_field, explanations
+from streamwood.ensemble.answers import Answer, answer_batch, by_field, explainable_chains, explanations
 from streamwood.ensemble.importances import feature_gains
+from streamwood.ensemble.one_by_one import OneByOne, are_few
 from streamwood.ensemble.predicting import predict_parts, score_batch
 from streamwood.ensemble.table import Table
 from streamwood.ensemble.teaching import teach, teach_while_asked
@@ -20,7 +21,7 @@ from streamwood.ensemble.trees import DenseTrees
 from streamwood.ensemble.warnings import Doubt, doubts_about
 from streamwood.errors import StreamwoodError
 from streamwood.members.chain import LOGITS, chain_holding, trees_held
-from streamwood.members.explaining import Explainable, explainable
+from streamwood.members.explaining import Explainable
 from streamwood.members.intervals import WINDOW, RecentErrors
 from streamwood.members.voting import combine
 from streamwood.members.weighing import weigh_classes
@@ -57,7 +58,12 @@ class Ensemble:
         self.threads = 1  # for learning; the model is the same whatever the number
         # Where in its stream an exported model stood. Learning outdates it, so it is stored only when asked for.
         self.origin: dict[str, Any] | None = None
+        self._outdate()
+
+    def _outdate(self) -> None:
+        """Drop what was worked out from the model as it stood."""
         self._explainable: list[Explainable] | None = None
+        self._one_by_one: OneByOne | None = None
 
     @classmethod
     def of(cls, contents: Contents) -> Self:
@@ -69,7 +75,7 @@ class Ensemble:
 
     def learn(self, records: Records) -> Lesson:
         """Score, then learn, each record in turn. One that cannot be used changes nothing, and raises nothing."""
-        self._explainable = None
+        self._outdate()
         self.contents.shard_extras.clear()
         return teach(self.contents, self.decoder.batches(records, noting=True), self.threads)
 
@@ -77,7 +83,7 @@ class Ensemble:
         self, batch: Batch, asked: Batch, rows: NDArray[np.intp], places: NDArray[np.intp]
     ) -> tuple[Lesson, Predictions]:
         """Answer each of the `rows` of `asked` just before the row at its place in `batch` is learned."""
-        self._explainable = None
+        self._outdate()
         self.contents.shard_extras.clear()
         return teach_while_asked(self.contents, batch, asked, rows, places, self.threads)
 
@@ -101,6 +107,9 @@ class Ensemble:
 
     def answers(self, records: Records, explain: bool | Sequence[bool] = False) -> list[Answer]:
         """An answer for every request, the unusable ones too. `explain` may be given per request."""
+        is_plain = explain is False and not self.settings.let_through and are_few(records)
+        if is_plain and (flat := self.one_by_one) and (quick := flat.answers(records)) is not None:
+            return quick
         answers: list[Answer] = []
         for offset, batch in self._batches(records, labelled=False):
             answers += answer_batch(self.contents, batch)
@@ -113,6 +122,12 @@ class Ensemble:
                     answers[row]["explanation"] = explanation
         return answers
 
+    @property
+    def one_by_one(self) -> OneByOne | None:
+        if self._one_by_one is None or self._one_by_one.settings is not self.settings:
+            self._one_by_one = OneByOne.of(self.contents)
+        return self._one_by_one
+
     def _batches(self, records: Records, labelled: bool) -> Iterator[tuple[int, Batch]]:
         offset = 0
         for batch in self.decoder.batches(records, labelled):
@@ -122,6 +137,7 @@ class Ensemble:
     def follow_delay(self, measured: float) -> None:
         """Labels have been seen to come about so many records after their answers. `label_delay` overrules it."""
         if self.contents.would_follow(measured):
+            self._outdate()
             self.contents.set_delay(rounded_delay(measured))
 
     # Looking inside
@@ -216,8 +232,7 @@ class Ensemble:
 
     def _explainable_chains(self) -> list[Explainable]:
         if self._explainable is None:
-            voters = [member for member in self.contents.members if member.records]
-            self._explainable = [explainable(member.summarised_chain()) for member in voters]
+            self._explainable = explainable_chains(self.contents)
         return self._explainable
 
     # Making one from another
@@ -288,6 +303,7 @@ def warm_up() -> None:
     records = [{"x": float(x), "many": f"c{x % 50}", "y": float(x)} for x in range(FIRST_FIT + 70)]
     ensemble.learn(records)
     ensemble.answers(records, explain=True)
+    ensemble.answers(records[:1])
     combine(np.zeros((1, 2)), LOGITS)
     warm_up_tables()
     weigh_classes(np.zeros((1, 1, 2), np.float32), np.ones(1), np.ones(1), 1.0, 0.0)

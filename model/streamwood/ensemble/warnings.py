@@ -80,14 +80,14 @@ def _of_another_kind(vocabulary: Vocabulary, batch: Batch, has_placeholders: boo
         name, usage = feature.field, vocabulary.usage.get(feature)
         if name not in vocabulary.fields or feature.name != name:
             continue
-        if usage is None or (feature.categorical and usage.values < _numbers_or_dates(vocabulary, name)):
+        if vocabulary.is_of_another_kind(feature):
             values = batch.matrix[:, column]
             rows = ~np.isnan(values) & ~np.isin(values, list(usage.names if usage else ()))
             if has_placeholders and feature.categorical:
                 rows &= ~holding_placeholders(values, batch.category_names[feature])
             unreadable[name] = rows | unreadable.get(name, False)
     for name, rows in unreadable.items():
-        if _numbers_or_dates(vocabulary, name) <= vocabulary.values_of(Feature(name, True, name)) or not rows.any():
+        if vocabulary.numbers_or_dates(name) <= vocabulary.values_of(Feature(name, True, name)) or not rows.any():
             continue
         if vocabulary.holds_dates(name):
             code, kind, remedy = "not_a_date", "dates", "Send it as 2026-01-31 or 2026-01-31T14:05:00Z."
@@ -97,7 +97,3 @@ def _of_another_kind(vocabulary: Vocabulary, batch: Batch, has_placeholders: boo
             f"The model knows {name[:60]!r} as {kind}, and cannot read this value as one, so it counts as missing."
         )
         yield Doubt(code, f"{message} {remedy}", rows)
-
-
-def _numbers_or_dates(vocabulary: Vocabulary, name: str) -> int:
-    return sum(vocabulary.values_of(Feature(own, False, name)) for own in (name, f"{name}.year"))

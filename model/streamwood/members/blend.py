@@ -63,15 +63,13 @@ class Judge:
         self._groups = [~panel.slow, panel.slow] if apart else [np.ones(len(heard), np.bool_)]
 
         notes = lead.between(self._first, self.count)
-        errors = np.zeros((len(notes), len(self._groups) + len(panel.refit), notes.shape[1]), np.float32)
-        for place, group in enumerate(self._groups):
-            for index in (own := (group & heard).nonzero()[0]):
-                errors[:, place] += panel.members[index].between(self._first, self.count)
-            errors[:, place] /= len(own)
-        for place, track in enumerate(panel.refit, start=len(self._groups)):
-            errors[:, place] = track.between(self._first, self.count)
-        self._errors, self._weights = errors[:, :, :CLAIMED].copy(), notes[:, WEIGHT].astype(np.float64)
-        self._claimed = errors[:, : len(self._groups), CLAIMED].mean(axis=1, dtype=np.float64)
+        by_voter = []
+        for group in self._groups:
+            own = [panel.members[index].between(self._first, self.count) for index in (group & heard).nonzero()[0]]
+            by_voter.append(sum(own[1:], own[0]) / np.float32(len(own)))
+        self._claimed = np.mean([own[:, CLAIMED] for own in by_voter], axis=0, dtype=np.float64)
+        by_voter += [track.between(self._first, self.count) for track in panel.refit]
+        self._errors, self._weights = np.stack([own[:, :CLAIMED] for own in by_voter], axis=1), notes[:, WEIGHT].astype(np.float64)
         self._fading = 1 / (1 + np.arange(self._window)[::-1] / _HALF_AGE)
         self._care, self._has_refit = panel.care, bool(panel.refit)
         self._losses = rough_losses(self._errors, classifies)

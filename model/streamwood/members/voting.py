@@ -69,15 +69,20 @@ def combine(votes: NDArray[np.float64], link: int) -> NDArray[np.float64]:
 @kernel
 def _normalise(votes: NDArray[np.float64], logits: bool) -> None:
     for row in range(len(votes)):
-        largest, total = -np.inf, _NOTHING
-        for output in range(votes.shape[1]):
-            largest = max(largest, votes[row, output])
-        for output in range(votes.shape[1]):
-            votes[row, output] = np.exp(votes[row, output] - largest) if logits else max(votes[row, output], 0.0)
-            total += votes[row, output]
-        for output in range(votes.shape[1]):
-            # Shares are all zero where a leaf's own classes have been forgotten.
-            votes[row, output] = votes[row, output] / total if total > _NOTHING else 1 / votes.shape[1]
+        normalise(votes[row], logits)
+
+
+@step
+def normalise(vote: NDArray[np.float64], logits: bool) -> None:
+    largest, total = -np.inf, _NOTHING
+    for output in range(len(vote)):
+        largest = max(largest, vote[output])
+    for output in range(len(vote)):
+        vote[output] = np.exp(vote[output] - largest) if logits else max(vote[output], 0.0)
+        total += vote[output]
+    for output in range(len(vote)):
+        # Shares are all zero where a leaf's own classes have been forgotten.
+        vote[output] = vote[output] / total if total > _NOTHING else 1 / len(vote)
 
 
 @kernel

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.boosted.asking import Requests, boosted_votes, follow, pace_of
+from streamwood.boosted.asking import Requests, boosted_votes, follow
 from streamwood.boosted.boosting import Boosting, Labelled
 from streamwood.members.chain import LOGITS, Chain, chain_bytes, chain_of, trees_of, with_classes, with_columns
 from streamwood.members.track import Track
@@ -22,10 +22,12 @@ from streamwood.trees.sparse import dense
 from streamwood.trees.statistics import summarised
 
 FIRST_FIT = 200  # records
-_GROWTH = 0.6  # of the records at a fit, which come before the next
+# Of the records at a fit, the share that comes before the next: if the leaves hold still, and if they follow freely.
+_STILL_GROWTH, _FOLLOWING_GROWTH = 0.2, 1.0
+_UNDER_DELAY = 0.3  # of the leaves' boldness: what they would chase may be over before its labels come
 _SHORTEST_WAIT, _LONGEST_WAIT = 100, 2 * MAX_ROWS
 _MATURE = 40_000  # records
-_MOST_CLASSES_HASTENED = 0
+_MOST_CLASSES_HASTENED = 32
 _FITTED_AT_ONCE = 8_192  # rows
 _THINNED_TO = 7 / 8
 _REFILLED = 0.75  # of a sample that was left behind, before trees are fitted again
@@ -43,6 +45,14 @@ class RefitTerms(NamedTuple):
     def max_nodes(self) -> int:
         return self.tree_bytes // (NODE.itemsize + 8 * self.outputs)
 
+    @property
+    def is_hastened(self) -> bool:
+        """With many classes each has few records at first, so new ones teach much. Under a delay only fits gain by it.
+
+        With very many classes, more fits would cost too much.
+        """
+        return bool(self.delay) and 2 < self.outputs <= _MOST_CLASSES_HASTENED
+
 
 @dataclass
 class Schedule:
@@ -52,7 +62,6 @@ class Schedule:
     start: int  # of the next fit, or of the one under way
     end: int = 0  # of the one under way
     rows: int = 0  # that it is fitted to: the oldest in the sample
-    replaced: int = 0  # when the trees last were
     least_rows: int = 0  # for the next fit, after the sample was left behind: trees from a few would be worse
 
     def without_sample(self, rows: int) -> "Schedule":
@@ -71,7 +80,7 @@ class Refit:
     boosting: Boosting | None = None  # the fit under way, if it has been begun
     rounded_from: int = 0  # records judged, after which the base's votes are rounded in its track
     care: float = 0.0  # with which the chain was grown
-    usual_weight: float = 0.0  # of the rows that it was fitted to
+    looseness: float = 0.0  # of its leaves; with none, they stay as they were fitted
 
     @classmethod
     def beginning(cls, records: int) -> "Refit":
@@ -87,6 +96,11 @@ class Refit:
         """No stretch of records may pass this count."""
         return self.schedule.end or self.schedule.start
 
+    def summarised_chain(self) -> Chain:
+        """With current statistics on the inner nodes."""
+        assert self.chain is not None
+        return chain_of([summarised(tree) for tree in trees_of(self.chain)], like=self.chain)
+
     def own_copy(self) -> "Refit":
         tracks = (replace(self.tracks[0]), replace(self.tracks[1])) if self.tracks else ()
         sample = Sample(self.sample.rows.copy(), self.sample.size)
@@ -99,9 +113,9 @@ class Refit:
         """Judge the chain on the rows, and have it follow them, having learned `records` before. Returns as `follow`."""
         chain, rows = self.chain, len(given.targets)
         assert chain is not None
-        pace = pace_of(terms.link, terms.outputs, self.care, self.usual_weight)
+        looseness = self.looseness * self._boldness(terms)
         if not terms.delay:
-            votes, answers = follow(chain, terms.link, given, asked, pace)
+            votes, answers = follow(chain, terms.link, given, asked, looseness)
             self.note(chain, given, votes, terms.link)
             return votes, answers
         parts, start = [], 0
@@ -113,7 +127,7 @@ class Refit:
             self.earlier = earlier if records + stop < period.stop else None
             own = slice(*asked.moments.searchsorted([start, stop]))
             part = Labelled(*(array[start:stop] for array in given))
-            parts.append(follow(chain, terms.link, part, Requests(asked.matrix[own], asked.moments[own] - start), pace))
+            parts.append(follow(chain, terms.link, part, Requests(asked.matrix[own], asked.moments[own] - start), looseness))
             start = stop
         return np.concatenate([votes for votes, _ in parts]), np.concatenate([answers for _, answers in parts])
 
@@ -170,10 +184,10 @@ class Refit:
     def adopt(self, fit: Boosting | None, begun: int, records: int, judged: int, terms: RefitTerms) -> None:
         """Answer with the trees of a fit that was `begun` at that count, and plan the next."""
         if fit is not None:
-            self.chain, self.care, self.usual_weight = fit.finished(terms.outputs), fit.care, fit.usual_weight
+            self.chain, self.care, self.looseness = fit.finished(terms.outputs), fit.care, fit.looseness
             self.tracks = self.tracks or (Track.empty(terms.outputs, judged), Track.empty(terms.outputs, judged))
         start = max(begun + self._wait(begun, terms), records + 1)
-        self.boosting, self.schedule = None, Schedule(self.schedule.since, start, replaced=records)
+        self.boosting, self.schedule = None, Schedule(self.schedule.since, start)
 
     def fit_in(self, records: int, terms: RefitTerms) -> None:
         """More classes or columns leave room for fewer rows and trees."""
@@ -198,7 +212,7 @@ class Refit:
         self.sample, self.earlier, self.boosting = self.sample.with_columns(columns), None, None
         if self.chain is not None:
             gone = (columns < 0).nonzero()
-            whole = map(summarised, trees_of(self.chain))
+            whole = trees_of(self.summarised_chain())
             trees = [dense(collapse(tree, np.isin(tree.nodes["feature"], gone))) for tree in whole]
             self.chain = with_columns(chain_of(trees, like=self.chain), columns)
 
@@ -209,17 +223,17 @@ class Refit:
             # A fit under way has left room for what comes meanwhile, unless the rows have grown wider.
             self.boosting, self.schedule.rows = None, min(self.schedule.rows, self.sample.size)
 
-    def _wait(self, records: int, terms: RefitTerms) -> int:
-        """With many classes each has few records at first, so new ones teach more, and fits come sooner.
+    def _boldness(self, terms: RefitTerms) -> float:
+        """From 0 to 1: how freely the leaves follow new records. With a weak signal they would follow noise."""
+        return 0.0 if terms.is_hastened else (1 - self.care) * (_UNDER_DELAY if terms.delay else 1.0)
 
-        With very many, a fit costs too much for that.
-        """
-        age, soonest = (
-            records - self.schedule.since,
-            1 / min(terms.outputs, 5) if 2 < terms.outputs <= _MOST_CLASSES_HASTENED else 1.0,
-        )
-        wait = int(_GROWTH * age * min(max(age / _MATURE, soonest), 1.0))
-        return min(max(wait, _SHORTEST_WAIT), _LONGEST_WAIT)
+    def _wait(self, records: int, terms: RefitTerms) -> int:
+        """The less the leaves follow, the sooner the trees are stale."""
+        age = records - self.schedule.since
+        growth = _STILL_GROWTH + self._boldness(terms) * (_FOLLOWING_GROWTH - _STILL_GROWTH)
+        if terms.is_hastened:
+            growth *= min(max(age / _MATURE, 1 / min(terms.outputs, 5)), 1.0)
+        return min(max(int(growth * age), _SHORTEST_WAIT), _LONGEST_WAIT)
 
 
 def _with_own_values(chain: Chain) -> Chain:

@@ -47,6 +47,11 @@ class Classes:
     def size_bytes(self) -> int:
         return sum(map(class_cost, self.usage)) + self.newcomers.size_bytes
 
+    def sorted_spellings(self) -> list[tuple[int, Label]]:
+        """Each with its class's index. Numbers come before text."""
+        spellings = (usage.spelling for usage in self.usage.values())
+        return sorted(enumerate(spellings), key=lambda pair: (isinstance(pair[1], str), pair[1]))
+
     def sources_for(self, names: Iterable[str]) -> NDArray[np.intp]:
         """Each name's class, or -1 if it is none of these."""
         return positions_in(self.names, names)

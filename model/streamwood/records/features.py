@@ -85,8 +85,7 @@ class Features:
         by_feature: dict[Feature, list[float]] = {}
         arrays, unread = [], []
         for position, value in enumerate(uniques):
-            cached = type(value) is str and len(value) <= _LONGEST_CACHED
-            parts = (_cached_parts if cached else _parts)(name, value, kind, reading)
+            parts = parts_of(name, value, kind, reading)
             if parts is None:
                 arrays.append(position)
             elif not parts and kind == "numeric" and read_scalar(value, reading) is not Unusable.MISSING:
@@ -132,7 +131,7 @@ def distinct(values: Values) -> tuple[list[Any], NDArray[np.intp]]:
 def read_scalar(value: object, reading: Reading) -> Scalar | Unusable:
     """The rules' scalar, with numeric spellings of missing, such as -200, matched by value."""
     scalar = reading.rules.scalar(value, reading.missing)
-    if isinstance(scalar, Unusable) or not (codes := _missing_numbers(reading)):
+    if isinstance(scalar, Unusable) or not (codes := missing_numbers(reading)):
         return scalar
     return Unusable.MISSING if reading.rules.plain_number(scalar) in codes else scalar
 
@@ -176,18 +175,23 @@ def _clean(numbers: NDArray[np.float64], reading: Reading) -> NDArray[np.float64
     """In place: NaN for whatever counts as missing."""
     numbers += 0.0  # -0.0 becomes 0.0
     numbers[np.isinf(numbers)] = np.nan
-    if codes := _missing_numbers(reading):
+    if codes := missing_numbers(reading):
         numbers[np.isin(numbers, codes)] = np.nan
     return numbers
 
 
 @lru_cache(maxsize=16)
-def _missing_numbers(reading: Reading) -> list[float]:
+def missing_numbers(reading: Reading) -> list[float]:
     return [number for number in map(reading.rules.plain_number, reading.missing) if number is not None]
 
 
-def _parts(name: str, value: object, kind: Kind, reading: Reading) -> list[tuple[Feature, float, str]] | None:
+def parts_of(name: str, value: object, kind: Kind, reading: Reading) -> list[tuple[Feature, float, str]] | None:
     """The (feature, number, category name) that one value gives; None for an array."""
+    cached = type(value) is str and len(value) <= _LONGEST_CACHED
+    return (_cached_parts if cached else _parts)(name, value, kind, reading)
+
+
+def _parts(name: str, value: object, kind: Kind, reading: Reading) -> list[tuple[Feature, float, str]] | None:
     scalar, rules = read_scalar(value, reading), reading.rules
     if isinstance(scalar, Unusable):
         return None if scalar is Unusable.ARRAY else []

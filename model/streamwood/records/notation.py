@@ -96,6 +96,10 @@ class Notation(Struct, frozen=True, omit_defaults=True):
             return replace(self, start=seconds, has_risen=is_tried)
         return self
 
+    def asked_in_epochs(self) -> "Notation":
+        """For a request: a field that was learned as dates may come as epoch times, in any unit."""
+        return replace(self, epoch="ms")
+
     @property
     def is_plain(self) -> bool:
         """Whether it says nothing of how values are written."""

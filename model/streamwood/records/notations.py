@@ -20,7 +20,7 @@ from streamwood.records.values_3 import is_placeholder
 _ENTRY_BYTES = 64  # beside the field's name
 _CATEGORY_BYTES = 18  # the same, to note that it holds categories
 # A quick look, which words, ISO dates and small plain numbers do not pass.
-_may_need_notation = re.compile(
+_looks_local = re.compile(
     rf"(?!-?[0-9]{{1,8}}(\.[0-9]+)?$)\s*[-+(\u2212\uff0d\uffe5]*(?:(?:{CURRENCY})\s?[-(]?)?[.,]?\d(?!\d{{3}}-\d)"
 ).match
 
@@ -83,7 +83,7 @@ class Notations(NamedTuple):
             )
         for name, field in fields.items():
             if noting is None and timelines[name][0][1].epoch is None and self.holds_dates(name):
-                timelines[name] = [(0, replace(timelines[name][0][1], epoch="ms"))]  # or any other unit
+                timelines[name] = [(0, timelines[name][0][1].asked_in_epochs())]
             result[name] = field.read(timelines[name])
         return result
 
@@ -213,10 +213,12 @@ def _may_show_notation(values: Values) -> bool:
         each_once: Iterable[Any] = set(values)
     except TypeError:
         each_once = values
-    return any(_may_need_notation(each) if isinstance(each, str) else _may_be_epoch(each) for each in each_once)
+    return any(map(may_need_notation, each_once))
 
 
-def _may_be_epoch(value: Any) -> bool:
+def may_need_notation(value: Any) -> bool:
+    if isinstance(value, str):
+        return bool(_looks_local(value))
     return bool(value >= LIKELY_TIMES[0]) if type(value) in (int, float) else isinstance(value, Number)
 
 

@@ -116,6 +116,14 @@ class Vocabulary:
         """More of them than of numbers."""
         return self.values_of(Feature(f"{field}.year", False, field)) > self.values_of(Feature(field, False, field))
 
+    def numbers_or_dates(self, field: str) -> int:
+        return sum(self.values_of(Feature(name, False, field)) for name in (field, f"{field}.year"))
+
+    def is_of_another_kind(self, feature: Feature) -> bool:
+        """Than most of its field's values have been."""
+        usage = self.usage.get(feature)
+        return usage is None or (feature.categorical and usage.values < self.numbers_or_dates(feature.field))
+
     # Reading rows
 
     def encode(self, batch: Batch, rows: NDArray[np.intp]) -> NDArray[np.float64]:

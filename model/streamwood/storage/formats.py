@@ -138,6 +138,7 @@ def _to_format_3(body: Body) -> None:
     for member in body["members"]:
         if member["refit"] is not None:  # for the length of one track, it goes on exactly as its release would have
             member["refit"]["rounded_from"] = member["track"][0] + 2_304
+            member["refit"]["schedule"].pop("replaced", None)
 
 
 _FORMAT_3 = replace(

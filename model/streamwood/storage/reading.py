@@ -110,7 +110,7 @@ def _member(stored: StoredMember, contents: Contents) -> Member:
 def _refit(stored: StoredRefit, contents: Contents) -> Refit:
     rows, width, values = stored.sample
     refit = Refit(Schedule(**stored.schedule), Sample(array_of(values, "<f8", rows, FEATURES + width), rows))
-    refit.rounded_from, refit.care, refit.usual_weight = stored.rounded_from, stored.care, stored.usual_weight
+    refit.rounded_from, refit.care, refit.looseness = stored.rounded_from, stored.care, stored.looseness
     refit.chain, refit.earlier = _dense_chain(stored.chain, contents), _dense_chain(stored.earlier, contents)
     if stored.tracks is not None:
         refit.tracks = _track(stored.tracks[0], contents), _track(stored.tracks[1], contents)

@@ -1,6 +1,5 @@
 """The body of a stored model in the current format. Arrays are little-endian bytes, one string per tree."""
 
-import sys
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct, field
@@ -52,7 +51,7 @@ class StoredRefit(Struct):
     tracks: tuple[StoredTrack, StoredTrack] | None
     rounded_from: Count
     care: Annotated[float, Meta(ge=0, le=1)] = 0.0
-    usual_weight: Annotated[float, Meta(ge=0, le=sys.float_info.max)] = 0.0
+    looseness: Annotated[float, Meta(ge=0, le=1e120)] = 0.0
 
 
 class StoredMember(Struct):

@@ -66,7 +66,7 @@ def _refit(refit: Refit) -> Body:
         "tracks": list(map(_track, refit.tracks)) or None,
         "rounded_from": refit.rounded_from,
         "care": refit.care,
-        "usual_weight": refit.usual_weight,
+        "looseness": refit.looseness,
     }
 
 

@@ -10,7 +10,7 @@ from streamwood.trees.layout import LEAF, MISSING_BOTH, Tree
 from streamwood.trees.sparse import AnyTree, SparseTree
 
 NO_ROUTE = -1
-_FORKS = 64
+FORKS = 64
 _SMALLEST_FORK = 1 / 64  # a branch with less of the answer follows one child, which bounds the work
 _GOLDEN_RATIO = 0.6180339887498949
 
@@ -18,14 +18,14 @@ _GOLDEN_RATIO = 0.6180339887498949
 class Forks(NamedTuple):
     """Working space for a walk that goes down both sides of splits whose value is missing."""
 
-    nodes: NDArray[np.int64]  # [_FORKS]; branches still to follow
-    shares: NDArray[np.float64]  # [_FORKS]; each one's part of the answer
+    nodes: NDArray[np.int64]  # [FORKS]; branches still to follow
+    shares: NDArray[np.float64]  # [FORKS]; each one's part of the answer
     mean: NDArray[np.float64]  # [outputs]; of the leaves reached
     variance: NDArray[np.float64]  # [1]; their mean impurity
 
 
 def new_forks(outputs: int) -> Forks:
-    return Forks(np.empty(_FORKS, np.int64), np.empty(_FORKS), np.empty(outputs), np.empty(1))
+    return Forks(np.empty(FORKS, np.int64), np.empty(FORKS), np.empty(outputs), np.empty(1))
 
 
 @step
@@ -65,7 +65,7 @@ def right_share(nodes: NDArray[np.void], index: int, row: NDArray[np.float64], s
     if child != NO_ROUTE:
         return float(child - left)
     right: float = nodes[left + 1]["weight"] / (nodes[left]["weight"] + nodes[left + 1]["weight"])
-    if share >= _SMALLEST_FORK and pending < _FORKS - 1:
+    if share >= _SMALLEST_FORK and pending < FORKS - 1:
         return right
     # Evenly spread stand-ins for random draws keep the blend unbiased and repeatable.
     return 1.0 if (index * _GOLDEN_RATIO) % 1.0 < right else 0.0

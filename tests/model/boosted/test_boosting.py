@@ -6,7 +6,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.metrics import log_loss
 from threadpoolctl import threadpool_limits
 
-from streamwood.boosted.asking import boosted_votes
+from streamwood.boosted.asking import Requests, boosted_votes, follow
 from streamwood.boosted.boosting import Boosting, Labelled
 from streamwood.members.chain import LOGITS, SUM
 from streamwood.members.voting import combine, mean_votes
@@ -54,9 +54,50 @@ def test_it_is_about_as_good_as_scikit_learns(classes):
 def test_walking_in_step_gives_the_bits_of_the_ordinary_walk(classes):
     chain, link = boosting(rows(classes, 600), classes).finished(classes or 1), LOGITS if classes else SUM
     check_chain(chain, 5)
-    matrix = rows(classes, 700, seed=1).matrix
+    matrix = rows(classes, 1_100, seed=1).matrix
     matrix[::7, 0], matrix[::11, 3], matrix[5] = np.nan, 99, np.nan
     assert np.array_equal(boosted_votes(chain, link, matrix), mean_votes([chain], link, matrix)[:, :-1])
+
+
+def followed(fit, classes, given, asked=None, moments=()):
+    """The chain of a finished fit, and the votes."""
+    chain = fit.finished(classes or 1)
+    requests = Requests(given.matrix[:0] if asked is None else asked, np.array(moments, np.intp))
+    return chain, *follow(chain, LOGITS if classes else SUM, given, requests, fit.looseness)
+
+
+@each_count
+def test_leaves_that_follow_new_rows_do_better(classes):
+    def loss(chain):
+        found = answers(chain, classes, new.matrix)
+        return log_loss(new.targets, found) if classes else np.var(found[:, 0] - new.targets)
+
+    fit, new = boosting(rows(classes, 500), classes), rows(classes, 3_000, seed=1)
+    still, (moved, _, _) = fit.finished(classes or 1), followed(fit, classes, rows(classes, 500, seed=2))
+    assert loss(moved) < 0.98 * loss(still) and np.array_equal(moved.values[0], still.values[0])
+
+
+@each_count
+def test_a_request_is_answered_by_the_leaves_as_they_stand_at_its_moment(classes):
+    given, asked, moments = rows(classes, 1_100, seed=1), rows(classes, 40, seed=2).matrix, np.arange(40) * 28
+    fit, link = boosting(rows(classes, 300), classes), LOGITS if classes else SUM
+    together, votes, found = followed(fit, classes, given, asked, moments)
+    alone, unasked = fit.finished(classes or 1), Requests(asked[:0], moments[:0])
+    for row in range(1_100):
+        for place in np.flatnonzero(moments == row):
+            assert np.array_equal(found[place], mean_votes([alone], link, asked[[place]])[0, :-1])
+        vote, _ = follow(alone, link, Labelled(*(own[[row]] for own in given)), unasked, fit.looseness)
+        assert np.array_equal(vote[0], votes[row])
+    assert np.array_equal(together.values, alone.values)
+
+
+def test_following_heeds_neither_the_scale_of_the_weights_nor_a_wild_target():
+    def values(scale):
+        first, later = (own._replace(weights=scale * own.weights) for own in (rows(0, 500), rows(0, 100, seed=1)))
+        later.targets[50] = 1e9
+        return followed(boosting(first, 0), 0, later)[0].values
+
+    assert values(1.0) == pytest.approx(values(1e6)) and np.abs(values(1.0)).max() < 5
 
 
 @each_count

@@ -45,13 +45,13 @@ def test_a_large_fit_is_spread_over_records_and_survives_saving_half_way(task):
         model.learn(part(columns, done, done := done + 40))
     model.learn(part(columns, done, done := done + 20))
     before, restored = refit_of(model).chain, Ensemble.from_bytes(model.to_bytes())
-    assert 0 < len(refit_of(model).boosting._trees) < refit_of(model).boosting.wanted
+    assert 0 < refit_of(model).boosting.grown < refit_of(model).boosting.wanted
 
     whole = forest(task, trees=5, label_delay=300)
     whole.learn(ColumnarRecords(columns))
     for each in (model, restored):
         each.learn(part(columns, done, None))
-    assert refit_of(model).chain is not before
+    assert refit_of(model).chain.nodes is not before.nodes
     assert model.to_bytes() == restored.to_bytes() == whole.to_bytes()
 
 

@@ -37,11 +37,14 @@ def test_the_training_values_are_not_there(given, tmp_path):
 
 def test_the_latest_targets_cannot_be_worked_out_from_the_errors(tmp_path):
     model = forest("regression", target="bonus")
-    model.learn(STAFF)
+    since = 150  # records, with no fit among them
+    model.learn(STAFF[:-since])
+    assert model.contents.members[0].refit.next_event > len(STAFF)
+    model.learn(STAFF[-since:])
     refit = Ensemble.from_bytes(saved(model, tmp_path)).contents.members[0].refit
-    track, since = refit.tracks[1].last, len(STAFF) - refit.schedule.replaced
+    track = refit.tracks[1].last
     misses = base_of(refit.chain)[0] - track[-since:, 0] - [each["bonus"] for each in STAFF[-since:]]
-    assert since > 100 and np.mean(np.abs(misses) < 0.01) < 0.02
+    assert np.mean(np.abs(misses) < 0.01) < 0.02
     assert len(np.unique(track[:, MARK])) < 10
 
 
@@ -108,13 +111,17 @@ def test_refitted_trees_are_not_replaced_by_ones_from_a_few_records(task, tmp_pa
     a = np.random.default_rng(0).random(6_000)
     records, model = table(a=a, y=a if task == "regression" else a > 0.5), forest(task, trees=5)
     model.learn(records[:3_000])
-    replaced = model.contents.members[0].refit.schedule.replaced
+
+    def rows_fitted():
+        return model.contents.members[0].refit.chain.nodes[0, 0]["weight"]
+
+    before = rows_fitted()
     for start in range(3_000, 5_000, 500):  # as a job does that loads, learns and saves
         model = Ensemble.from_bytes(saved(model, tmp_path))
         model.learn(records[start : start + 500])
-    assert model.contents.members[0].refit.schedule.replaced == replaced
+    assert rows_fitted() == before
     model.learn(records[:2_000])
-    assert model.contents.members[0].refit.schedule.replaced > 5_000
+    assert rows_fitted() != before
 
 
 def test_only_its_owner_can_read_a_file_with_records(tmp_path):
