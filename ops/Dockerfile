@@ -15,7 +15,7 @@ ENV NUMBA_CACHE_DIR=/home/streamwood/kernels \
 
 # numba keys its cache on the processor. With "generic", kernels compiled here also load on any other machine.
 ENV NUMBA_CPU_NAME=generic
-RUN python -c "from streamwood.ensemble import warm_up; warm_up()"
+RUN python -c "from streamwood_worker.kernels import load_kernels; load_kernels(joins=True)"
 
 EXPOSE 9464
 HEALTHCHECK --interval=10s --timeout=5s --start-period=30s \

@@ -11,6 +11,8 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 
+from streamwood.linking import part_compiler
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parent
@@ -56,6 +58,9 @@ def _files_of(name: str) -> list[Path]:
     return list(module.glob("*.py")) if module.is_dir() else [module.with_suffix(".py")]
 
 
+_AS_A_PART = {"_nrt": False, "no_cpython_wrapper": True, "pipeline_class": part_compiler()}
+
+
 def _compiler(**options: Any) -> Callable[[Function], Function]:
     def decorate(function: Function) -> Function:
         # numba reads its cache setting as it decorates; other users of numba in this process keep their own.
@@ -63,7 +68,7 @@ def _compiler(**options: Any) -> Callable[[Function], Function]:
         numba.config.CACHE_DIR = ours
         try:
             # Never fastmath: it makes isnan(nan) false, and results differ between processors.
-            return cast(Function, numba.njit(error_model="numpy", **{"nogil": True} | options)(function))
+            return cast(Function, numba.njit(error_model="numpy", **{"nogil": True, "no_cfunc_wrapper": True} | options)(function))
         finally:
             numba.config.CACHE_DIR = theirs
 
@@ -87,12 +92,12 @@ def brief_kernel(function: Function) -> Function:
 
 def step(function: Function) -> Function:
     """Compile a part of a kernel. Only kernels call it, so it needs no Python wrapper and no cache of its own."""
-    return _compiler(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)(function)
+    return _compiler(**_AS_A_PART, forceinline=True)(function)
 
 
 def subroutine(function: Function) -> Function:
     """Like `step`, for a part that runs seldom: it stays a call, which keeps the hot loop small."""
-    return _compiler(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
+    return _compiler(**_AS_A_PART)(function)
 
 
 def is_cached() -> bool:

@@ -93,7 +93,7 @@ class Worker:
     def __enter__(self) -> Self:
         if not is_cached():
             log.info("Compiling the kernels. This happens once, and takes up to a minute")
-        warm_up()  # before joining any group, so that no shard or request waits for it
+        warm_up(self._context.settings.task)  # before joining any group, so that no shard or request waits for it
         if isinstance(self._roles.get("predict"), Joiner):
             warm_up_join()
         if self._roles.keys() - {"train"}:

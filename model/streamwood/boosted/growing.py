@@ -93,7 +93,7 @@ def _choose_splits(
         work.leaves[row] = 0
     twigs = work.twigs
     twigs[0]["start"], twigs[0]["end"], twigs[0]["histogram"], nodes[0]["depth"] = 0, len(rows), 0, 0
-    examined, size, smaller, larger = 0, 1, 0, 0
+    examined, size, smaller, larger = 0, as_int(1), as_int(0), as_int(0)
     while True:
         may_split = size < len(nodes) and nodes[smaller]["depth"] < MAX_DEPTH
         if may_split:
@@ -104,7 +104,7 @@ def _choose_splits(
             if may_split:
                 split = best_split(work.histograms[twig["histogram"]], work.offers, recipe, mixed(key, 2 + index))
                 twig["gain"], twig["offer"], twig["run"], twig["missing"] = split
-        examined, best = size, 0
+        examined, best = size, as_int(0)
         for index in range(size):
             if twigs[index]["gain"] > twigs[best]["gain"]:
                 best = index

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamwood.boosted.bins import MAX_BINS, find_bins, pass_on
-from streamwood.compiled import step
+from streamwood.compiled import as_int, step
 from streamwood.members.chain import Chain
 from streamwood.trees.layout import LEAF, MISSING_BOTH
 from streamwood.trees.walk import deciding_node
@@ -103,7 +103,7 @@ def pass_block(gates: Gates, matrix: NDArray[np.float64], block: Block, stops: N
         for row in range(rows):
             block.values[row] = matrix[row, gates.columns[feature]]
         categorical, count = gates.categorical[feature], gates.counts[feature]
-        find_bins(block.values[:rows], gates.edges[feature], count, categorical, MAX_BINS, block.bins[feature])
+        find_bins(block.values[:rows], gates.edges[feature], count, categorical, as_int(MAX_BINS), block.bins[feature])
     padded = rows + -rows % _AT_ONCE
     for tree in range(len(stops)):
         for row in range(padded):

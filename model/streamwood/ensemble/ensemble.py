@@ -6,7 +6,7 @@ from copy import deepcopy
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,11 +20,9 @@ from streamwood.ensemble.teaching import teach, teach_while_asked
 from streamwood.ensemble.trees import DenseTrees
 from streamwood.ensemble.warnings import Doubt, doubts_about
 from streamwood.errors import StreamwoodError
-from streamwood.members.chain import LOGITS, chain_holding, trees_held
+from streamwood.members.chain import chain_holding, trees_held
 from streamwood.members.explaining import Explainable
 from streamwood.members.intervals import WINDOW, RecentErrors
-from streamwood.members.voting import combine
-from streamwood.members.weighing import weigh_classes
 from streamwood.online.contents import Contents, merge, split
 from streamwood.online.lateness import rounded_delay
 from streamwood.online.member import Member
@@ -36,7 +34,7 @@ from streamwood.records.rules import newest_rules
 from streamwood.records.target_table import warm_up_tables
 from streamwood.records.vocabulary import Vocabulary
 from streamwood.results import Label, Lesson, Outcomes, Predictions, joined_outcomes, joined_predictions
-from streamwood.settings import ModelSettings
+from streamwood.settings import ModelSettings, Task
 from streamwood.storage.files import read_model_file, write_atomically
 from streamwood.storage.reading import read_model
 from streamwood.storage.writing import write_model
@@ -107,8 +105,7 @@ class Ensemble:
 
     def answers(self, records: Records, explain: bool | Sequence[bool] = False) -> list[Answer]:
         """An answer for every request, the unusable ones too. `explain` may be given per request."""
-        is_plain = explain is False and not self.settings.let_through and are_few(records)
-        if is_plain and (flat := self.one_by_one) and (quick := flat.answers(records)) is not None:
+        if explain is False and (quick := self.quick_answers(records)) is not None:
             return quick
         answers: list[Answer] = []
         for offset, batch in self._batches(records, labelled=False):
@@ -121,6 +118,11 @@ class Ensemble:
                 for row, explanation in zip(rows, found, strict=True):
                     answers[row]["explanation"] = explanation
         return answers
+
+    def quick_answers(self, records: Records) -> list[Answer] | None:
+        """`answers`, if these are a few ordinary requests, which would gain nothing from sharing a batch."""
+        flat = self.one_by_one if are_few(records) and not self.settings.let_through else None
+        return flat and flat.answers(records)
 
     @property
     def one_by_one(self) -> OneByOne | None:
@@ -297,15 +299,18 @@ class Ensemble:
 
 
 @cache
-def warm_up() -> None:
-    """Compile or load every kernel that learning and answering use, so that no record has to wait for one."""
-    ensemble = Ensemble(ModelSettings(target="y", task="regression", trees=1, model_memory_mb=1))
-    records = [{"x": float(x), "many": f"c{x % 50}", "y": float(x)} for x in range(FIRST_FIT + 70)]
-    ensemble.learn(records)
-    ensemble.answers(records, explain=True)
-    ensemble.answers(records[:1])
-    combine(np.zeros((1, 2)), LOGITS)
-    warm_up_tables()
-    weigh_classes(np.zeros((1, 1, 2), np.float32), np.ones(1), np.ones(1), 1.0, 0.0)
+def warm_up(task: Task | None = None) -> None:
+    """Compile or load the kernels that learning and answering use, so that no record has to wait for one."""
+    if task is None:
+        for each in get_args(Task):
+            warm_up(each)
+        return
+    for classes in (2, 3) if task == "classification" else (FIRST_FIT,):
+        ensemble = Ensemble(ModelSettings(target="y", task=task, trees=1, model_memory_mb=1))
+        records = [{"x": float(x), "many": f"c{x % 50}", "y": x % classes} for x in range(FIRST_FIT + 70)]
+        ensemble.learn(records)
+        ensemble.answers(records, explain=True)
+        ensemble.answers(records[:1])
+    warm_up_tables(task == "classification")
     tree = ensemble.trees[0]
     collapse(tree, weakest_links(tree, 1))

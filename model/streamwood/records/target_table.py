@@ -146,10 +146,9 @@ def share_room(tables: list[TargetTable], room_bytes: int, new_categories: int) 
         room_bytes -= TABLE_BYTES + table.room * table.entry_bytes
 
 
-def warm_up_tables() -> None:
+def warm_up_tables(of_classes: bool) -> None:
     """Compile or load the tables' kernels."""
-    for of_classes in (False, True):
-        TargetTable.starting_from(np.ones(1), of_classes).tell(NOTHING)
+    TargetTable.starting_from(np.ones(1), of_classes).tell(NOTHING)
 
 
 def _keys_of(codes: NDArray[np.float64]) -> NDArray[np.uint32]:

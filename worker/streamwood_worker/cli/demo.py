@@ -65,7 +65,7 @@ def demo(
     if not file:
         seconds, rate = seconds or SECONDS, rate or RATE
     Ensemble(settings.model_settings())  # refuses impossible settings before the wait for the kernels
-    load_kernels(joins=events)
+    load_kernels(settings.task, joins=events)
     configure_logging(level="error")
 
     with (

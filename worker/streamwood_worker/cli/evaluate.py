@@ -72,7 +72,7 @@ def evaluate(
     if labels:
         forest, settings, pair, sides = open_forest_and_pair(file, labels, dialect, given, model)
         sources = [*([pair.events] if pair.is_one_table else pair), *sides.values()]
-        load_kernels(joins=True)
+        load_kernels(settings.task, joins=True)
         evaluation = JoinedEvaluation(forest, settings, history, keep_features=features is not None)
         steps = evaluation.run(
             pair.events.batches(),
@@ -83,7 +83,7 @@ def evaluate(
     else:
         forest, settings, source = open_forest_and_source(file, dialect, given, model, delay)
         sources = [source]
-        load_kernels()
+        load_kernels(settings.task)
         evaluation = Evaluation(forest, settings, delay, history)
         steps = evaluation.run(source.batches())
 

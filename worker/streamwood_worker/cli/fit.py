@@ -139,7 +139,7 @@ def _fit_with_progress(
     from streamwood_worker.kernels import load_kernels
 
     if table.contents.settings.ensemble == "boosting":
-        load_kernels()
+        load_kernels(table.contents.settings.task)
     elif not is_compiled():
         tell("Compiling the kernels for exact trees. That happens once, and takes a few seconds.")
     console = Console(stderr=True)

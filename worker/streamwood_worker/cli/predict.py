@@ -47,7 +47,7 @@ def predict(
         warn(doubt)
     source = open_source(file, dialect, {**msgspec.structs.asdict(settings), **given.values}, "requests", forest)
     source.tell_model(forest)
-    load_kernels(joins=settings.label_wait is not None)
+    load_kernels(settings.task, joins=settings.label_wait is not None)
     join = None if settings.label_wait is None else Join.of(forest)
     if (settings.entities or settings.sources) and JOIN_KEY not in forest.contents.extra:
         warn(f"{model} holds no history of its entities or sources, so each key counts as new.")

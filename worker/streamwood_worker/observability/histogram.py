@@ -1,5 +1,6 @@
 """A histogram that takes a whole batch in one call. prometheus-client's takes a lock and a loop for each value."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -9,6 +10,7 @@ from prometheus_client.utils import floatToGoString
 from streamwood_worker.observability.catalog import Metric, Sample, sample
 
 BOUNDS = np.array([0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, np.inf])
+_LISTED = BOUNDS.tolist()
 
 
 class Durations:
@@ -23,7 +25,7 @@ class Durations:
         self._sum += values.sum()
 
     def observe_one(self, seconds: float) -> None:
-        self._counts[BOUNDS.searchsorted(seconds)] += 1
+        self._counts[bisect_left(_LISTED, seconds)] += 1
         self._sum += seconds
 
     def samples(self) -> Iterator[Sample]:

@@ -32,7 +32,8 @@ class PredictorMetrics(Source):
 
     def answered(self, statuses: Iterable[str], seconds: float) -> None:
         with self._lock:
-            self._statuses.update(statuses)
+            for status in statuses:  # for one, `update` takes several times as long
+                self._statuses[status] += 1
             self._durations.observe_one(seconds)
 
     def stood_in(self, answers: int) -> None:
@@ -41,8 +42,9 @@ class PredictorMetrics(Source):
 
     def warned(self, answers: Iterable[Answer]) -> None:
         codes = [code for each in answers if "warnings" in each for code in {own["code"] for own in each["warnings"]}]
-        with self._lock:
-            self._warnings.update(codes)
+        if codes:
+            with self._lock:
+                self._warnings.update(codes)
 
     def delivered(self, latencies: ArrayLike) -> None:
         """For each answer, the seconds since its request's Kafka timestamp."""

@@ -28,7 +28,15 @@ class Replies:
 
     def answers(self, requests: Records, headers: Sequence[Headers], served: Served | None) -> list[Answer]:
         explain = self._settings.explain or (any(headers) and [has_flag(each, EXPLAIN_HEADER) for each in headers])
-        answers = (served.forest if served else self._blank).answers(requests, explain)
+        return self._noted((served.forest if served else self._blank).answers(requests, explain), headers, served)
+
+    def quick_answers(self, requests: Records, headers: Sequence[Headers], served: Served) -> list[Answer] | None:
+        """As `Ensemble.quick_answers`."""
+        if self._settings.explain or any(headers) or (answers := served.forest.quick_answers(requests)) is None:
+            return None
+        return self._noted(answers, headers, served)
+
+    def _noted(self, answers: list[Answer], headers: Sequence[Headers], served: Served | None) -> list[Answer]:
         if self._answered and served:  # before they are sent, so that no label can overtake it
             self._answered.note(answers, headers, served)
         return answers
