@@ -67,8 +67,9 @@ def _compiler(**options: Any) -> Callable[[Function], Function]:
         ours, theirs = str(cache_directory(function.__module__)), numba.config.CACHE_DIR
         numba.config.CACHE_DIR = ours
         try:
+            usual = {"nogil": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
             # Never fastmath: it makes isnan(nan) false, and results differ between processors.
-            return cast(Function, numba.njit(error_model="numpy", **{"nogil": True, "no_cfunc_wrapper": True} | options)(function))
+            return cast(Function, numba.njit(**usual | options)(function))
         finally:
             numba.config.CACHE_DIR = theirs
 

@@ -92,7 +92,9 @@ def _store(context: Any, array: Any, start: Any, vector: Any) -> Any:
 def _spread(context: Any, number: Any) -> Any:
     def generate(target: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         empty = ir.Constant(target.get_value_type(signature.return_type), None)
-        return _shuffled(builder, builder.insert_element(empty, arguments[0], ir.IntType(32)(0)), [0] * empty.type.count)
+        return _shuffled(
+            builder, builder.insert_element(empty, arguments[0], ir.IntType(32)(0)), [0] * empty.type.count
+        )
 
     return _VectorType(number)(number), generate
 

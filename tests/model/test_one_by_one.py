@@ -53,7 +53,9 @@ def test_every_answer_is_the_batchs_to_the_bit(task, rules, given):
     model.learn(records)
     assert model.vocabulary.sources or task == "classification"  # a target table
     plain = [record for record in records[-100:] if record["colour"] != "NA" and "tags" not in record]
-    changed = [plain[(7 * n + v) % len(plain)] | {name: ODD[v]} for n, name in enumerate(NAMES) for v in range(len(ODD))]
+    changed = [
+        plain[(7 * n + v) % len(plain)] | {name: ODD[v]} for n, name in enumerate(NAMES) for v in range(len(ODD))
+    ]
     taken = []
     for record in (*plain, *changed, *({name: 0.5} for name in NAMES), {}, [1], {1: 2, "a": 0.5}):
         taken.append(found := model.one_by_one.answers([record]))

@@ -129,7 +129,9 @@ def _take(
     if link == LOGITS:
         for output in range(outputs):
             chance = np.float64(space.probabilities[output])
-            space.moves[output] = ((output == target) - chance) / (noise + variance * max(chance - chance**2, _FLATTEST))
+            space.moves[output] = ((output == target) - chance) / (
+                noise + variance * max(chance - chance**2, _FLATTEST)
+            )
     else:
         within = min(max(target, chain.calibration[0]["low"]), chain.calibration[0]["high"])
         space.moves[0] = (within - space.ballot.total[0]) / (noise + variance)

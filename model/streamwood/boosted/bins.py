@@ -29,8 +29,12 @@ def bin_rows(
 ) -> Binned:
     """`rows` ascend. Those at the places `again` count once more each, so that bins are finer where they lie."""
     most = min(max(len(rows) // _ROWS_PER_BIN, _FEWEST_BINS), MAX_BINS)
-    by_feature, edges = np.empty((matrix.shape[1], len(rows)), np.uint8), np.full((matrix.shape[1], MAX_BINS + 1), np.inf)
-    columns, counts, taken = [], [], slice(None) if len(rows) == len(matrix) else rows
+    by_feature, edges = (
+        np.empty((matrix.shape[1], len(rows)), np.uint8),
+        np.full((matrix.shape[1], MAX_BINS + 1), np.inf),
+    )
+    columns, counts = list[int](), list[int]()
+    taken = slice(None) if len(rows) == len(matrix) else rows
     for start in range(0, matrix.shape[1], _AT_ONCE):
         for column, values in enumerate(matrix[taken, start : start + _AT_ONCE].T.copy(), start):
             is_category, own = bool(categorical[column]), edges[len(columns)]

@@ -76,8 +76,12 @@ class Boosting:
         logits = np.array([round(math.log(count), 6) for count in counts.tolist()])  # libraries' last digits differ
         self._base = logits - math.fsum(logits) / len(logits)
         if len(logits) > 2:
-            return ManyClasses(labels, weights.astype(np.float32), counts / total_of(counts)), _many_classes(len(logits))
-        return OneOutput(True, labels.astype(np.float32), weights.astype(np.float32), logits[-1] - logits[0]), _TWO_CLASSES
+            return ManyClasses(labels, weights.astype(np.float32), counts / total_of(counts)), _many_classes(
+                len(logits)
+            )
+        return OneOutput(
+            True, labels.astype(np.float32), weights.astype(np.float32), logits[-1] - logits[0]
+        ), _TWO_CLASSES
 
     def _number_loss(self, targets: NDArray[np.float64], weights: NDArray[np.float64]) -> tuple[Loss, Recipe]:
         self._base = np.array([total_of(weights * targets) / total_of(weights)])
@@ -91,7 +95,7 @@ class Boosting:
 
     @property
     def looseness(self) -> float:
-        """For `follow`. Rows that are fitted with confidence have little curvature, and so hold their leaves loosely."""
+        """For `follow`. Rows that are fitted with confidence have little curvature, and hold their leaves loosely."""
         looseness = _NUMBERS_LOOSENESS
         if self._classifies:
             curvature = self._loss.moments().curvature / len(self._loss.rows.weights)
@@ -149,7 +153,9 @@ def _of_rare_classes(targets: NDArray[np.float64]) -> NDArray[np.intp]:
     """Their rows, each so often that the class has about a quarter of an even share. Else one bin may hold it."""
     classes = targets.astype(np.intp)
     counts = np.bincount(classes)
-    return np.repeat(np.arange(len(classes)), (len(classes) // (4 * np.count_nonzero(counts)) // counts.clip(1))[classes])
+    return np.repeat(
+        np.arange(len(classes)), (len(classes) // (4 * np.count_nonzero(counts)) // counts.clip(1))[classes]
+    )
 
 
 def _relative(weights: NDArray[np.float64]) -> tuple[NDArray[np.float64], float]:

@@ -88,7 +88,7 @@ def _as_tree(binned: Binned, feature: int, curve: Table, weights: Table, least_g
     size = Grower(alone, loss, 1, _LEAVES, exactly).grow(np.zeros(1, np.int64), exactly, 0, nodes, values)
     steps = np.zeros_like(curve)
     steps[bins] = loss.rows.scores
-    return Tree(nodes[:size], values[:size]), steps
+    return Tree(nodes[:size], values[:size].astype(np.float64)), steps
 
 
 def _by_bin(binned: Binned, values: Floats) -> Table:

@@ -163,5 +163,3 @@ def _partition(work: Work, start: int, end: int, offer: int, low: int, high: int
     for index in range(rights):
         places[unsigned(lefts + index)] = work.spare[index]
     return lefts
-
-

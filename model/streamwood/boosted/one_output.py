@@ -1,4 +1,4 @@
-"""The loss of a fit to numbers or to two classes. Each row has one score: the number, or the second class's log-odds."""
+"""The loss of a fit to numbers or to two classes. A row has one score: the number, or the second class's log-odds."""
 
 from typing import NamedTuple
 

@@ -21,7 +21,9 @@ _WORTH_GATES = 16  # rows
 _AT_ONCE = 128  # rows. The compiled loops take any that are left over one by one
 _STAGGER = 64  # or the same row of each tree would fall in one set of the cache
 
-_GATE = np.dtype([("tree", "u4"), ("feature", "u4"), *((name, "u1") for name in "node left low high missing".split())])
+_GATE = np.dtype(
+    [("tree", "u4"), ("feature", "u4"), *((name, "u1") for name in ["node", "left", "low", "high", "missing"])]
+)
 
 
 class Gates(NamedTuple):

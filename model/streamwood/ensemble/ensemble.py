@@ -122,7 +122,7 @@ class Ensemble:
     def quick_answers(self, records: Records) -> list[Answer] | None:
         """`answers`, if these are a few ordinary requests, which would gain nothing from sharing a batch."""
         flat = self.one_by_one if are_few(records) and not self.settings.let_through else None
-        return flat and flat.answers(records)
+        return flat.answers(records) if flat else None
 
     @property
     def one_by_one(self) -> OneByOne | None:

@@ -16,7 +16,12 @@ def feature_gains(contents: Contents) -> NDArray[np.float64]:
     width, voters = len(contents.vocabulary.features), [member for member in contents.members if member.records]
     chains, total = [member.summarised_chain() for member in voters], np.zeros(width)
     blender = Blender(contents) if voters else None
-    if blender is None or (refit := voters[0].refit) is None or refit.chain is None or (blend := blender.present()) is None:
+    if (
+        blender is None
+        or (refit := voters[0].refit) is None
+        or refit.chain is None
+        or (blend := blender.present()) is None
+    ):
         return sum((_gains(tree, width) for chain in chains for tree in trees_held(chain)), total)
     weighted: list[tuple[AnyChain, float]] = [*zip(chains, blend.members.tolist(), strict=True)]
     for chain, weight in [*weighted, (refit.summarised_chain(), blend.refitted)]:

@@ -101,7 +101,9 @@ def _flat_records(records: Any) -> Iterator[Mapping[str, Any]]:
         return (flatten(decode(value)) for value in records.values)
     if isinstance(records, Columns):
         columns = [_listed(values) for values in records.values.values()]
-        return ({name: own[row] for name, own in zip(records.values, columns, strict=True)} for row in range(records.size))
+        return (
+            {name: own[row] for name, own in zip(records.values, columns, strict=True)} for row in range(records.size)
+        )
     return map(flatten, records)
 
 

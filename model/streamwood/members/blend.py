@@ -67,9 +67,12 @@ class Judge:
         for group in self._groups:
             own = [panel.members[index].between(self._first, self.count) for index in (group & heard).nonzero()[0]]
             by_voter.append(sum(own[1:], own[0]) / np.float32(len(own)))
-        self._claimed = np.mean([own[:, CLAIMED] for own in by_voter], axis=0, dtype=np.float64)
+        self._claimed = sum((own[:, CLAIMED] for own in by_voter), np.zeros(len(notes))) / len(by_voter)
         by_voter += [track.between(self._first, self.count) for track in panel.refit]
-        self._errors, self._weights = np.stack([own[:, :CLAIMED] for own in by_voter], axis=1), notes[:, WEIGHT].astype(np.float64)
+        self._errors, self._weights = (
+            np.stack([own[:, :CLAIMED] for own in by_voter], axis=1),
+            notes[:, WEIGHT].astype(np.float64),
+        )
         self._fading = 1 / (1 + np.arange(self._window)[::-1] / _HALF_AGE)
         self._care, self._has_refit = panel.care, bool(panel.refit)
         self._losses = rough_losses(self._errors, classifies)

@@ -34,7 +34,14 @@ class Track:
         last = np.empty((len(self.last) + len(votes), self.last.shape[1]), np.float32)
         last[: len(self.last)] = self.last
         own = np.ascontiguousarray(targets)
-        _note(np.ascontiguousarray(votes), own, own.view(np.uint64), np.ascontiguousarray(weights), classifies, last[len(self.last) :])
+        _note(
+            np.ascontiguousarray(votes),
+            own,
+            own.view(np.uint64),
+            np.ascontiguousarray(weights),
+            classifies,
+            last[len(self.last) :],
+        )
         self.count, self.last = self.count + len(votes), last
 
     def trim(self, length: int) -> None:

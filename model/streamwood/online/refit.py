@@ -110,7 +110,7 @@ class Refit:
     def learn(
         self, given: Labelled, asked: Requests, records: int, terms: RefitTerms
     ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """Judge the chain on the rows, and have it follow them, having learned `records` before. Returns as `follow`."""
+        """Judge the chain on the rows and have it `follow` them, having learned `records` before."""
         chain, rows = self.chain, len(given.targets)
         assert chain is not None
         looseness = self.looseness * self._boldness(terms)
@@ -127,7 +127,9 @@ class Refit:
             self.earlier = earlier if records + stop < period.stop else None
             own = slice(*asked.moments.searchsorted([start, stop]))
             part = Labelled(*(array[start:stop] for array in given))
-            parts.append(follow(chain, terms.link, part, Requests(asked.matrix[own], asked.moments[own] - start), looseness))
+            parts.append(
+                follow(chain, terms.link, part, Requests(asked.matrix[own], asked.moments[own] - start), looseness)
+            )
             start = stop
         return np.concatenate([votes for votes, _ in parts]), np.concatenate([answers for _, answers in parts])
 

@@ -83,7 +83,9 @@ class Direct:
         headers = [own for asked in waiting for own in [asked.wishes.headers or None] * len(asked.records)]
         return self._encoded(self._replies.answers(self._opened(values), headers, served), values, served, started)
 
-    def _encoded(self, answers: list[Answer], values: list[bytes], served: Served | None, started: float) -> list[bytes]:
+    def _encoded(
+        self, answers: list[Answer], values: list[bytes], served: Served | None, started: float
+    ) -> list[bytes]:
         encoded, statuses = self._replies.encoded(answers, values, served)
         self._metrics.warned(answers)
         self._metrics.answered(statuses, time.perf_counter() - started)
