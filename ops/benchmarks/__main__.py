@@ -15,6 +15,7 @@ NAMES = (
     "recovery",
     "endurance",
     "speed",
+    "one_record",
     "scaling",
     "sharding",
     "startup",

@@ -9,7 +9,6 @@ from streamwood.members.blend import Blend, Judge, Panel, refresh_span
 from streamwood.members.chain import Chain
 from streamwood.online.contents import Contents
 from streamwood.online.lateness import is_slow
-from streamwood.online.learner import ONE_INCIDENT
 from streamwood.online.refit import base_of
 
 
@@ -20,9 +19,6 @@ class Blender:
         self._contents, self._length = contents, contents.budget.track_length(contents.outputs)
         self._voters = [member for member in contents.members if member.records]
         self._classifies = contents.settings.task == "classification"
-        # Records after a drift in which the members answer alone, as they adapt before any track can show it.
-        # Under a delay, what they adapt to may be over when its labels come, so there the tracks decide.
-        self.pause = 0 if contents.budget.delay else ONE_INCIDENT
         refit = self._voters[0].refit
         self._refit_tracks, self.refitted = (refit.tracks, refit.chain) if refit else ((), None)
         self._care = refit.care if refit and refit.tracks else 0.0
@@ -33,7 +29,7 @@ class Blender:
     def present(self) -> Blend | None:
         """None if the forest is a plain average of its members."""
         lead = self._voters[0]
-        if not self._length or lead.records - lead.timeline.last_drift < self.pause:
+        if not self._length:
             return None
         count = lead.track.count
         in_step = all(member.track.count == count for member in self._voters)

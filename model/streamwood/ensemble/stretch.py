@@ -45,7 +45,6 @@ def learn_stretch(contents: Contents, stretch: Stretch, threads: int) -> tuple[P
     members = [member for member, _ in learning]
     lead, terms = learning[0]
     records, judged, refit = lead.records, lead.track.count, lead.refit
-    last_drift = lead.timeline.last_drift - records
     jobs: list[Callable[[], Any]] = [partial(member.learn, examples, own) for member, own in learning]
     if refit is not None:
         jobs.append(partial(_show_refit, refit, contents, stretch, records))
@@ -57,11 +56,7 @@ def learn_stretch(contents: Contents, stretch: Stretch, threads: int) -> tuple[P
     values, widths = mean[:, :-1], np.full(len(moments), np.nan)
     if terms.track_length and len(members) == len(contents.members):
         counts = judged + judged_rows(records, rows, terms.delay).searchsorted(moments)
-        blender, drifts = Blender(contents), np.array([last_drift, *(row + 1 for row in results[0][1])])
-        paused = moments - drifts[drifts.searchsorted(moments, side="right") - 1] < blender.pause
-        plain = mean[paused]
-        _blend(blender, counts, votes, refitted, mean, widths)
-        mean[paused], widths[paused] = plain, np.nan
+        _blend(Blender(contents), counts, votes, refitted, mean, widths)
     if settings.task == "regression":
         histories = [
             member.errors.add(examples.targets, both.own) for member, (both, _) in zip(members, results, strict=True)
