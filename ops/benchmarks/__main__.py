@@ -8,7 +8,7 @@ NAMES = (
     "jobs",
     "events",
     "events_faults",
-    "refit_cost",
+    "long_stream",
     "compare",
     "accuracy",
     "missing",

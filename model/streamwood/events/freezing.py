@@ -60,6 +60,8 @@ class Freezing:
             with self._lock:
                 if self._report is None:
                     self._report = self._listen()
+                    with suppress(OSError):  # or the system writes it all at once later, and holds up the cache's reads
+                        os.fsync(self._file.fileno())
                     if size < (size := os.fstat(self._file.fileno()).st_size):
                         grown_at = time.monotonic()
                     elif self._report is None and time.monotonic() - grown_at > STALL_SECONDS:
