@@ -5,6 +5,7 @@ result must be.
 """
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,6 +70,10 @@ class RowReader:
             row[self._vocabulary.columns_from(source)] = table.tell(np.array([code]))[0]
         return row if is_known else None
 
+    @cached_property
+    def _without_case(self) -> set[str]:
+        return set(map(str.casefold, self._vocabulary.fields))
+
     def _meet(self, name: str) -> _Field:
         vocabulary, kind, field = self._vocabulary, treatment(name, self._selection), _UNUSED
         if kind is not None and name in vocabulary.fields:
@@ -80,7 +85,7 @@ class RowReader:
                 raise _Unusual
             below = 0.0 if column < 0 or kind == "categorical" or is_read else min(below, 2.0**53)
             field = _Field(column, below, not name.startswith(self._given_to_all), kind, notation)
-        elif kind is not None and name.casefold() in map(str.casefold, vocabulary.fields):
+        elif kind is not None and name.casefold() in self._without_case:
             raise _Unusual
         if len(self._fields) < 2 * MAX_FIELDS:
             self._fields[name] = field
