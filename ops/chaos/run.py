@@ -39,7 +39,7 @@ def chaos_cluster(folder: Path, version: str | None = None) -> Trio:
 
 def run_chaos(kafka: Trio, folder: Path, shards: int, faults: int, seed: int, joins: bool = False) -> Report:
     """Raises if a promise is broken; otherwise tells what happened. With `joins`, the labels come after the events."""
-    load_kernels(joins)  # or every worker would compile for itself
+    load_kernels(joins=joins)  # or every worker would compile for itself
     with Deployment(kafka.address, folder, shards=shards, **SETTINGS | (JOIN_SETTINGS if joins else {})) as model:
         if joins:
             model.create_topic("requests", partitions=1)  # so that the events have one order, which a replay can take

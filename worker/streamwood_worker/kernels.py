@@ -7,7 +7,7 @@ from streamwood.settings import Task
 from streamwood_worker.terminal import tell
 
 
-def load_kernels(task: Task | None = None, joins: bool = False) -> None:
+def load_kernels(task: Task | None = None, *, joins: bool = False) -> None:
     if not is_cached():
         tell("Compiling the kernels for this machine. That happens once, and takes up to a minute.")
     warm_up(task)
