@@ -18,6 +18,7 @@ _WHOLE = re.compile(r"-?\d+\.0+", re.ASCII)  # how a data frame saves whole numb
 _UUID = re.compile(r"(?:urn:uuid:|\{)?([\da-f]{8})-?([\da-f]{4})-?([\da-f]{4})-?([\da-f]{4})-?([\da-f]{12})\}?", re.I)
 _HEXADECIMAL = re.compile(r"(?:0x)?[\da-f]+", re.I)
 _SHORTEST_HASH = 16  # characters. Shorter text may be a code in which case matters, and hexadecimal by chance
+_PLAIN = re.compile(r"(?=\D*\d)[\w-]{1,15}", re.ASCII).fullmatch  # as most are: short, and with no other spelling
 _EXACT_INTEGERS = 2**53
 
 
@@ -36,6 +37,8 @@ def read_keys(values: Values, missing: Collection[str], kind: int = 0, as_spelt:
 def _name(value: object, missing: Collection[str], is_id: bool, as_spelt: bool) -> bytes:
     if type(value) is int and value.bit_length() < 1024:
         return b"%d" % value
+    if type(value) is str and _PLAIN(value) and value not in missing:
+        return value.encode()
     if isinstance(value, bytes):
         return value
     found = str(value) if isinstance(value, UUID) else scalar(value, missing)

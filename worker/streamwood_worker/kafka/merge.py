@@ -90,8 +90,10 @@ class TimedLane(Lane):
         while len(times) > held:
             times.popleft()
             self._reached = max(self._reached, self._first_time)
-        telling = [time for time in islice(times, LOOKAHEAD_RECORDS + 1) if time >= self._reached]
-        time = min(times[0], max(telling[-2:], default=times[0]))
+        time = times[0]
+        if held <= LOOKAHEAD_RECORDS or times[LOOKAHEAD_RECORDS] < max(time, self._reached):  # seldom, in a backlog
+            telling = [own for own in islice(times, LOOKAHEAD_RECORDS + 1) if own >= self._reached]
+            time = min(time, max(telling[-2:], default=time))
         self._first_time = time if held > LOOKAHEAD_RECORDS else NO_TIME
         return time
 

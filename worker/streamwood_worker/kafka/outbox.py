@@ -20,9 +20,14 @@ log = logging.getLogger(__name__)
 class Receipt:
     """For some records that were sent."""
 
-    def __init__(self) -> None:
-        self.sent = 0
+    def __init__(self, failed: Callable[[KafkaError, Message], None]) -> None:
+        self.sent, self._failed = 0, failed
         self.reports: list[None] = []  # a list, since any thread may add one
+
+    def report(self, error: KafkaError | None, message: Message) -> None:
+        if error:
+            self._failed(error, message)
+        self.reports.append(None)
 
 
 class Outbox:
@@ -39,7 +44,7 @@ class Outbox:
         largest_bytes: int = LARGEST_MESSAGE_BYTES,
         receipts: bool = False,  # they cost a call for each record
     ) -> None:
-        self._receipt = Receipt() if receipts else None
+        self._receipt = Receipt(self._failed) if receipts else None
         self._cancelled = cancelled
         self._failure: ClusterError | None = None
         self._producer = cluster.producer(
@@ -64,7 +69,7 @@ class Outbox:
             try:
                 if self._receipt is None:
                     return self._producer.produce(topic, value, key, partition, headers=headers, timestamp=timestamp)
-                report = partial(self._report, self._receipt)
+                report = self._receipt.report
                 self._producer.produce(topic, value, key, partition, report, headers=headers, timestamp=timestamp)
                 self._receipt.sent += 1
                 return None
@@ -76,7 +81,7 @@ class Outbox:
 
     def mark(self) -> Callable[[], None]:
         """A wait, for any thread, until what was sent since the last mark is stored. Later ones do not hold it up."""
-        receipt, self._receipt = self._receipt, Receipt()
+        receipt, self._receipt = self._receipt, Receipt(self._failed)
         assert receipt is not None
 
         def unsent() -> int:
@@ -115,8 +120,3 @@ class Outbox:
 
     def _failed(self, error: KafkaError, message: Message) -> None:
         self._failure = self._failure or explain(error, f"writing to {message.topic()}")
-
-    def _report(self, receipt: Receipt, error: KafkaError | None, message: Message) -> None:
-        if error:
-            self._failed(error, message)
-        receipt.reports.append(None)
