@@ -54,6 +54,11 @@ class Forest(RiverHooks):
 
     def __init__(self, target: str, task: Task, *, threads: int | None = None, **settings: Any) -> None:
         self._settings = ModelSettings.parse({"target": target, "task": task, **_plain(settings)})
+        if self._settings.budget and not self._settings.label_wait:
+            raise SettingsError(
+                "A budget follows the predictions that were given, and only replay keeps those. Set label_wait too, "
+                "or give a threshold."
+            )
         self._adopt(Ensemble(self._settings), threads)
 
     def _adopt(self, ensemble: Ensemble, threads: int | None) -> None:
@@ -204,7 +209,8 @@ class Forest(RiverHooks):
 
     def explain(self, data: Data) -> list[dict[str, Any]]:
         """Each row's answer as a worker would send it, with each field's contribution."""
-        return [answer for part in self._requests(data) for answer in self._ensemble.answers(part, explain=True)]
+        parts, budget = self._requests(data), self._join.budget if self._join else None
+        return [answer for part in parts for answer in self._ensemble.answers(part, True, budget)]
 
     def predict_one(self, x: Mapping[str, Any]) -> Label | None:
         """None until something has been learned."""
@@ -297,8 +303,10 @@ class Forest(RiverHooks):
 
     def _predictions_in_parts(self, data: Data, quiet: Collection[str]) -> Iterator[Predictions]:
         doubts: list[Doubt] = []
-        for records in self._requests(data):
-            yield from self._ensemble.predict_in_parts(records, doubts)
+        parts, budget = self._requests(data), self._join.budget if self._join else None
+        for records in parts:
+            for own in self._ensemble.predict_in_parts(records, doubts):
+                yield budget.decide(own, self._settings) if budget else own
         warn_of_doubts(doubts, quiet)
 
     def _requests(self, data: Data) -> Iterator[Records]:

@@ -72,7 +72,8 @@ def save(forest: Ensemble, path: str | os.PathLike[str], waiting: Iterable[Page]
     if waiting is None:
         extra[JOIN_KEY] = Join.of(forest).to_bytes(keep_records=False)
     else:
-        extra[RECORDS_KEY] = stored_records(waiting, Join.of(forest).open_numbers(), forest.settings.task)
+        join = Join.of(forest)
+        extra[RECORDS_KEY] = stored_records(waiting, join.open_numbers(), forest.settings.task, join.decoder.pseudonyms)
     try:
         return forest.save(path, keep_records=waiting is not None, **more)
     finally:

@@ -1,6 +1,6 @@
 """What predicting and learning return, as arrays: one row per record."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
@@ -10,6 +10,8 @@ from streamwood.errors import RecordError
 from streamwood.settings import Task
 
 Label = bool | int | float | str
+
+THRESHOLD, MISS_COST, FALSE_ALARM_COST = STAKES = range(3)  # the columns of `Predictions.stakes`
 
 RESTARTED = (
     "The targets lay far from the earlier ones, so the trees started again at the new level. "
@@ -25,6 +27,7 @@ class Predictions:
     values: NDArray[np.float64]  # [rows, classes] probabilities, or [rows, 1] predicted numbers
     ready: NDArray[np.bool_]  # [rows]; False where nothing had been learned yet, and `values` means nothing
     half_widths: NDArray[np.float64] | None = None  # [rows]; regression: the interval is the value plus or minus this
+    stakes: NDArray[np.float64] | None = None  # [rows, STAKES], under a budget or costs. NaN where not known
 
     @classmethod
     def unready(cls, classes: tuple[str, ...], rows: int, task: Task) -> "Predictions":
@@ -34,7 +37,12 @@ class Predictions:
 
     def of_rows(self, rows: slice | NDArray[np.intp]) -> "Predictions":
         widths = None if self.half_widths is None else self.half_widths[rows]
-        return Predictions(self.classes, self.values[rows], self.ready[rows], widths)
+        stakes = None if self.stakes is None else self.stakes[rows]
+        return Predictions(self.classes, self.values[rows], self.ready[rows], widths, stakes)
+
+    def own_stakes(self) -> NDArray[np.float64]:
+        """A copy, or blank ones."""
+        return np.full((len(self.ready), len(STAKES)), np.nan) if self.stakes is None else self.stakes.copy()
 
 
 @dataclass(frozen=True)
@@ -73,6 +81,8 @@ def joined_predictions(parts: list[Predictions], classes: tuple[str, ...], task:
             whole.values[rows, [columns[name] for name in part.classes]] = part.values
         else:
             whole.values[rows], whole.half_widths[rows] = part.values, part.half_widths
+    if any(part.stakes is not None for part in parts):
+        return replace(whole, stakes=np.concatenate([part.own_stakes() for part in parts]))
     return whole
 
 

@@ -2,7 +2,7 @@
 
 import difflib
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 
 import msgspec
@@ -15,11 +15,15 @@ from streamwood.source_settings import SOURCE_KINDS, Source, check_sources, pars
 Task = Literal["classification", "regression"]
 Envelope = Literal["connect", "debezium"]
 Globs = tuple[str, ...]
+MAX_COST = 1e18
+Cost = Annotated[float, Meta(gt=0, le=MAX_COST)] | Annotated[str, Meta(min_length=1)] | None
 
 MAX_DELAY = 10**12  # records
+# Three ways to say when the positive class is predicted. Whoever gives one of these gives them all anew.
+DECISION_SETTINGS = ("threshold", "budget", "miss_cost", "false_alarm_cost")
 _NEED_LABEL_WAIT = ("default_label", "unknown_label", "let_through", "time_field", "labels", "entities", *SOURCE_KINDS)
 JOIN_CHANGEABLE = ("entity_memory_mb", "max_waiting_events", "unknown_label", "let_through")  # while a join runs
-_MOST_ENTITY_FIELDS = 16
+MOST_ENTITIES = 16
 
 
 class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -46,6 +50,14 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
         Annotated[float, Meta(gt=0, lt=1)] | None,
         Meta(description="Answer positive_class from this probability up."),
     ] = None
+    budget: Annotated[
+        Annotated[float, Meta(ge=1e-5, le=0.5)] | None,
+        Meta(description="In place of threshold: the share of predictions to flag, such as 0.005."),
+    ] = None
+    miss_cost: Annotated[
+        Cost, Meta(description="In place of threshold: what a missed positive costs. A number, or a field.")
+    ] = None
+    false_alarm_cost: Annotated[Cost, Meta(description="The same for a false alarm.")] = None
     classes: Annotated[tuple[str, ...], Meta(description="The classes that are allowed; any if empty.")] = ()
     interval_level: Annotated[
         float, Meta(ge=0.5, le=0.99, description="The share of targets that regression intervals should hold.")
@@ -135,7 +147,19 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
             raise SettingsError(f"weight_field and target are both {self.target!r}. Name two different fields.")
         if self.task == "regression" and (self.threshold is not None or self.classes):
             raise SettingsError("threshold and classes are for classification. Remove them, or change task.")
+        self._check_decision()
         self._check_join()
+
+    def _check_decision(self) -> None:
+        given = [name for name in DECISION_SETTINGS if getattr(self, name) is not None]
+        if given and self.task == "regression":
+            raise SettingsError(f"{given[0]} is for classification. Remove it, or change task.")
+        if len(given) > 1 and given[0] != "miss_cost":
+            raise SettingsError(f"{given[0]} and {given[1]} both say what to flag. Give one of them.")
+        if (self.miss_cost is None) != (self.false_alarm_cost is None):
+            raise SettingsError("Give both miss_cost and false_alarm_cost, each as a number or the name of a field.")
+        if self.miss_cost is not None and self.class_weight:
+            raise SettingsError("Costs need true probabilities, and class_weight inflates them. Remove either.")
 
     def _check_join(self) -> None:
         if self.label_wait is None:
@@ -154,8 +178,8 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
             raise SettingsError("let_through is for classification. Remove it, and send unknown_label instead.")
         if "time_field" in self.labels and self.time_field is None:
             raise SettingsError("[labels] names a time_field, and the events have none. Set time_field too.")
-        if len(self.entities) > _MOST_ENTITY_FIELDS:
-            raise SettingsError(f"entities names {len(self.entities)} fields. Name up to {_MOST_ENTITY_FIELDS}.")
+        if len(self.entities) > MOST_ENTITIES:
+            raise SettingsError(f"entities names {len(self.entities)} fields. Name up to {MOST_ENTITIES}.")
         check_sources(self.tables, self.streams, self.entities)
 
     @classmethod
@@ -198,6 +222,15 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
         return len(range(member, self.trees, self.members))
 
     @property
+    def decided_by(self) -> str | None:
+        """The setting that says when the positive class is predicted. Without one, the likeliest class is."""
+        return next((name for name in DECISION_SETTINGS if getattr(self, name) is not None), None)
+
+    @property
+    def varies_threshold(self) -> bool:
+        return self.budget is not None or self.miss_cost is not None
+
+    @property
     def wait_ms(self) -> int:
         """`label_wait` in milliseconds; 0 without the join."""
         return 0 if self.label_wait is None else milliseconds(self.label_wait, "label_wait")
@@ -225,6 +258,12 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     @property
     def trees_per_member(self) -> int:
         return 5 if self.ensemble == "boosting" else 1
+
+
+def with_whole_decision(names: Iterable[str]) -> set[str]:
+    """Of settings that were given. So a budget takes the place of a stored threshold."""
+    given = set(names)
+    return given if given.isdisjoint(DECISION_SETTINGS) else given.union(DECISION_SETTINGS)
 
 
 def _label_text(label: object) -> object:

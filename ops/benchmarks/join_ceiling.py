@@ -31,7 +31,8 @@ from ops.benchmarks.table import print_table
 from ops.rig.process import resident_mib
 from streamwood.events import cache
 from streamwood.events.freezing import Freezing, freeze
-from streamwood.events.join import Join, warm_up_join
+from streamwood.events.join import Join
+from streamwood.events.warm_up import warm_up_join
 from streamwood.records.columns import Columns
 from streamwood.settings import ModelSettings
 from streamwood_worker.demo.payments import SETTINGS, START

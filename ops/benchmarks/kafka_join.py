@@ -22,8 +22,9 @@ from ops.rig.bench import broker_and_folder
 from ops.rig.deployment import Deployment
 from ops.rig.events import payments
 from streamwood.ensemble import Ensemble
-from streamwood.events.join import Join, warm_up_join
+from streamwood.events.join import Join
 from streamwood.events.replay import Replay
+from streamwood.events.warm_up import warm_up_join
 from streamwood.records.decoder import to_columns
 from streamwood.settings import ModelSettings
 from streamwood_worker.demo.payments import SETTINGS

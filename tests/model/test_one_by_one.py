@@ -10,7 +10,7 @@ import pytest
 
 from streamwood import Forest, RecordError
 from streamwood.ensemble import Ensemble
-from streamwood.ensemble.answers import answer_batch, set_threshold
+from streamwood.ensemble.answers import answer_batch, decide_batch, set_decision
 from streamwood.records.columns import Columns
 from streamwood.records.decoder import Payloads, to_columns
 from tests.model.streams import KINDS, TASKS, forest, settings_for, threshold_stream, untidy_stream
@@ -36,7 +36,8 @@ def stream(task):
 
 
 def as_a_batch(model, records):
-    return answer_batch(model.contents, next(model.decoder.batches(records, labelled=False)))
+    batch = next(model.decoder.batches(records, labelled=False))
+    return answer_batch(model.contents, batch, decide_batch(model.contents, batch, None))
 
 
 @pytest.mark.parametrize(
@@ -81,7 +82,7 @@ def test_it_follows_the_model_as_that_changes(task):
         if row == 350:
             model.follow_delay(64)
         elif row == 400 and task == "classification":
-            set_threshold(model.contents, 0.99, "true")
+            set_decision(model.contents, {"threshold": 0.99, "positive_class": "true"})
         else:
             model.learn([record | {"y": record["y"] if task == "classification" else record["a"]}])
 

@@ -2,7 +2,7 @@
 
 from streamwood.compiled import is_cached
 from streamwood.ensemble import warm_up
-from streamwood.events.join import warm_up_join
+from streamwood.events.warm_up import warm_up_join
 from streamwood.settings import Task
 from streamwood_worker.terminal import tell
 

@@ -11,7 +11,8 @@ from streamwood.compiled import is_cached
 from streamwood.ensemble import Ensemble, warm_up
 from streamwood.errors import CacheError, SettingsError
 from streamwood.events import cache
-from streamwood.events.join import warm_up_join
+from streamwood.events.warm_up import warm_up_join
+from streamwood.settings import with_whole_decision
 from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.extras import require_extra
 from streamwood_worker.kafka.cluster import Cluster
@@ -72,7 +73,7 @@ class Worker:
         self.metrics = Metrics(settings.name, settings, settings.shards)
         self.metrics.intake.registry_waits = registry.waits if registry else None
         self.stuck: list[str] = []  # threads that outlived the stop
-        own = {name: getattr(settings, name) for name in FREE_TO_CHANGE if name in explicit}
+        own = {name: getattr(settings, name) for name in FREE_TO_CHANGE & with_whole_decision(explicit)}
         self.served = served = ServedModel(cluster, own)
         measures = ("train" in roles or "predict" in roles) and can_measure(cluster, settings)
         answered = AnsweredLog(cluster) if measures and "predict" in roles else None
@@ -183,9 +184,9 @@ def _adopted(
     # The other roles follow whatever is published, even across an import, as long as it answers the same question.
     question = {"target", "task", *FREE_TO_CHANGE, *join_settings(settings), *join_settings(edition.setup.settings)}
     binding, stored = set(explicit) if trains else question.intersection(explicit), stored_settings(edition.setup)
-    for name in edition.setup.overruled:
+    for name in sorted(overruled := with_whole_decision(edition.setup.overruled)):
         if name in explicit and differs(settings, name, stored[name]):
             log.warning(
                 "%s is %s, as a command has set it. The value given here is not used", name, shown(stored[name])
             )
-    return adopt(settings, binding.difference(edition.setup.overruled), stored, topic), edition
+    return adopt(settings, binding - overruled, stored, topic), edition

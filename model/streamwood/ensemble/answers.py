@@ -1,22 +1,24 @@
 """Answers to requests, in the shape that docs/records.md promises."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from streamwood.ensemble.blending import Blender
-from streamwood.ensemble.predicting import matrices, predict_matrix, predict_rows
+from streamwood.ensemble.predicting import matrices, predict_rows
 from streamwood.ensemble.warnings import doubts_about
 from streamwood.errors import RecordError
 from streamwood.members.chain import chain_of, trees_of
 from streamwood.members.explaining import Explainable, contributions, explainable
 from streamwood.online.contents import Contents
 from streamwood.records.batch import Batch
+from streamwood.records.review_budget import ReviewBudget
 from streamwood.records.threshold import answered_classes, check_named_classes, let_through
-from streamwood.results import Label, Predictions
+from streamwood.results import THRESHOLD, Label, Predictions
+from streamwood.settings import DECISION_SETTINGS, with_whole_decision
 
 Answer = dict[str, Any]
 
@@ -35,16 +37,23 @@ def number_answer(request_id: object, value: float, half_width: float, level: fl
     return {"id": request_id, "status": "ok", "prediction": value, "interval": interval}
 
 
-def set_threshold(contents: Contents, threshold: float | None, positive_class: str | None) -> None:
-    """Answer by these from now on, and store them if the forest is saved. Learning never reads either."""
-    given = {"threshold": threshold, "positive_class": positive_class}
-    settings = contents.settings.parse(msgspec.structs.asdict(contents.settings) | given)
+def set_decision(contents: Contents, given: Mapping[str, Any]) -> None:
+    """Predict by any of DECISION_SETTINGS and `positive_class` that are given, from now on. Learning reads none."""
+    names = with_whole_decision(given).intersection((*DECISION_SETTINGS, "positive_class"))
+    chosen = {name: given.get(name) for name in names}
+    settings = contents.settings.parse(msgspec.structs.asdict(contents.settings) | chosen)
     check_named_classes(settings)
     contents.settings = settings
 
 
-def answer_batch(contents: Contents, batch: Batch) -> list[Answer]:
+def decide_batch(contents: Contents, batch: Batch, budget: ReviewBudget | None) -> Predictions:
+    """A request that is refused is not ready, and so spends none of the budget."""
     predictions = predict_rows(contents, batch, np.arange(batch.size))
+    predictions.ready[list(batch.rejected)] = False
+    return budget.decide(predictions, contents.settings) if budget else predictions
+
+
+def answer_batch(contents: Contents, batch: Batch, predictions: Predictions) -> list[Answer]:
     ids = batch.listed_ids()
     if not predictions.ready.any():
         answers: list[Answer] = [{"id": request_id, "status": "not_ready"} for request_id in ids]
@@ -54,6 +63,9 @@ def answer_batch(contents: Contents, batch: Batch) -> list[Answer]:
         level, values, widths = contents.settings.interval_level, predictions.values[:, 0], predictions.half_widths
         rows = zip(ids, values.tolist(), widths.tolist(), strict=True)
         answers = [number_answer(request_id, value, width, level) for request_id, value, width in rows]
+    if predictions.stakes is not None and predictions.ready.any():
+        for answer, threshold in zip(answers, predictions.stakes[:, THRESHOLD].tolist(), strict=True):
+            answer["threshold"] = threshold
     if contents.settings.let_through:
         for row in let_through(predictions, batch.ids, contents.settings).nonzero()[0].tolist():
             answers[row]["let_through"] = True
@@ -65,22 +77,28 @@ def answer_batch(contents: Contents, batch: Batch) -> list[Answer]:
     return answers
 
 
-def explanations(
-    contents: Contents, chains: Sequence[Explainable], batch: Batch, rows: NDArray[np.intp]
-) -> list[Answer]:
-    """Each row's baseline, and contributions by field, largest first. `chains` are `explainable_chains`."""
+class Credits(NamedTuple):
+    """What made some predictions. A row adds up to its number, or to its predicted class's probability."""
+
+    fields: list[str]  # of each of the forest's features
+    baselines: NDArray[np.float64]
+    amounts: NDArray[np.float64]  # [rows, features]
+
+    def explanation(self, row: int) -> Answer:
+        return {"baseline": float(self.baselines[row]), "contributions": by_field(self.fields, self.amounts[row])}
+
+
+def credits_of(
+    contents: Contents, chains: Sequence[Explainable], batch: Batch, rows: NDArray[np.intp], predictions: Predictions
+) -> Iterator[Credits]:
+    """For those rows, which got these predictions; a bounded number at a time. `chains` are `explainable_chains`."""
     fields = [feature.field for feature in contents.vocabulary.features]
-    explained = []
-    chains, divisors = _with_say(contents, chains) if len(rows) else ([], [])
-    for matrix in matrices(contents, batch, rows, (len(fields) + 48) * contents.outputs):
-        predictions = predict_matrix(contents, matrix)
-        # The largest value is the one explained, and under a threshold the answer need not be the likeliest class.
-        is_answer = np.arange(contents.outputs) == answered_classes(predictions, contents.settings)[:, None]
-        values = np.where(is_answer, predictions.values, 0.0)
-        baselines, credits = contributions(chains, divisors, contents.link, matrix, values)
-        for baseline, row in zip(baselines.tolist(), credits, strict=True):
-            explained.append({"baseline": baseline, "contributions": by_field(fields, row)})
-    return explained
+    chains, divisors = _with_say(contents, chains)
+    # The largest value is the one explained, and under a threshold the answer need not be the likeliest class.
+    is_answer = np.arange(contents.outputs) == answered_classes(predictions, contents.settings)[:, None]
+    values = np.where(is_answer, predictions.values, 0.0)
+    for own, matrix in matrices(contents, batch, rows, (len(fields) + 48) * contents.outputs):
+        yield Credits(fields, *contributions(chains, divisors, contents.link, matrix, values[own]))
 
 
 def explainable_chains(contents: Contents) -> list[Explainable]:

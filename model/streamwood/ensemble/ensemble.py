@@ -11,7 +11,15 @@ from typing import Any, Self, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.ensemble.answers import Answer, answer_batch, by_field, explainable_chains, explanations
+from streamwood.ensemble.answers import (
+    Answer,
+    Credits,
+    answer_batch,
+    by_field,
+    credits_of,
+    decide_batch,
+    explainable_chains,
+)
 from streamwood.ensemble.importances import feature_gains
 from streamwood.ensemble.one_by_one import OneByOne, are_few
 from streamwood.ensemble.predicting import predict_parts, score_batch
@@ -28,8 +36,10 @@ from streamwood.online.lateness import rounded_delay
 from streamwood.online.member import Member
 from streamwood.online.refit import FIRST_FIT
 from streamwood.records.batch import Batch
+from streamwood.records.columns import Columns
 from streamwood.records.decoder import Decoder, Records
 from streamwood.records.report import FieldReport, report_fields
+from streamwood.records.review_budget import ReviewBudget
 from streamwood.records.rules import newest_rules
 from streamwood.records.target_table import warm_up_tables
 from streamwood.records.vocabulary import Vocabulary
@@ -103,21 +113,32 @@ class Ensemble:
         parts = [score_batch(self.contents, batch, offset) for offset, batch in self._batches(records, labelled=True)]
         return joined_outcomes(parts, self.classes, self.settings.task)
 
-    def answers(self, records: Records, explain: bool | Sequence[bool] = False) -> list[Answer]:
+    def answers(
+        self, records: Records, explain: bool | Sequence[bool] = False, budget: ReviewBudget | None = None
+    ) -> list[Answer]:
         """An answer for every request, the unusable ones too. `explain` may be given per request."""
         if explain is False and (quick := self.quick_answers(records)) is not None:
             return quick
         answers: list[Answer] = []
         for offset, batch in self._batches(records, labelled=False):
-            answers += answer_batch(self.contents, batch)
-            if explain is not False:
-                asked = range(offset, len(answers))
-                rows = [row for row in asked if (explain is True or explain[row]) and answers[row]["status"] == "ok"]
-                chains = self._explainable_chains() if rows else []
-                found = explanations(self.contents, chains, batch, np.array(rows, np.intp) - offset)
-                for row, explanation in zip(rows, found, strict=True):
-                    answers[row]["explanation"] = explanation
+            predictions = decide_batch(self.contents, batch, budget)
+            answers += answer_batch(self.contents, batch, predictions)
+            wanted = explain if isinstance(explain, bool) else np.array(explain[offset : len(answers)], np.bool_)
+            rows = (predictions.ready & wanted).nonzero()[0]
+            parts = self._credits(batch, rows, predictions.of_rows(rows))
+            found = (part.explanation(row) for part in parts for row in range(len(part.baselines)))
+            for row, explanation in zip(rows.tolist(), found, strict=True):
+                answers[offset + row]["explanation"] = explanation
         return answers
+
+    def credits(self, requests: Columns, predictions: Predictions) -> Iterator[Credits]:
+        """What made these predictions, one for each request. Those that are not ready are left out."""
+        (batch,), rows = self.decoder.batches(requests, labelled=False), predictions.ready.nonzero()[0]
+        return self._credits(batch, rows, predictions.of_rows(rows))
+
+    def _credits(self, batch: Batch, rows: NDArray[np.intp], predictions: Predictions) -> Iterator[Credits]:
+        if len(rows):
+            yield from credits_of(self.contents, self._explainable_chains(), batch, rows, predictions)
 
     def quick_answers(self, records: Records) -> list[Answer] | None:
         """`answers`, if these are a few ordinary requests, which would gain nothing from sharing a batch."""

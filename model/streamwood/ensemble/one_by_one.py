@@ -47,10 +47,10 @@ class OneByOne:
 
     @classmethod
     def of(cls, contents: Contents) -> Self | None:
-        """None for a model whose answers all carry a warning, or whose trees are sparse."""
+        """None for a model whose answers all carry a warning or a threshold, or whose trees are sparse."""
         chains, classes = [member.chain for member in contents.members if member.records], contents.classes.names
         dense = [chain for chain in chains if isinstance(chain, Chain)]
-        if not chains or len(dense) < len(chains) or len(classes) == 1:
+        if not chains or len(dense) < len(chains) or len(classes) == 1 or contents.settings.varies_threshold:
             return None
         return None if threshold_is_unused(contents.settings, classes) else cls(contents, dense)
 

@@ -25,16 +25,17 @@ def predict_rows(contents: Contents, batch: Batch, rows: NDArray[np.intp]) -> Pr
 
 def predict_parts(contents: Contents, batch: Batch, rows: NDArray[np.intp]) -> Iterator[Predictions]:
     cells = contents.outputs * (len(contents.members) if contents.budget.track_length(contents.outputs) else 1)
-    return (predict_matrix(contents, matrix) for matrix in matrices(contents, batch, rows, cells))
+    for own, matrix in matrices(contents, batch, rows, cells):
+        yield batch.with_stakes(predict_matrix(contents, matrix), rows[own])
 
 
 def matrices(
     contents: Contents, batch: Batch, rows: NDArray[np.intp], cells_per_row: int
-) -> Iterator[NDArray[np.float64]]:
-    """The rows in the forest's columns, a bounded number at a time."""
+) -> Iterator[tuple[slice, NDArray[np.float64]]]:
+    """The rows in the forest's columns, a bounded number at a time, each time with their places among `rows`."""
     size = 1 + MAX_CELLS // (len(contents.vocabulary.features) + cells_per_row + 1)
     for start in range(0, len(rows), size):
-        yield contents.vocabulary.encode(batch, rows[start : start + size])
+        yield (own := slice(start, start + size)), contents.vocabulary.encode(batch, rows[own])
 
 
 def predict_matrix(contents: Contents, matrix: NDArray[np.float64]) -> Predictions:

@@ -26,6 +26,7 @@ class Stretch(NamedTuple):
     examples: Examples
     # How many of the examples are learned before each asked row is answered. If None, they are answered themselves.
     moments: NDArray[np.intp] | None
+    owners: NDArray[np.uint32] | None = None  # of the examples, for the sample
 
 
 def learn_stretch(contents: Contents, stretch: Stretch, threads: int) -> tuple[Predictions, list[int]]:
@@ -85,7 +86,7 @@ def _show_refit(refit: Refit, contents: Contents, stretch: Stretch, records: int
         asked = Requests(examples.asked, np.empty(0, np.intp) if stretch.moments is None else stretch.moments)
         own, answers = refit.learn(given, asked, records, terms)
         votes = own if stretch.moments is None else answers
-    refit.remember(given, records, terms)
+    refit.remember(given, records, terms, stretch.owners)
     return votes
 
 

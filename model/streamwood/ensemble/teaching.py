@@ -34,7 +34,7 @@ def teach(contents: Contents, batches: Iterable[Batch], threads: int) -> Lesson:
         refused = dict(batch.rejected)
         for rows, targets in _stretches(contents, batch, refused, tally):
             predictions, drifts = _learn(contents, batch, rows, targets, None, threads)
-            tally.add(Outcomes(rows, predictions, targets), drifts)
+            tally.add(Outcomes(rows, batch.with_stakes(predictions, rows), targets), drifts)
         tally.end_batch(batch, refused)
     return tally.lesson()
 
@@ -61,7 +61,7 @@ def teach_while_asked(
         meanwhile = Asked(asked, asked_rows[now], rows.searchsorted(places[now]))
         unanswered = Predictions.unready(contents.classes.names, len(rows), task)
         predictions, drifts = _learn(contents, batch, rows, targets, meanwhile, threads)
-        answers.append(predictions)
+        answers.append(asked.with_stakes(predictions, meanwhile.rows))
         tally.add(Outcomes(rows, unanswered, targets), drifts)
         dealt_with = int(labelled.searchsorted(rows[-1])) + 1
     answers.append(predict_rows(contents, asked, asked_rows[answered:]))
@@ -225,7 +225,8 @@ def _learn(
     first_asked = (rows[:0] if moments is None else moments).searchsorted(np.arange(len(rows) + 1))
     weights = batch.labels.weights[rows]
     examples = Examples(matrix, targets, weights, vocabulary.split_by_equality, asked_matrix, first_asked)
-    learned = learn_stretch(contents, Stretch(examples, moments), threads)
+    owners = None if batch.owners is None else batch.owners[rows]
+    learned = learn_stretch(contents, Stretch(examples, moments, owners), threads)
     if _until_review(vocabulary.records - 1) == 1:
         _review(contents)
     elif vocabulary.records % SWEEP_EVERY == 0:

@@ -16,7 +16,7 @@ from streamwood.records.selection import OVERALL_FIELD
 from streamwood.records.threshold import threshold_is_unused, threshold_warning
 from streamwood.records.vocabulary import Vocabulary
 
-CODES = ("no_known_field", "other_capitals", "not_a_number", "not_a_date", "one_class", "threshold_unused")
+CODES = ("no_known_field", "other_capitals", "not_a_number", "not_a_date", "one_class", "threshold_unused", "no_cost")
 _MOST_NAMES = 5
 
 Rows = NDArray[np.bool_]
@@ -42,6 +42,9 @@ def doubts_about(contents: Contents, batch: Batch) -> Iterator[Doubt]:
         yield Doubt("one_class", message, np.ones(batch.size, np.bool_))
     if threshold_is_unused(settings, classes):
         yield Doubt("threshold_unused", str(threshold_warning(settings, classes)), np.ones(batch.size, np.bool_))
+    if batch.stakes is not None and (rows := np.isnan(batch.stakes.sum(axis=1))).any():
+        fields = " or ".join(repr(own) for own in (settings.miss_cost, settings.false_alarm_cost) if type(own) is str)
+        yield Doubt("no_cost", f"The request has no number in {fields}, so its threshold is a half. Send it.", rows)
 
 
 def _without_known_field(contents: Contents, batch: Batch) -> Iterator[Doubt]:

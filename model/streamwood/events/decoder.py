@@ -1,6 +1,7 @@
 """The decoder: named columns become typed arrays of ids, times, numbers and labels. It knows nothing of their use."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,17 +10,19 @@ from streamwood.durations import HOUR
 from streamwood.envelopes import opening
 from streamwood.errors import RecordError, SettingsError
 from streamwood.events.arrays import LABEL, RETRACTED, UNKNOWN, Events, Flags, Keys, Numbers, Records
+from streamwood.events.source_fields import entities_in
 from streamwood.events.times import NO_TIME, Times, hours_and_weekdays, read_times, writes_digits
 from streamwood.records.batch import usable_rows
 from streamwood.records.columns import Columns, Values
 from streamwood.records.features import Feature, Features, Reading, distinct
-from streamwood.records.keys import NO_KEY, read_keys
+from streamwood.records.keys import NO_KEY, SOURCE_KEY, read_keys
 from streamwood.records.labels import read_labels
 from streamwood.records.notation import Notation
 from streamwood.records.notations import Notations
 from streamwood.records.placeholders import settled_labels
+from streamwood.records.pseudonyms import Pseudonyms
 from streamwood.records.rules import VERSIONS
-from streamwood.records.selection import Kind, Selection, treatments
+from streamwood.records.selection import Kind, Selection, treatment, treatments
 from streamwood.records.values import Unusable, category_code, plain_number
 from streamwood.records.values_3 import is_placeholder
 from streamwood.results import Label
@@ -67,6 +70,23 @@ class SourceDecoder:
 
     def means_no(self, code: float) -> bool:
         return self.known.classes[code][0].lower() in _NO
+
+    @cached_property
+    def pseudonyms(self) -> Pseudonyms:
+        """For events."""
+        return self._pseudonyms({name: name for name in self.settings.entities})
+
+    @cached_property
+    def source_pseudonyms(self) -> dict[str, Pseudonyms]:
+        """A source's key is never read as anything but a key, so it needs no entity to be hidden."""
+        settings = self.settings
+        return {name: self._pseudonyms(entities_in(settings, name), own.key) for name, own in settings.sources.items()}
+
+    def _pseudonyms(self, entities: dict[str, str], *keys: str) -> Pseudonyms:
+        """By field. An entity that is learned as a number cannot be hidden."""
+        hidden = {field: name for field, name in entities.items() if treatment(name, self.selection) != "numeric"}
+        kinds = {field: self.settings.entities.index(name) + 1 for field, name in hidden.items()}
+        return Pseudonyms(kinds | dict.fromkeys(keys, SOURCE_KEY), self.reading, self.known.as_spelt)
 
     # Events
 

@@ -3,9 +3,9 @@
 Its state is a function of the ordered input and of the predictions that were given, however those were batched.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from itertools import chain
 from typing import IO, NamedTuple, Self
 
@@ -14,22 +14,24 @@ from numpy.typing import NDArray
 
 from streamwood.ensemble import Ensemble
 from streamwood.errors import RecordError, SettingsError
-from streamwood.events import event_time
 from streamwood.events.arrays import UPDATE, Events, Flags, Records
 from streamwood.events.change_state import ChangeState
-from streamwood.events.counts import EVENTS, LABELS, SETTLED, UNKNOWN_BECAUSE, Counts
+from streamwood.events.counting import by_name, counts_of
+from streamwood.events.counts import EVENTS, Counts
 from streamwood.events.decoder import SourceDecoder, Stamps
+from streamwood.events.erased import Erased
 from streamwood.events.event_time import NO_FOLLOWERS, EventTime, Times
 from streamwood.events.features import loop as roles
 from streamwood.events.finding.finder import MoreRows
 from streamwood.events.labels.label_join import LabelJoin
-from streamwood.events.labels.layout import RISK_STEPS, JoinConfig
-from streamwood.events.labels.segments import Segments
-from streamwood.events.row_memory import MOST_ROWS, RowMemory
+from streamwood.events.labels.layout import JoinConfig
+from streamwood.events.row_memory import MOST_ROWS
 from streamwood.events.serving import Serving
 from streamwood.events.storing import Stored, checking, read_checkpoint, read_join, write_checkpoint, write_join
 from streamwood.events.times import NO_TIME
 from streamwood.records.columns import Columns, Values
+from streamwood.records.pseudonyms import Erasure
+from streamwood.records.review_budget import ReviewBudget
 from streamwood.records.rules import newest_rules
 from streamwood.records.threshold import let_through, predicted_positive
 from streamwood.results import Label, Predictions
@@ -70,9 +72,10 @@ class Join:
         self._time = EventTime(self.decoder.slack, stored.time, stored.labels_ahead)
         self._labels = LabelJoin(_config(self.decoder, default), stored.labels)
         with checking():
-            self._features = Serving(self.decoder, stored.features, stored.finder, default)
+            self._features = Serving(self.decoder, stored.features, stored.finder, default, Erased(stored.erased))
         self._without_entity, self._most_classes = stored.without_entity, _FEW_CLASSES
-        self._changes = stored.changes
+        self._changes, self._budget = stored.changes, stored.budget or ReviewBudget()
+        self.on_labels: Callable[[Records], None] | None = None  # hears each label that counts, as an `UPDATE`
         self.follow(settings)
 
     def follow(self, settings: ModelSettings) -> None:
@@ -113,7 +116,8 @@ class Join:
         self, name: str, columns: Columns, stamps: Stamps = None, deleted: Flags | None = None
     ) -> dict[int, RecordError]:
         """Of a table or a stream. Like labels, they wait for their time. A row that is `deleted` needs only its key."""
-        return self._features.sources[name].add(columns, stamps, deleted)
+        columns = self.decoder.source_pseudonyms[name].in_columns(columns)  # a source keeps the names of categories
+        return self._features.sources[name].add(columns, stamps, deleted, self.erased)
 
     def reread_sources(self, names: Collection[str] | None = None) -> None:
         """These, or all, will be given again from their start. No row is counted twice."""
@@ -138,6 +142,7 @@ class Join:
             self._without_entity += found.without_entity(self.settings.entities, own.usable)
             for stretch, kinds, numbers, updates in self._labels.take(own, ordered.of_rows(part), first):
                 updates.changes["row"] -= stretch.start
+                self._tell_of(updates.changes)
                 rows, within = (
                     slice(first + stretch.start, first + stretch.stop),
                     found.between(stretch.start, stretch.stop),
@@ -153,6 +158,7 @@ class Join:
     def note_predictions(self, taken: Taken, predictions: Predictions) -> None:
         """One for each of its rows. What was predicted for an event tells whether its caller blocked it."""
         config, joined = self._labels.config, taken.numbers >= 0
+        predictions = self._budget.decide(predictions, self.settings)
         if not self._classifies or not (joined & predictions.ready).any():
             return
         risks, weights = np.zeros(len(joined)), np.ones(len(joined))
@@ -163,6 +169,11 @@ class Join:
         if share := self.settings.let_through:
             weights[let_through(predictions, taken.columns.values[self.settings.id_field], self.settings)] = 1 / share
         self._labels.note_predictions(taken.numbers[joined], risks[joined], weights[joined])
+
+    @property
+    def budget(self) -> ReviewBudget | None:
+        """A copy to decide the next predictions by. Only those that are noted count."""
+        return self._budget.copy() if self.settings.budget else None
 
     def catch_up(
         self, more_labels: MoreLabels, now: int = NO_TIME, ended: bool = False, more_rows: MoreRows = _no_rows
@@ -175,6 +186,7 @@ class Join:
         labels, ahead = self._time.labels_before(moment, more_labels), self._time.ahead
         next_label = int(ahead["earliest"].min()) if len(ahead) and now == NO_TIME else NO_TIME
         for updates in self._labels.catch_up(labels, moment, next_label, ended):
+            self._tell_of(updates.changes)
             self._features.hear(updates, self.next_number)
             self._features.follow_delay(self._labels.usual_delay)
         self._features.advance(moment, more_rows)
@@ -210,6 +222,18 @@ class Join:
         changes["old"][~rows] = changes["new"][~rows] = np.nan
         self._features.revise(learned, self.decoder.events(learned, None, learning=False)[0], changes)
 
+    def forget(self, erasures: Sequence[Erasure]) -> None:
+        """From now on each is as new. Its events that still wait are settled as usual, and tell it nothing."""
+        self._features.forget(erasures, self.next_number, self._time.moment)
+
+    @property
+    def erased(self) -> Erased:
+        return self._features.erased
+
+    def _tell_of(self, changes: Records) -> None:
+        if self.on_labels and len(changes):
+            self.on_labels(changes)
+
     # The outcomes
 
     @property
@@ -218,7 +242,11 @@ class Join:
         return self._labels.outcomes
 
     def labels_of(self, outcomes: Records) -> list[Label]:
-        values, classes = outcomes["label"].tolist(), self.decoder.known.classes
+        return self.labels_for(outcomes["label"].tolist())
+
+    def labels_for(self, values: list[float]) -> list[Label]:
+        """From the numbers or codes that the join holds."""
+        classes = self.decoder.known.classes
         return [classes[code][1] for code in values] if self._classifies else list(values)
 
     def release(self, count: int, lost: int = 0) -> None:
@@ -252,33 +280,9 @@ class Join:
 
     def counts(self, ended: bool = False) -> Counts:
         """If the events have `ended`, a label that is dated after the last of them may already be known to be late."""
-        labels, store, watermark = self._labels, self._features.store, self._time.watermark
-        state = labels.state_with_late(self._time.ahead) if ended else labels.state
-        odd_times = _by_name(event_time.ODD_TIMES, self._time.state[0]["odd_times"])
-        return Counts(
-            events=_by_name(EVENTS, state["events"]),
-            odd_times=odd_times | {"future": int(state["future"])},
-            settled=_by_name(SETTLED, state["settled"]),
-            unknown=_by_name(UNKNOWN_BECAUSE, state["unknown"]),
-            labels=_by_name(LABELS, state["labels"]),
-            without_entity=_by_name(self.settings.entities, self._without_entity),
-            lateness=state["lateness"].copy(),
-            delays=state["delays"].copy(),
-            lateness_seconds=float(state["lateness_seconds"]),
-            labels_without_time=int(state["labels_without_time"]),
-            labels_unclaimed=int(labels.tables.early.span[0]["waiting"]),
-            waiting=int(labels.span["waiting"]),
-            overdue=labels.overdue,
-            lost=int(state["lost"]),
-            not_as_inserted=int(self._changes.state["not_as_inserted"]) if self._changes else 0,
-            labels_stopped=labels.labels_stopped,
-            blocked_from=int(state["blocked_from"]) / RISK_STEPS or None,
-            watermark=None if watermark == NO_TIME else watermark / 1000,
-            entities=store.entities,
-            entities_forgotten=int(store.state["forgotten"]),
-            entity_bytes=self._features.size_bytes,
-            sources={name: source.counts(watermark) for name, source in self._features.sources.items()},
-        )
+        without_entity = by_name(self.settings.entities, self._without_entity)
+        not_as_inserted = int(self._changes.state["not_as_inserted"]) if self._changes else 0
+        return counts_of(self._time, self._labels, self._features, without_entity, not_as_inserted, ended)
 
     # Storing
 
@@ -289,7 +293,9 @@ class Join:
     def _stored(self, keep_records: bool) -> Stored:
         store, finder = self._features.stored(keep_records)
         parts = self._time.state, self._time.ahead, self._labels.stored(), store
-        return Stored(self.decoder.known, *parts, self._without_entity, self._changes, finder)
+        return Stored(
+            self.decoder.known, *parts, self._without_entity, self._changes, finder, self.budget, self.erased.done
+        )
 
     @classmethod
     def from_bytes(cls, data: bytes, settings: ModelSettings) -> Self:
@@ -365,36 +371,7 @@ def _config(decoder: SourceDecoder, default: float) -> JoinConfig:
     return JoinConfig(wait, decoder.slack, settings.max_waiting_events, default, share not in (None, 1), watches)
 
 
-def _by_name(names: tuple[str, ...], counts: NDArray[np.int64]) -> dict[str, int]:
-    return dict(zip(names, counts.tolist(), strict=True))
-
-
 def _present(values: Values) -> NDArray[np.bool_]:
     if isinstance(values, np.ndarray) and values.dtype.kind == "f":
         return ~np.isnan(values)
     return np.array([value is not None and value == value for value in values], np.bool_)
-
-
-@cache
-def warm_up_join() -> None:
-    """Compile or load the join's kernels, so that no event has to wait for them."""
-    given = {"target": "y", "task": "regression", "label_wait": "1s", "time_field": "at", "entities": ["who"]}
-    join = Join(ModelSettings.parse(given | {"tables": {"a": {"key": "who"}}, "streams": {"b": {"key": "who"}}}))
-    own: dict[str, Values] = {
-        "id": [1, 2, 3],
-        "at": [2, 1, 3],
-        "who": [1, 2, 3],
-        "items": [[1]] * 3,
-        "text": ["a few words"] * 3,
-    }
-    events = Columns(3, own)
-    for name in join.settings.sources:
-        join.add_rows(name, events)
-    list(join.take(events, lambda: False))
-    join.catch_up(lambda: False)
-    join.peek(Columns(1, {"at": [4], "who": [1]}))
-    join.counts(ended=True)
-    join._features.store.labels_held()
-    join._features.store.limit(0)
-    RowMemory.warm_up()
-    Segments.warm_up()

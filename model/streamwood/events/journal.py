@@ -1,11 +1,12 @@
 """A join that records each call which changes it. Another that replays those calls comes to the same state.
 
 A call that asks for more labels or rows is followed by the calls that were made meanwhile, and then by the reply.
+Entities are recorded by their pseudonyms, and a label without the fields that the join does not read.
 """
 
 import os
 import threading
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any
@@ -14,6 +15,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from streamwood.envelopes import opening
 from streamwood.errors import CacheError, RecordError
 from streamwood.events.arrays import Flags
 from streamwood.events.changes import events as changed_events
@@ -26,10 +28,12 @@ from streamwood.events.join import Join, MoreLabels, Taken
 from streamwood.events.journal_values import calls_in, of_columns, of_log, packed, to_columns, to_log
 from streamwood.events.times import NO_TIME
 from streamwood.records.columns import Columns
+from streamwood.records.pseudonyms import Erasure
 from streamwood.results import Predictions
 from streamwood.settings import ModelSettings
 
 _HELD_BYTES = 64 << 20  # of calls, in memory. One event may have to wait for a whole table
+_LABELS_OWN = (opening.CHANGED_AT, opening.UNDATED_CHANGE, opening.RETRACTED)
 
 
 def new_calls() -> IO[bytes]:
@@ -85,6 +89,9 @@ class Journaled(Join):
             super().follow(settings)
 
     def add_labels(self, columns: Columns, stamps: Stamps = None, stand_ins: Stamps = None) -> dict[int, RecordError]:
+        read = (self.settings.label_id_field, self.settings.target, self.settings.label_time_field)
+        values = {name: own for name, own in columns.values.items() if name in read or name in _LABELS_OWN}
+        columns = Columns(columns.size, values, rejected=columns.rejected)
         with self._call("add_labels", lambda: [of_columns(columns), stamps, stand_ins]):
             return super().add_labels(columns, stamps, stand_ins)
 
@@ -93,12 +100,14 @@ class Journaled(Join):
             super().note_missed_labels()
 
     def source_times(self, name: str, columns: Columns, stamps: Stamps = None) -> NDArray[np.int64]:
+        columns = self.decoder.source_pseudonyms[name].in_columns(columns)
         with self._call("source_times", lambda: [name, of_columns(columns), stamps]):  # it notes how they are written
             return super().source_times(name, columns, stamps)
 
     def add_rows(
         self, name: str, columns: Columns, stamps: Stamps = None, deleted: Flags | None = None
     ) -> dict[int, RecordError]:
+        columns = self.decoder.source_pseudonyms[name].in_columns(columns)
         with self._call("add_rows", lambda: [name, of_columns(columns), stamps, deleted]):
             return super().add_rows(name, columns, stamps, deleted)
 
@@ -114,6 +123,7 @@ class Journaled(Join):
         following: Times = NO_FOLLOWERS,
         more_rows: MoreRows = lambda source: False,
     ) -> Iterator[Taken]:
+        columns = self.decoder.pseudonyms.in_columns(columns)
         with self._call("take", lambda: [of_columns(columns), stamps, following]):
             for taken in super().take(columns, self._asking(more_labels), stamps, following, self._asking(more_rows)):
                 with self._unlocked():
@@ -121,7 +131,8 @@ class Journaled(Join):
                 self._record("reply", None)
 
     def note_predictions(self, taken: Taken, predictions: Predictions) -> None:
-        with self._call("note_predictions", lambda: [predictions.classes, predictions.values, predictions.ready]):
+        given = predictions.classes, predictions.values, predictions.ready, predictions.stakes
+        with self._call("note_predictions", lambda: [*given]):
             super().note_predictions(taken, predictions)
 
     def catch_up(
@@ -144,8 +155,13 @@ class Journaled(Join):
         calls.seek(0, os.SEEK_END)
 
     def revise(self, learned: Columns, told: NDArray[np.int64], counted: bool) -> None:
+        learned = self.decoder.pseudonyms.in_columns(learned)
         with self._call("revise", lambda: [of_columns(learned), told, counted]):
             super().revise(learned, told, counted)
+
+    def forget(self, erasures: Sequence[Erasure]) -> None:
+        with self._call("forget", lambda: [msgspec.to_builtins(erasures)]):
+            super().forget(erasures)
 
     def release(self, count: int, lost: int = 0) -> None:
         if count:
@@ -159,11 +175,11 @@ class Journaled(Join):
         return segment
 
     def kinds_of_changes(self, log: Log, holds_labels: bool) -> NDArray[np.int64]:
-        with self._call("kinds_of_changes", lambda: [of_log(log), holds_labels]):
+        with self._call("kinds_of_changes", lambda: [of_log(log, self.decoder.pseudonyms), holds_labels]):
             return changed_events.kinds_of(self, log, holds_labels)
 
     def labels_in_changes(self, log: Log) -> tuple[list[int], list[dict[str, Any]]]:
-        with self._call("labels_in_changes", lambda: [of_log(log)]):
+        with self._call("labels_in_changes", lambda: [of_log(log, self.decoder.pseudonyms)]):
             return changed_labels.labels_in(self, log)
 
     # Recording
@@ -212,8 +228,8 @@ class Journaled(Join):
                 for taken in self.take(to_columns(columns), self._reply, stamps, following, self._reply):
                     self._taken = taken
                     self._reply(expected=type(None))
-            case "note_predictions", [classes, values, ready] if self._taken:
-                self.note_predictions(self._taken, Predictions(tuple(classes), values, ready))
+            case "note_predictions", [classes, values, ready, stakes] if self._taken:
+                self.note_predictions(self._taken, Predictions(tuple(classes), values, ready, stakes=stakes))
             case "catch_up", [now, ended]:
                 self.catch_up(self._reply, now, ended, self._reply)
             case "add_labels" | "revise", [columns, *rest]:
@@ -224,6 +240,8 @@ class Journaled(Join):
                 getattr(self, name)(to_log(log), *rest)
             case "release" | "cut" | "reread_sources" | "note_missed_labels", _:
                 getattr(self, name)(*arguments)
+            case "forget", [erasures]:
+                self.forget(msgspec.convert(erasures, list[Erasure]))
             case "follow", [settings]:
                 self.follow(msgspec.convert(settings, ModelSettings))
             case _:

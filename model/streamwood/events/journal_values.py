@@ -14,6 +14,7 @@ from streamwood.errors import RecordError
 from streamwood.events.changes.rows import Log
 from streamwood.records.columns import Columns, Values
 from streamwood.records.limits import MAX_NESTING
+from streamwood.records.pseudonyms import Pseudonyms
 
 _NATIVE = frozenset({type(None), bool, int, float, str, bytes})
 _DEEPEST = 4 * MAX_NESTING  # nothing reads this far into a value, and MessagePack would refuse a much deeper one
@@ -59,9 +60,9 @@ def to_columns(stored: list[Any]) -> Columns:
     return Columns(size, values, rejected={row: RecordError(code, "") for row, code in codes.items()})
 
 
-def of_log(log: Log) -> list[object]:
+def of_log(log: Log, pseudonyms: Pseudonyms) -> list[object]:
     changes = [
-        [_plain(dict(row), 0), getattr(row, "op", None), _plain(getattr(row, "made_at", None), 0)]
+        [_plain(pseudonyms.in_record(row), 0), getattr(row, "op", None), _plain(getattr(row, "made_at", None), 0)]
         if isinstance(row, dict)
         else None
         for row in log.records

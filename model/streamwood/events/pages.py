@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from streamwood.errors import ModelFileError
 from streamwood.records.columns import Values
-from streamwood.results import Predictions, joined_predictions
+from streamwood.results import STAKES, Predictions, joined_predictions
 from streamwood.settings import Task
 
 PAGE_EVENTS = 256  # small batches are gathered up to this, since every page names its fields
@@ -31,6 +31,7 @@ class _Stored(msgspec.Struct, frozen=True, omit_defaults=True):
     ready: bytes
     half_widths: bytes | None
     steps: list[int] = []  # from each event's number to the next's, unless all are 1
+    stakes: bytes | None = None
 
 
 _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(_Stored).decode
@@ -140,6 +141,7 @@ class Page:
                 _floats(stored.values).reshape(size, len(stored.classes) if widths is None else 1),
                 np.frombuffer(stored.ready, np.bool_).reshape(size),
                 None if widths is None else _floats(widths).reshape(size),
+                None if stored.stakes is None else _floats(stored.stakes).reshape(size, len(STAKES)),
             )
             numbers = _floats(stored.numbers).reshape(size, len(stored.names))
             events = np.array([stored.first, *(stored.steps or [1] * (size - 1))], np.int64).cumsum().reshape(size)
@@ -162,6 +164,7 @@ class Page:
                 ready=predictions.ready.tobytes(),
                 half_widths=None if predictions.half_widths is None else _bytes(predictions.half_widths),
                 steps=[] if self.end - self.first == len(self.events) else np.diff(self.events).tolist(),
+                stakes=None if predictions.stakes is None else _bytes(predictions.stakes),
             )
         )
 

@@ -126,6 +126,7 @@ class Replay:
             self._unsettled.append(_Unsettled(first, first_number, joined, source_rows, np.full(size, None)))
 
         predictions = yield from self._learn_and_predict(batch, taken.rows.start)
+        predictions = budget.decide(predictions, self.join.settings) if (budget := self.join.budget) else predictions
         self.predicted += size
         rows = usable_rows(size, batch.rejected)
         self.join.note_predictions(taken, _at_rows(predictions, rows, size))
@@ -230,6 +231,6 @@ def _at_rows(predictions: Predictions, rows: NDArray[np.intp], size: int) -> Pre
     """The other rows are not ready."""
     if len(rows) == size or predictions.half_widths is not None:
         return predictions
-    whole = Predictions.unready(predictions.classes, size, "classification")
-    whole.values[rows], whole.ready[rows] = predictions.values, predictions.ready
-    return whole
+    places, nothing = np.full(size, len(rows)), Predictions.unready(predictions.classes, 1, "classification")
+    places[rows] = np.arange(len(rows))
+    return joined_predictions([predictions, nothing], predictions.classes, "classification").of_rows(places)

@@ -1,12 +1,13 @@
 """The features that an event is served with: those of the feature store, and those that the finder has chosen."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from streamwood.events.arrays import Events, Keys, Numbers, Records, Updates
 from streamwood.events.decoder import SourceDecoder
+from streamwood.events.erased import Done, Erased
 from streamwood.events.features import store
 from streamwood.events.features.layout import Sums
 from streamwood.events.features.loop import NEW, Rows
@@ -16,6 +17,8 @@ from streamwood.events.finding.gathering import Gathered
 from streamwood.events.finding.histories import pairs_of
 from streamwood.events.sources.source import Source
 from streamwood.records.columns import Columns, Values
+from streamwood.records.keys import NO_KEY
+from streamwood.records.pseudonyms import Erasure
 from streamwood.records.selection import OVERALL_FIELD
 from streamwood.storage.formats import Body
 
@@ -23,7 +26,10 @@ from streamwood.storage.formats import Body
 class Serving:
     """A join of format 2 goes on without a finder, until it is given a further entity or a source."""
 
-    def __init__(self, decoder: SourceDecoder, entities: store.Stored, finder: Body | None, default: float) -> None:
+    def __init__(
+        self, decoder: SourceDecoder, entities: store.Stored, finder: Body | None, default: float, erased: Erased
+    ) -> None:
+        self.erased = erased
         self._decoder, self._classifies = decoder, decoder.settings.task == "classification"
         self.store = store.FeatureStore(entities, self._classifies, 2 * decoder.slack, self._most_bytes)
         self._finder = None if finder is None else Finder(decoder, finder, self.store)
@@ -67,6 +73,7 @@ class Serving:
     def take(
         self, asked: Rows, found: Gathered, updates: Updates, numbers: Numbers, next_number: int
     ) -> dict[str, Values]:
+        updates = self.erased.muted(updates)
         own = self._named(self.store.take(asked, self._with_rated_class(updates)), asked.entity_keys)
         if self._finder is None:
             return own
@@ -75,7 +82,7 @@ class Serving:
 
     def hear(self, updates: Updates, next_number: int) -> None:
         """While no event comes."""
-        self.store.hear(self._with_rated_class(updates))
+        self.store.hear(self._with_rated_class(updates := self.erased.muted(updates)))
         if self._finder is not None:
             self._finder.hear(updates, next_number)
 
@@ -104,10 +111,20 @@ class Serving:
         for rows, found in whole if finder is None else self._look(finder, learned, events, moments):
             own = changes[rows].copy()
             held = ~np.isnan(own["old"]) | ~np.isnan(own["new"])
-            self.store.hear(updates := Updates(own[held], found.entity_keys[held]))
+            forgotten = self.erased.had(found.entity_keys, own["event_time"][:, np.newaxis])
+            keys = np.where(forgotten, np.uint64(NO_KEY), found.entity_keys)
+            self.store.hear(updates := Updates(own[held], keys[held]))
             own[held] = updates.changes
             if finder is not None:
-                finder.revise(found, Updates(own, found.entity_keys))
+                finder.revise(found, Updates(own, keys), self.erased)
+
+    def forget(self, erasures: Sequence[Erasure], next_number: int, moment: int) -> None:
+        time = max([moment, *(source.about.latest for source in self.sources.values())])
+        new = Erased([Done(erasure, next_number, time) for erasure in erasures])
+        self.store.forget(new.entity_keys)
+        if self._finder is not None:
+            self._finder.forget(new)
+        self.erased = self.erased.and_also(new.done)
 
     # Looking
 

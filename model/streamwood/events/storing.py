@@ -1,6 +1,6 @@
 """The join as bytes, or as a checkpoint and segments. The hash indexes are left out, and made again when it is read."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import IO, NamedTuple
 
@@ -13,6 +13,7 @@ from streamwood.events import event_time
 from streamwood.events.arrays import LABEL, Records
 from streamwood.events.change_state import ChangeState
 from streamwood.events.decoder import AMOUNTS, Known
+from streamwood.events.erased import Done
 from streamwood.events.features import layout as features
 from streamwood.events.features import store
 from streamwood.events.features.plan import Plan
@@ -24,6 +25,7 @@ from streamwood.events.labels.segments import Segments
 from streamwood.events.labels.waiting_queue import WaitingQueue
 from streamwood.events.stored_arrays import array_of, pieces_of, require, rows_of
 from streamwood.events.stored_file import read_body, write_body
+from streamwood.records.review_budget import ReviewBudget
 from streamwood.records.rules import VERSIONS
 from streamwood.settings import ModelSettings
 from streamwood.storage.envelope import damaged, seal, unseal
@@ -41,6 +43,8 @@ class Stored(NamedTuple):
     without_entity: NDArray[np.int64]
     changes: ChangeState | None = None  # only once a table's changes have come
     finder: Body | None = None  # as `Finder` stores itself. A join of format 2 has none
+    budget: ReviewBudget | None = None
+    erased: Sequence[Done] = ()
 
     @classmethod
     def new(cls, settings: ModelSettings, rules: int) -> "Stored":
@@ -75,6 +79,10 @@ def _body(stored: Stored, waiting: dict[str, Records]) -> Body:
         body["changes"] = stored.changes.stored()
     if stored.finder is not None:
         body["finder"] = stored.finder
+    if stored.budget is not None:
+        body["budget"] = stored.budget.stored()
+    if stored.erased:
+        body["erased"] = msgspec.to_builtins(stored.erased)
     about = msgspec.to_builtins(known, order="deterministic")
     about |= {"classes": [(code, *both) for code, both in known.classes.items()]}
     return body | {"known": about, "plan": table.plan}
@@ -101,6 +109,8 @@ def _stored(version: int, body: Body, settings: ModelSettings, segments: Iterabl
         without_entity = array_of(body["without_entity"], "<i8")
         require((fields := len(without_entity)) <= len(settings.entities))
         changes = ChangeState.of(body["changes"]) if "changes" in body else None
+        budget = ReviewBudget.of(body["budget"]) if "budget" in body else None
+        erased = msgspec.convert(body.get("erased", []), list[Done])
         span, table, needed = array_of(body["waiting_span"], labels.SPAN, 1), _store(body, fields), None
         if segments is None:
             waiting = WaitingQueue(fields)
@@ -119,7 +129,7 @@ def _stored(version: int, body: Body, settings: ModelSettings, segments: Iterabl
         except BaseException:
             waiting.close()
             raise
-    return Stored(known, time, ahead, joined, table, without_entity, changes, body.get("finder"))
+    return Stored(known, time, ahead, joined, table, without_entity, changes, body.get("finder"), budget, erased)
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from streamwood.events import spool
 from streamwood.events.page_files import PageFile, Place
 from streamwood.events.pages import EVENT_BYTES, Page
 from streamwood.events.spool import VALUE_BYTES
+from streamwood.records.pseudonyms import Pseudonyms
 from streamwood.records.values import Unusable
 from streamwood.records.values_2 import scalar
 from streamwood.records.wire import encode_json
@@ -109,14 +110,17 @@ class WaitingRecords:
         return files[-1]
 
 
-def stored_records(pages: Iterable[Page], numbers: NDArray[np.int64], task: Task) -> list[bytes]:
+def stored_records(
+    pages: Iterable[Page], numbers: NDArray[np.int64], task: Task, pseudonyms: Pseudonyms
+) -> list[bytes]:
     """As records of the waiting log. Only the events with these `numbers`, which ascend, are left in them."""
     stored: list[bytes] = []
     for page in pages:
         _, rows = page.find(numbers[numbers.searchsorted(page.first) : numbers.searchsorted(page.end)])
         if rows:
             part = page.of_rows(rows)
-            stored += (data for _, data in replace(part, payloads=list(map(_as_bytes, part.payloads))).records(task))
+            payloads = pseudonyms.in_payloads(list(map(_as_bytes, part.payloads)))
+            stored += (data for _, data in replace(part, payloads=payloads).records(task))
     return stored
 
 

@@ -18,11 +18,12 @@ from streamwood.records.classes import class_cost
 from streamwood.records.selection import Selection, treatment
 from streamwood.records.threshold import check_named_classes, class_name
 from streamwood.records.vocabulary import feature_cost
-from streamwood.settings import JOIN_CHANGEABLE, ModelSettings
+from streamwood.settings import DECISION_SETTINGS, JOIN_CHANGEABLE, ModelSettings
 from streamwood.trees.layout import empty_tree
 
 CHANGEABLE = (
-    *("trees", "model_memory_mb", "ignore", "class_weight", "threshold", "positive_class", "label_delay"),
+    *("trees", "model_memory_mb", "ignore", "class_weight", "positive_class", "label_delay"),
+    *DECISION_SETTINGS,
     *JOIN_CHANGEABLE,
 )
 

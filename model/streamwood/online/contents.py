@@ -108,7 +108,9 @@ class Contents:
     def refit_terms(self) -> RefitTerms:
         budget, outputs = self.budget, self.outputs
         sample, trees = budget.sample(outputs), budget.refitted_trees(outputs)
-        return RefitTerms(self.link, outputs, self.settings.seed, budget.delay, sample, trees)
+        return RefitTerms(
+            self.link, outputs, self.settings.seed, budget.delay, sample, trees, len(self.settings.entities)
+        )
 
     def would_follow(self, measured_delay: float) -> bool:
         return not self.settings.label_delay and not is_near(self.delay, measured_delay)

@@ -15,7 +15,7 @@ from streamwood.boosted.boosting import Boosting, Labelled
 from streamwood.members.chain import LOGITS, Chain, chain_bytes, chain_of, trees_of, with_classes, with_columns
 from streamwood.members.track import Track
 from streamwood.online.lateness import period_at
-from streamwood.online.sample import MAX_ROWS, TARGET, Sample, rows_within
+from streamwood.online.sample import MAX_ROWS, TARGET, Owners, Sample, rows_within
 from streamwood.trees.collapse import collapse
 from streamwood.trees.layout import NODE
 from streamwood.trees.sparse import dense
@@ -40,6 +40,11 @@ class RefitTerms(NamedTuple):
     delay: int
     sample_bytes: int
     tree_bytes: int  # of one fit
+    entities: int = 0
+
+    def room(self, width: int) -> int:
+        """In rows of the sample."""
+        return rows_within(self.sample_bytes, width, self.outputs, self.entities)
 
     @property
     def max_nodes(self) -> int:
@@ -89,7 +94,8 @@ class Refit:
     @property
     def size_bytes(self) -> int:
         trees = sum(chain_bytes(chain) for chain in (self.chain, self.earlier) if chain is not None)
-        return trees + self.sample.rows.nbytes + sum(track.last.nbytes for track in self.tracks)
+        sample = self.sample.rows.nbytes + self.sample.owners[: self.sample.size].nbytes
+        return trees + sample + sum(track.last.nbytes for track in self.tracks)
 
     @property
     def next_event(self) -> int:
@@ -103,8 +109,7 @@ class Refit:
 
     def own_copy(self) -> "Refit":
         tracks = (replace(self.tracks[0]), replace(self.tracks[1])) if self.tracks else ()
-        sample = Sample(self.sample.rows.copy(), self.sample.size)
-        chain = self.chain and _with_own_values(self.chain)
+        sample, chain = self.sample.copy(), self.chain and _with_own_values(self.chain)
         return replace(self, schedule=replace(self.schedule), sample=sample, chain=chain, tracks=tracks, boosting=None)
 
     def learn(
@@ -142,27 +147,28 @@ class Refit:
         for track, own in zip(self.tracks, (votes, base), strict=True):
             track.add(own, given.targets, given.weights, link == LOGITS)
 
-    def remember(self, given: Labelled, records: int, terms: RefitTerms) -> None:
+    def remember(self, given: Labelled, records: int, terms: RefitTerms, owners: Owners | None = None) -> None:
         """Add rows to the sample, having learned `records` before them."""
         sample, start = self.sample, 0
+        owners = np.zeros((len(given.targets), 0), np.uint32) if owners is None else owners
         while start < len(given.targets):
             if not (fitting := sample.fitting(given.matrix[start:])):
                 sample.widen(given.matrix[start])
                 self.fit_in(records + start, terms)
                 continue
-            if not (room := rows_within(terms.sample_bytes, sample.width, terms.outputs)):
+            if not (room := terms.room(sample.width)):
                 return
             if sample.size == room:
                 self._thin(int(_THINNED_TO * room), records + start, terms)
             stop = start + min(fitting, room - sample.size)
-            sample.add(Labelled(*(array[start:stop] for array in given)), room)
+            sample.add(Labelled(*(array[start:stop] for array in given)), owners[start:stop], room)
             start = stop
 
     def advance(self, records: int, judged: int, categorical: NDArray[np.bool_], terms: RefitTerms) -> None:
         """Do the fitting that is due, now that `records` are learned and `judged` of them judged."""
         schedule = self.schedule
         if records >= schedule.start and not schedule.end:
-            room = rows_within(terms.sample_bytes, self.sample.width, terms.outputs)
+            room = terms.room(self.sample.width)
             if (lacking := min(schedule.least_rows, room // 2) - self.sample.size) > 0 and self.chain is not None:
                 schedule.start = records + lacking
                 return
@@ -193,12 +199,19 @@ class Refit:
 
     def fit_in(self, records: int, terms: RefitTerms) -> None:
         """More classes or columns leave room for fewer rows and trees."""
-        room = rows_within(terms.sample_bytes, self.sample.width, terms.outputs)
+        room = terms.room(self.sample.width)
         if self.sample.size > room:
             self._thin(int(_THINNED_TO * room), records, terms)
         if self.chain is not None and self.chain.sizes.sum() > terms.max_nodes:
             kept = max(int(np.searchsorted(self.chain.sizes.cumsum(), terms.max_nodes, side="right")), 1)
             self.chain = chain_of(trees_of(self.chain)[:kept], like=self.chain)
+
+    def drop_rows(self, unwanted: NDArray[np.bool_]) -> int:
+        """Of the sample. A fit under way starts again without them. Returns how many they were."""
+        if count := int(unwanted.sum()):
+            self.boosting, self.schedule.rows = None, int((~unwanted[: self.schedule.rows]).sum())
+            self.sample.keep((~unwanted).nonzero()[0])
+        return count
 
     def set_classes(self, sources: NDArray[np.intp], before: int, link: int) -> None:
         if not np.array_equal(sources[:before], np.arange(before)):

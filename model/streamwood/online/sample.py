@@ -1,7 +1,7 @@
 """The past records that trees are fitted to again: all of them while there is room, and then mostly recent ones."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,12 +15,18 @@ _RARE = 8  # a class with under an eighth of an even share loses no rows
 _FAVOUR, _MOST_FAVOURED = 2.0, 8.0  # times as often: for each standard deviation from the mean, and in all
 
 Numbers = NDArray[np.float64]
+Owners = NDArray[np.uint32]
 
 
 @dataclass
 class Sample:
     space: NDArray[np.float64]  # [capacity, FEATURES + width], oldest first. Columns that no row has had are left out
     size: int = 0
+    # [capacity, entities]: the tags of each row's entities, so that one can be forgotten. 0 where none is known
+    owners: Owners = field(default_factory=lambda: np.zeros((0, 0), np.uint32))
+
+    def __post_init__(self) -> None:
+        self._fit_owners(0)
 
     @classmethod
     def empty(cls) -> "Sample":
@@ -43,14 +49,19 @@ class Sample:
         added = int((~np.isnan(row)).nonzero()[0][-1]) + 1 - self.width
         self.space = np.hstack([self.rows, np.full((self.size, added), np.nan)])
 
-    def add(self, given: Labelled, room: int) -> None:
+    def add(self, given: Labelled, owners: Owners, room: int) -> None:
         size, shared = self.size + len(given.targets), min(self.width, given.matrix.shape[1])
         if size > len(self.space):
             self.space = np.concatenate([self.rows, np.empty((min(2 * size, room) - self.size, self.space.shape[1]))])
         added = self.space[self.size : size]
         added[:, TARGET], added[:, WEIGHT], added[:, SHARE] = given.targets, given.weights, 1.0
         added[:, FEATURES : FEATURES + shared], added[:, FEATURES + shared :] = given.matrix[:, :shared], np.nan
+        self._fit_owners(owners.shape[1])
+        self.owners[self.size : size] = np.pad(owners, ((0, 0), (0, self.owners.shape[1] - owners.shape[1])))
         self.size = size
+
+    def copy(self) -> "Sample":
+        return Sample(self.rows.copy(), self.size, self.owners[: self.size].copy())
 
     def thin(self, most: int, classifies: bool, key: int, span: int = 0) -> None:
         """Drop rows at random, as many of the old ones as a sample of `span` rows would. The newest make up the rest.
@@ -63,7 +74,7 @@ class Sample:
         risks[most:] = 1 - most / max(span, self.size)
         draws = uniforms(key, self.size)
         order = self._sparing_classes(most, draws, risks) if classifies else self._sparing_tails(most, draws, risks)
-        self._keep(np.sort(order[:most]))
+        self.keep(np.sort(order[:most]))
 
     def _sparing_classes(self, most: int, draws: Numbers, risks: Numbers) -> NDArray[np.intp]:
         """The rows, with those that are to stay first."""
@@ -105,19 +116,24 @@ class Sample:
         targets = renumbered[self.rows[:, TARGET].astype(np.intp)]
         rows = self.rows[targets >= 0]
         rows[:, TARGET] = targets[targets >= 0]
-        return Sample(rows, len(rows))
+        return Sample(rows, len(rows), self.owners[: self.size][targets >= 0])
 
     def with_columns(self, columns: NDArray[np.intp]) -> "Sample":
         own = columns[: self.width]
         rows = np.full((self.size, FEATURES + own.max(initial=-1) + 1), np.nan)
         rows[:, :FEATURES] = self.rows[:, :FEATURES]
         rows[:, FEATURES + own[own >= 0]] = self.rows[:, FEATURES:][:, own >= 0]
-        return Sample(rows, self.size)
+        return Sample(rows, self.size, self.owners[: self.size].copy())
 
-    def _keep(self, rows: NDArray[np.intp]) -> None:
-        self.space[: len(rows)], self.size = self.space[rows], len(rows)
+    def keep(self, rows: NDArray[np.intp]) -> None:
+        self.space[: len(rows)], self.owners[: len(rows)], self.size = self.space[rows], self.owners[rows], len(rows)
+
+    def _fit_owners(self, entities: int) -> None:
+        more = (0, max(len(self.space) - len(self.owners), 0)), (0, max(entities - self.owners.shape[1], 0))
+        if more != ((0, 0), (0, 0)):
+            self.owners = np.pad(self.owners, more)
 
 
-def rows_within(limit_bytes: int, width: int, outputs: int) -> int:
+def rows_within(limit_bytes: int, width: int, outputs: int, entities: int) -> int:
     """A fit needs two numbers more for each row and class. They are counted, so that it too stays bounded."""
-    return min(MAX_ROWS, limit_bytes // (8 * (FEATURES + width + outputs)))
+    return min(MAX_ROWS, limit_bytes // (8 * (FEATURES + width + outputs) + 4 * entities))

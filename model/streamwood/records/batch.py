@@ -9,11 +9,14 @@ from numpy.typing import NDArray
 
 from streamwood.errors import RecordError
 from streamwood.records.columns import Columns, Mentions, Values
+from streamwood.records.costs import stakes_of
 from streamwood.records.features import Feature, Features, Reading
+from streamwood.records.keys import SOURCE_KEY, read_keys, tags_of
 from streamwood.records.labels import Labels, read_labels, read_weights
 from streamwood.records.notations import Notations
 from streamwood.records.placeholders import settle_features, settled_labels
 from streamwood.records.selection import DELAY_FIELD, WEIGHT_FIELD, Kind, Selection, treatments
+from streamwood.results import Predictions
 from streamwood.settings import MAX_DELAY, ModelSettings
 
 
@@ -31,6 +34,8 @@ class Batch:
     ids: Values | None
     labels: Labels | None  # read for labelled records only
     delays: NDArray[np.float64] | None = None  # NaN for the records that tell of none
+    stakes: NDArray[np.float64] | None = None  # under costs: as `Predictions` holds them
+    owners: NDArray[np.uint32] | None = None  # [size, entities]: their tags, for the sample
 
     def mentions(self, field: str) -> NDArray[np.bool_]:
         """The rows that name one of `fields`, even as null."""
@@ -54,7 +59,13 @@ class Batch:
             ids=None if self.ids is None else self.ids[rows],
             labels=labels and replace(labels, targets=labels.targets[rows], weights=labels.weights[rows]),
             delays=None if self.delays is None else self.delays[rows],
+            stakes=None if self.stakes is None else self.stakes[rows],
+            owners=None if self.owners is None else self.owners[rows],
         )
+
+    def with_stakes(self, predictions: Predictions, rows: NDArray[np.intp]) -> Predictions:
+        """They are for those rows."""
+        return predictions if self.stakes is None else replace(predictions, stakes=self.stakes[rows])
 
     def _mentions_in(self, field: str, rows: slice) -> NDArray[np.bool_]:
         return self.mentions(field)[rows]
@@ -104,7 +115,14 @@ def encode(
         ids=values.get(settings.id_field),
         labels=labels,
         delays=_delays(values[DELAY_FIELD]) if labelled and DELAY_FIELD in values else None,
+        stakes=stakes_of(columns, settings, reading, notations),
+        owners=_owners(columns, settings.entities) if labelled and settings.entities else None,
     )
+
+
+def _owners(columns: Columns, entities: Sequence[str]) -> NDArray[np.uint32]:
+    keys = [read_keys(columns.values.get(name, [None] * columns.size), (), SOURCE_KEY) for name in entities]
+    return tags_of(np.column_stack(keys)).astype(np.uint32)
 
 
 def _delays(values: Values) -> NDArray[np.float64]:

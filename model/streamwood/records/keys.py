@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from hashlib import blake2b
+from typing import Any
 from unicodedata import normalize
 from uuid import UUID
 
@@ -11,9 +12,10 @@ from numpy.typing import NDArray
 
 from streamwood.records.columns import Values
 from streamwood.records.features import distinct
-from streamwood.records.values import Unusable, scalar
+from streamwood.records.values import Unusable, is_pseudonym, scalar
 
 NO_KEY = 0
+SOURCE_KEY = 255  # the kind of key that the rows of tables and streams are found by
 _WHOLE = re.compile(r"-?\d+\.0+", re.ASCII)  # how a data frame saves whole numbers once one of them is missing
 _UUID = re.compile(r"(?:urn:uuid:|\{)?([\da-f]{8})-?([\da-f]{4})-?([\da-f]{4})-?([\da-f]{4})-?([\da-f]{12})\}?", re.I)
 _HEXADECIMAL = re.compile(r"(?:0x)?[\da-f]+", re.I)
@@ -28,10 +30,19 @@ def read_keys(values: Values, missing: Collection[str], kind: int = 0, as_spelt:
     Unless `as_spelt`, all the spellings of a UUID, a hash or an accent have one key.
     """
     uniques, index = distinct(values)
-    salt, nothing = bytes([kind]), bytes(8)
-    names = (_name(value, missing, kind == 0, as_spelt) for value in uniques)
-    digests = [blake2b(salt + name, digest_size=8).digest() if name else nothing for name in names]
-    return np.frombuffer(b"".join(digests), "<u8")[index]
+    return np.array([read_key(value, missing, kind, as_spelt) for value in uniques], np.uint64)[index]
+
+
+def read_key(value: Any, missing: Collection[str], kind: int = 0, as_spelt: bool = False) -> int:
+    if kind and is_pseudonym(value):
+        return int(value[29:] if kind == SOURCE_KEY else value[13:29], 16)
+    name = _name(value, missing, kind == 0, as_spelt)
+    return int.from_bytes(blake2b(b"%c%b" % (kind, name), digest_size=8).digest(), "little") if name else NO_KEY
+
+
+def tags_of(keys: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """Half of each: enough to find what is an entity's, if now and then a stranger's row may go with it."""
+    return keys & np.uint64(0xFFFFFFFF)
 
 
 def _name(value: object, missing: Collection[str], is_id: bool, as_spelt: bool) -> bytes:

@@ -109,6 +109,10 @@ class TargetTable:
         self._insert(other.keys[new], other.entries[new])
         self.room = max(self.room, len(self.keys))
 
+    def remove(self, codes: NDArray[np.float64]) -> None:
+        kept = ~np.isin(self.keys, _keys_of(codes))
+        self.keys, self.entries = self.keys[kept], self.entries[kept]
+
     def _insert(self, keys: NDArray[np.uint32], entries: NDArray[np.void]) -> None:
         places = np.searchsorted(self.keys, keys)
         self.keys = np.insert(self.keys, places, keys)

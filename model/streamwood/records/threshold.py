@@ -12,7 +12,7 @@ from streamwood.errors import SettingsError
 from streamwood.records import values, values_2
 from streamwood.records.columns import Values
 from streamwood.records.keys import NO_KEY, read_keys
-from streamwood.results import Predictions
+from streamwood.results import THRESHOLD, Predictions
 from streamwood.settings import ModelSettings
 
 POSITIVE_NAMES = ("true", "1", "yes")
@@ -24,11 +24,18 @@ def answered_classes(predictions: Predictions, settings: ModelSettings) -> NDArr
     shares, classes = predictions.values, predictions.classes
     if len(classes) < 2:
         return np.zeros(len(shares), np.intp)
-    if settings.threshold is not None and (positive := evident_positive(settings, classes)) in classes:
-        column, shares = classes.index(positive), shares.copy()
-        shares[:, column] = np.where(shares[:, column] >= settings.threshold, np.inf, -np.inf)
+    thresholds = thresholds_of(predictions, settings)
+    if thresholds is not None and (positive := evident_positive(settings, classes)) in classes:
+        shares = shares.copy()
+        own = shares[:, classes.index(positive)]
+        own[:] = np.where(own >= thresholds, np.inf, np.where(own < thresholds, -np.inf, own))
     answered: NDArray[np.intp] = shares.argmax(axis=1)
     return answered
+
+
+def thresholds_of(predictions: Predictions, settings: ModelSettings) -> NDArray[np.float64] | float | None:
+    """NaN for a row that has none."""
+    return settings.threshold if predictions.stakes is None else predictions.stakes[:, THRESHOLD]
 
 
 def predicted_positive(predictions: Predictions, settings: ModelSettings) -> NDArray[np.bool_]:
@@ -65,7 +72,7 @@ def evident_positive(settings: ModelSettings, classes: Sequence[str] = ()) -> st
 
 def threshold_is_unused(settings: ModelSettings, classes: Sequence[str]) -> bool:
     """Whether it is set, and a model with a choice of these classes cannot apply it."""
-    return settings.threshold is not None and len(classes) > 1 and evident_positive(settings, classes) not in classes
+    return bool(settings.decided_by) and len(classes) > 1 and evident_positive(settings, classes) not in classes
 
 
 def threshold_warning(settings: ModelSettings, classes: Sequence[str]) -> str | None:
@@ -74,12 +81,12 @@ def threshold_warning(settings: ModelSettings, classes: Sequence[str]) -> str | 
     if threshold_is_unused(settings, classes):
         cause = "it is not evident which class it is about" if positive is None else f"no label has been {positive!r}"
         return (
-            f"threshold is not applied, since {cause}. The likeliest class is answered. "
+            f"{settings.decided_by} is not applied, since {cause}. The likeliest class is answered. "
             f"Set positive_class to one of {_listed(classes)}."
         )
-    if settings.threshold is not None and settings.positive_class is None and len(classes) > 2:
+    if settings.decided_by and settings.positive_class is None and len(classes) > 2:
         return (
-            f"threshold is applied to {positive!r}, but the classes are {_listed(classes)}. "
+            f"{settings.decided_by} is applied to {positive!r}, but the classes are {_listed(classes)}. "
             "Set positive_class to say which is meant, or set classes to refuse mistyped labels."
         )
     return None
@@ -92,8 +99,10 @@ def check_named_classes(settings: ModelSettings) -> None:
     for setting, label in (("positive_class", settings.positive_class), ("default_label", settings.default_label)):
         if label is not None and class_name(label) not in allowed:
             raise SettingsError(f"{setting} is {label!r}, but classes allows only {_listed(allowed)}. Change either.")
-    if settings.threshold is not None and evident_positive(settings) is None:
-        raise SettingsError(f"threshold needs a class to be about. Set positive_class to one of {_listed(allowed)}.")
+    if settings.decided_by and evident_positive(settings) is None:
+        raise SettingsError(
+            f"{settings.decided_by} needs a class to be about. Set positive_class to one of {_listed(allowed)}."
+        )
 
 
 def allowed_classes(settings: ModelSettings, classes: Sequence[str] = ()) -> list[str]:

@@ -10,12 +10,14 @@ from hashlib import blake2b
 from numbers import Real
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamwood.results import Label
 
 CODE_RANGE = 2.0**48  # of `category_code`
 
 _PLAIN_NUMBER = re.compile(r"[+-]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_PSEUDONYM = re.compile(r"#[0-9a-f]{44}")
 _NOT_FINITE = re.compile(r"[+-]?(nan|inf|infinity)", re.IGNORECASE | re.ASCII)
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.{0,24})?", re.ASCII)
 _ISO_TIME = re.compile(r"\d\d:\d\d.{0,24}", re.ASCII)
@@ -109,7 +111,20 @@ def canonical(value: Scalar) -> tuple[str, Label]:
 
 def category_code(name: str) -> float:
     """A stable hash that float64 holds exactly, so every shard agrees on it without talking."""
+    if is_pseudonym(name):
+        return float(int(name[1:13], 16))
     return float(int.from_bytes(blake2b(name.encode(), digest_size=6).digest(), "little"))
+
+
+def number_codes(numbers: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The codes that they would have as categories."""
+    uniques, index = np.unique(numbers, return_inverse=True)
+    return np.array([category_code(canonical(own)[0]) if own == own else own for own in uniques.tolist()], float)[index]
+
+
+def is_pseudonym(value: object) -> bool:
+    """See `pseudonyms`."""
+    return type(value) is str and value[:1] == "#" and _PSEUDONYM.fullmatch(value) is not None
 
 
 def hash_text(code: float) -> str:

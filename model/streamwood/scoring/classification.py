@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamwood.records.threshold import POSITIVE_NAMES, answered_classes, class_name, evident_positive
-from streamwood.results import Outcomes
+from streamwood.results import FALSE_ALARM_COST, MISS_COST, THRESHOLD, Outcomes
 from streamwood.scoring.baselines import Guesses, MajorityAndLast
 from streamwood.scoring.ranking import Ranking, levels_beside, score_bins
 from streamwood.scoring.scores import ClassScores, Scores, ThresholdScores, share
@@ -27,10 +27,18 @@ MARK = np.dtype(
         ("levels_reached", np.int8, MOST_RANKED),  # how many of `ClassMarker.levels` that probability reaches
         ("loss", np.float64),
         ("right", np.bool_),
+        # Under a budget or costs, and otherwise 0
+        ("flagged", np.bool_),
+        ("threshold", np.float64),  # if it is flagged
+        ("priced", np.bool_),
+        ("cost", np.float64),
+        ("cost_without_flags", np.float64),
         ("majority", np.bool_),  # whether this baseline was right
         ("last_label", np.bool_),
     ]
 )
+_COSTS = ("cost", "cost_without_flags")
+_SUMMED = ("loss", "right", "majority", "last_label", "flagged", "threshold", "priced", *_COSTS)
 
 
 class ClassMarker:
@@ -70,6 +78,9 @@ class ClassMarker:
                 own = probabilities[:, predictions.classes.index(name)]
                 marks["score_bins"][:, slot] = score_bins(own)
                 marks["levels_reached"][:, slot] = self.levels.searchsorted(own, side="right")
+        if predictions.stakes is not None and self._evident in predictions.classes:
+            positive = predictions.classes.index(self._evident)
+            _mark_stakes(marks, predictions.stakes, truth == positive, predicted == positive)
         return marks
 
     def new_tally(self) -> "ClassTally":
@@ -77,7 +88,7 @@ class ClassMarker:
 
     def positive_class(self, occurred: NDArray[np.int64]) -> str | None:
         """The class that the scores of some records are about, if any. `occurred` counts those records by place."""
-        if self._named is not None or self.threshold is not None:
+        if self._named is not None or (self._evident is not None and self._settings.decided_by):
             return self._evident if self._evident in self.ranked else None
         if not (pair := self._two_classes()):
             return None
@@ -108,6 +119,16 @@ class ClassMarker:
         return np.array([self.places.get(name, MAX_CLASSES - 1) for name in names], np.int16)
 
 
+def _mark_stakes(
+    marks: NDArray[np.void], stakes: NDArray[np.float64], is_positive: NDArray[np.bool_], flagged: NDArray[np.bool_]
+) -> None:
+    known = np.nan_to_num(stakes)
+    marks["flagged"], marks["threshold"] = flagged, flagged * known[:, THRESHOLD]
+    marks["priced"] = priced = ~np.isnan(stakes[:, MISS_COST] + stakes[:, FALSE_ALARM_COST])
+    marks["cost_without_flags"] = missed = priced * is_positive * known[:, MISS_COST]
+    marks["cost"] = np.where(flagged, priced * ~is_positive * known[:, FALSE_ALARM_COST], missed)
+
+
 class ClassTally:
     """Sums of marks."""
 
@@ -116,7 +137,7 @@ class ClassTally:
         self._marker = marker
         self._confusion = np.zeros((0, 0), np.int64)  # [true, predicted]
         self._rankings: dict[str, Ranking] = {}
-        self._sums = dict.fromkeys(("loss", "right", "majority", "last_label"), 0.0)
+        self._sums = dict.fromkeys(_SUMMED, 0.0)
 
     def add(self, marks: NDArray[np.void]) -> None:
         self._meet_new_classes()
@@ -165,6 +186,9 @@ class ClassTally:
         values["log_loss"] = self._sums["loss"] / records
         if positive_class is not None:
             values |= self._rankings[positive_class].areas()
+        if priced := self._sums["priced"]:
+            values |= {name: self._sums[name] / priced for name in _COSTS}
+        threshold = self._sums["threshold"] / self._sums["flagged"] if self._sums["flagged"] else None
 
         confusion: dict[str, dict[str, int]] = {}
         for row, column in zip(*self._confusion.nonzero(), strict=True):
@@ -176,7 +200,7 @@ class ClassTally:
             for place in np.flatnonzero(occurred + predicted)
         }
         baselines = {name: self._sums[name] / records for name in ("majority", "last_label")}
-        return Scores(records, values, baselines, classes, confusion, positive_class)
+        return Scores(records, values, baselines, classes, confusion, positive_class, threshold)
 
     def _positive_class(self) -> str | None:
         self._meet_new_classes()

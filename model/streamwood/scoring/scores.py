@@ -28,13 +28,14 @@ class Scores:
     """Scores over some records. One that these records leave undefined is absent, never NaN."""
 
     records: int
-    # accuracy, balanced_accuracy, kappa, log_loss, roc_auc, pr_auc; or mae, rmse, r2, interval_coverage
+    # accuracy, balanced_accuracy, kappa, log_loss, roc_auc, pr_auc, the two costs; or mae, rmse, r2, interval_coverage
     values: dict[str, float] = field(default_factory=dict)
     # The accuracy of "majority" and "last_label", or the RMSE of "mean" and "last_label".
     baselines: dict[str, float] = field(default_factory=dict)
     classes: dict[str, ClassScores] = field(default_factory=dict)
     confusion: dict[str, dict[str, int]] = field(default_factory=dict)  # [true][predicted]; zeros are left out
     positive_class: str | None = None  # what the two AUCs are about
+    mean_threshold: float | None = None  # under a budget or costs: of the records that were flagged
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data for JSON, with the scores at the top level."""

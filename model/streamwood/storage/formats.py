@@ -150,6 +150,9 @@ _FORMAT_3 = replace(
         "labels": {},
         "tables": {},
         "streams": {},
+        "budget": None,
+        "miss_cost": None,
+        "false_alarm_cost": None,
     },
     convert=_to_format_3,
 )

@@ -109,7 +109,8 @@ def _member(stored: StoredMember, contents: Contents) -> Member:
 
 def _refit(stored: StoredRefit, contents: Contents) -> Refit:
     rows, width, values = stored.sample
-    refit = Refit(Schedule(**stored.schedule), Sample(array_of(values, "<f8", rows, FEATURES + width), rows))
+    owners = array_of(stored.owners[1], "<u4", rows, stored.owners[0])
+    refit = Refit(Schedule(**stored.schedule), Sample(array_of(values, "<f8", rows, FEATURES + width), rows, owners))
     refit.rounded_from, refit.care, refit.looseness = stored.rounded_from, stored.care, stored.looseness
     refit.chain, refit.earlier = _dense_chain(stored.chain, contents), _dense_chain(stored.earlier, contents)
     if stored.tracks is not None:

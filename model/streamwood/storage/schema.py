@@ -52,6 +52,8 @@ class StoredRefit(Struct):
     rounded_from: Count
     care: Annotated[float, Meta(ge=0, le=1)] = 0.0
     looseness: Annotated[float, Meta(ge=0, le=1e120)] = 0.0
+    # Of the sample's rows: how many each has, and their tags
+    owners: tuple[Annotated[int, Meta(ge=0, le=16)], bytes] = (0, b"")
 
 
 class StoredMember(Struct):

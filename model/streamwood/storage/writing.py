@@ -67,6 +67,7 @@ def _refit(refit: Refit) -> Body:
         "rounded_from": refit.rounded_from,
         "care": refit.care,
         "looseness": refit.looseness,
+        "owners": (refit.sample.owners.shape[1], _view(refit.sample.owners[: refit.sample.size])),
     }
 
 

@@ -17,6 +17,7 @@ from streamwood_worker.cli.errors import errors
 from streamwood_worker.cli.evaluate import evaluate
 from streamwood_worker.cli.export import export
 from streamwood_worker.cli.fit import fit
+from streamwood_worker.cli.forget import forget
 from streamwood_worker.cli.import_ import import_
 from streamwood_worker.cli.inspect import inspect
 from streamwood_worker.cli.predict import predict
@@ -27,6 +28,7 @@ from streamwood_worker.cli.run import run
 from streamwood_worker.cli.status import status
 from streamwood_worker.cli.tail import tail
 from streamwood_worker.cli.topics import topics
+from streamwood_worker.cli.why import why
 
 # In the order of `--help`. Each is a function of the same name, in the module of the same name.
 COMMANDS: list[Callable[..., None]] = [
@@ -36,10 +38,12 @@ COMMANDS: list[Callable[..., None]] = [
     produce,
     tail,
     status,
+    why,
     change,
     compare,
     promote,
     rewind,
+    forget,
     errors,
     export,
     import_,

@@ -8,7 +8,7 @@ import msgspec
 import typer
 
 from streamwood.errors import SettingsError
-from streamwood.settings import ModelSettings
+from streamwood.settings import DECISION_SETTINGS, ModelSettings
 from streamwood.source_settings import SOURCE_KINDS
 from streamwood_worker.cli.options import CLUSTER_SETTINGS, MODEL_SETTINGS, DryRun, JsonFlag, WaitSeconds, setting_flags
 from streamwood_worker.config.fields import SETTINGS
@@ -40,8 +40,10 @@ def change(
     defaults = {name: _default_of(name) for name in (own.replace("-", "_") for own in unset or ())}
     let_in = SETTINGS["ignore"].from_text(",".join(unignore or ()), "--unignore")
     flags, state = given.flags | defaults.keys() | ({"ignore"} if let_in else set()), "Nothing was changed."
-    # They would ask for label_wait, which only the stored model may have.
-    of_cluster = Given({name: value for name, value in given.values.items() if name not in ADDABLE})
+    # These are checked against the stored model, which may have a label_wait or a cost that they need.
+    of_cluster = Given(
+        {name: value for name, value in given.values.items() if name not in (*ADDABLE, *DECISION_SETTINGS)}
+    )
     with Cluster(of_cluster.cluster()) as cluster:
         with command(cluster, "change") as step:
             stored = step.model()

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 import typer
 
+from streamwood.settings import DECISION_SETTINGS
 from streamwood_worker.cli.options import DataFile, file_flags, setting_flags
 from streamwood_worker.config.load import Given
 from streamwood_worker.files.dialect import Dialect
@@ -21,7 +22,7 @@ _PROBABILITIES_AT_ONCE = 1 << 16  # each answer names every class
 
 
 @file_flags
-@setting_flags("explain", "threshold", "positive_class", "envelope", "cache_dir")
+@setting_flags("explain", *DECISION_SETTINGS, "positive_class", "envelope", "cache_dir")
 def predict(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file from evaluate, fit or export.")],
     file: DataFile,
@@ -30,8 +31,9 @@ def predict(
 ) -> None:
     """Answer each row of a file with a saved model, as JSON lines."""
     from streamwood.ensemble import Ensemble
-    from streamwood.ensemble.answers import set_threshold
+    from streamwood.ensemble.answers import set_decision
     from streamwood.events.join import JOIN_KEY, Join
+    from streamwood.records.review_budget import ReviewBudget
     from streamwood.records.threshold import threshold_warning
     from streamwood.replaying import with_features
     from streamwood_worker.files.opening import open_source
@@ -39,10 +41,9 @@ def predict(
     from streamwood_worker.kernels import load_kernels
 
     forest = Ensemble.load(model)
+    if forest.settings.decided_by or any(name in given for name in DECISION_SETTINGS):
+        set_decision(forest.contents, given.values)
     settings = forest.settings
-    if "threshold" in given or (settings.threshold is not None and "positive_class" in given):
-        chosen = (given.values.get(name, getattr(settings, name)) for name in ("threshold", "positive_class"))
-        set_threshold(forest.contents, *chosen)
     if doubt := threshold_warning(forest.settings, forest.classes):
         warn(doubt)
     source = open_source(file, dialect, {**msgspec.structs.asdict(settings), **given.values}, "requests", forest)
@@ -57,11 +58,11 @@ def predict(
         warn(f"{file} lacks fields that the model uses, so they count as missing: {listing(absent)}.")
     encode_lines = msgspec.json.Encoder().encode_lines
     size = _PROBABILITIES_AT_ONCE // max(len(forest.classes), 1)
-    doubts: Counter[str] = Counter()
+    doubts, budget = Counter[str](), join.budget if join else ReviewBudget()
     for records in source.batches(progress=not sys.stdout.isatty()):
         for start in range(0, len(records), size):
             for part in with_features(join, records[start : start + size]):
-                answers = forest.answers(part, explain=given.get("explain"))
+                answers = forest.answers(part, given.get("explain"), budget)
                 doubts.update(each["message"] for answer in answers for each in answer.get("warnings", ()))
                 sys.stdout.write(encode_lines(answers).decode())
     sys.stdout.flush()

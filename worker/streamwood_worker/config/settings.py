@@ -89,10 +89,15 @@ class WorkerSettings(ModelSettings, frozen=True, kw_only=True, forbid_unknown_fi
     create_topics: Annotated[bool, Meta(description="Create the topics that are missing.")] = True
 
     explain: Annotated[bool, Meta(description="Add an explanation to every answer.")] = False
+    log_explanations: Annotated[
+        bool, Meta(description="With label_wait: log each event's explanation, for `streamwood why`.")
+    ] = True
     answer_format: Annotated[
         Literal["json", "avro"], Meta(description="How a request that came through the schema registry is answered.")
     ] = "json"
-    errors_payload: Annotated[bool, Meta(description="Put a bad record's first bytes in its dead letter.")] = True
+    errors_payload: Annotated[
+        bool, Meta(description="Put a bad record's first bytes in its dead letter, unless it may name an entity.")
+    ] = True
     threads: Annotated[int, Meta(ge=1, le=256, description="Threads that each shard learns with.")] = 1
     snapshot_seconds: Annotated[
         float, Meta(gt=0, le=86_400, description="Time between a busy shard's snapshots; large ones wait longer.")

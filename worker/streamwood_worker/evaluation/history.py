@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.results import Outcomes, Predictions
+from streamwood.results import Outcomes
 from streamwood.scoring.scorer import Scorer
 
 MOST_POINTS = 800
@@ -27,10 +27,8 @@ class History:
         start, predictions = 0, outcomes.predictions
         while start < len(outcomes.rows):
             part = slice(start, min(len(outcomes.rows), start + self._spacing - self._seen % self._spacing))
-            half_widths = None if predictions.half_widths is None else predictions.half_widths[part]
-            own = Predictions(predictions.classes, predictions.values[part], predictions.ready[part], half_widths)
             self._seen, start = self._seen + part.stop - start, part.stop
-            yield Outcomes(outcomes.rows[part], own, outcomes.truth[part])
+            yield Outcomes(outcomes.rows[part], predictions.of_rows(part), outcomes.truth[part])
 
     def note_scores(self, row: int, scorer: Scorer) -> None:
         if self._seen % self._spacing:

@@ -16,6 +16,7 @@ from streamwood.results import Lesson, Outcomes, Predictions
 from streamwood.scoring.baselines import Guesses
 from streamwood.scoring.scorer import Scorer
 from streamwood.settings import ModelSettings
+from streamwood_worker.evaluation.flags import FlagCount
 from streamwood_worker.evaluation.history import History
 
 
@@ -47,7 +48,7 @@ class Ledger:
         """`positives` lengthens the window of the recent scores, as it does for a `Scorer`."""
         self.forest, self.history = forest, history
         self.settings = settings  # the forest's, but for what only scores depend on
-        self.scorer = Scorer(settings, positives=positives)
+        self.scorer, self.flags = Scorer(settings, positives=positives), FlagCount(settings)
         self.delay = 0  # rows that each label is held back for
         self.rows_read = self.learned = self.unlabelled = 0
         self._drifts_before, self._replacements_before = forest.drifts, forest.replacements  # of a saved model

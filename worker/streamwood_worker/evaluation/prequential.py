@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from streamwood.ensemble.predicting import beside_truth
 from streamwood.errors import RecordError
 from streamwood.records.batch import Batch
 from streamwood.records.decoder import Sent
+from streamwood.records.review_budget import ReviewBudget
 from streamwood.records.selection import Selection, treatment
 from streamwood.results import Lesson, Outcomes, joined_outcomes
 from streamwood.scoring.baselines import Guesses
@@ -35,7 +37,7 @@ class Evaluation(Ledger):
         super().__init__(forest, settings, history)
         self.delay = delay
         self._held: deque[Batch] = deque()  # read but not yet learned
-        self._rows_taught = 0
+        self._rows_taught, self._budget = 0, ReviewBudget()
 
     def run(self, batches: Iterable[Sent]) -> Iterator[Predicted]:
         for records in batches:
@@ -85,6 +87,8 @@ class Evaluation(Ledger):
     def _scored(
         self, batch: Batch, outcomes: Outcomes, rejected: dict[int, RecordError], guesses: Guesses | None
     ) -> Predicted:
+        outcomes = replace(outcomes, predictions=self._budget.decide(outcomes.predictions, self.settings))
+        self.flags.add(outcomes.predictions)
         file_rows = self.rows_read + np.arange(batch.size)
         step = Predicted(file_rows, batch.ids, outcomes.rows, outcomes.predictions, outcomes, rejected)
         self._score(batch.size, outcomes, guesses)

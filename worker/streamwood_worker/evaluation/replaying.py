@@ -75,6 +75,7 @@ class JoinedEvaluation(Ledger):
         starts, guesses = zip(*takewhile(lambda each: each[0][0] <= step.first + size, self._guesses), strict=True)
         in_force = np.concatenate(starts).searchsorted(step.first + step.outcomes.rows, side="right") - 1
         self._score(size, step.outcomes, np.concatenate(guesses)[in_force])
+        self.flags.add(step.predictions, step.times[step.rows])
         for index, error in sorted(step.rejected.items()):
             self._set_aside(int(step.source_rows[index]), error)
         results = step.predictions, step.outcomes, step.rejected

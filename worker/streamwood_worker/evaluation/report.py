@@ -15,6 +15,8 @@ NAMES = {
     "log_loss": "Log loss",
     "roc_auc": "ROC AUC",
     "pr_auc": "PR AUC",
+    "cost": "Cost of a record",
+    "cost_without_flags": "  if none were flagged",
     "rmse": "RMSE",
     "mae": "MAE",
     "r2": "R2",

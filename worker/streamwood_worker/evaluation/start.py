@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 
 from streamwood.ensemble import Ensemble
-from streamwood.ensemble.answers import set_threshold
+from streamwood.ensemble.answers import set_decision
 from streamwood.errors import SettingsError
-from streamwood.settings import ModelSettings
+from streamwood.settings import ModelSettings, with_whole_decision
 from streamwood_worker.config.load import Given
 from streamwood_worker.files.dialect import Dialect
 from streamwood_worker.files.opening import open_source
@@ -72,7 +72,8 @@ def _saved(model: Path | None, given: Given) -> tuple[Ensemble | None, dict[str,
     """The model, if one is named, and those of its settings that bind."""
     saved = Ensemble.load(model) if model else None
     stored = msgspec.structs.asdict(saved.settings) if saved else {}
-    stored = {name: value for name, value in stored.items() if name not in FREE_TO_CHANGE or name not in given}
+    free = FREE_TO_CHANGE & with_whole_decision(given.values)
+    stored = {name: value for name, value in stored.items() if name not in free}
     if conflicts := [
         f"{name} is {_plain(value)!r}, not {_plain(given.get(name))!r}"
         for name, value in stored.items()
@@ -92,8 +93,8 @@ def _forest(saved: Ensemble | None, settings: ModelSettings, given: Given, *sour
     Ensemble(settings, 0, given.get("shards"))  # refuses the shard counts that a worker would
     if given.get("sharding") == "records" and given.get("shards") > 1:
         warn('this scores one forest that learns every row, as sharding = "trees" does. "records" will score lower.')
-    if saved and settings.threshold is not None:
-        set_threshold(saved.contents, settings.threshold, settings.positive_class)
+    if saved and settings.decided_by:
+        set_decision(saved.contents, msgspec.structs.asdict(settings))
     forest = saved or Ensemble(settings)
     for source in sources:
         source.tell_model(forest)

@@ -79,6 +79,7 @@ def summary_object(evaluation: Ledger) -> dict[str, Any]:
         **scorer.cumulative().to_dict(),
         "recent": scorer.recent().to_dict(),
         **({"thresholds": list(map(asdict, levels))} if (levels := scorer.thresholds()) else {}),
+        **evaluation.flags.as_object(),
         "drifts": evaluation.drifts,
         "replacements": evaluation.replacements,
         "model_seconds": evaluation.model_seconds,
@@ -100,6 +101,7 @@ def summary_lines(evaluation: Ledger) -> Iterator[str]:
         yield from score_lines(evaluation.scorer)
         yield ""
         yield from threshold_lines(evaluation.scorer)
+    yield from evaluation.flags.lines()
     if isinstance(evaluation, JoinedEvaluation):
         yield from fate_lines(evaluation.counts, evaluation.settings)
         yield ""

@@ -42,6 +42,7 @@ _SCHEMAS = {
         status={"enum": ["ok", "not_ready", "error"]},
         prediction={"type": ["boolean", "number", "string"]},
         probabilities=_NUMBERS,
+        threshold={"type": "number"},
         let_through={"type": "boolean"},
         interval=_object("low", "high", "level", low=_NUMBER, high=_NUMBER, level=_NUMBER),
         explanation=_object("baseline", "contributions", baseline=_NUMBER, contributions=_NUMBERS),

@@ -87,7 +87,7 @@ class Direct:
         self, answers: list[Answer], values: list[bytes], served: Served | None, started: float
     ) -> list[bytes]:
         encoded, statuses = self._replies.encoded(answers, values, served)
-        self._metrics.warned(answers)
+        self._metrics.note(answers, served.forest if served else None)
         self._metrics.answered(statuses, time.perf_counter() - started)
         return encoded
 

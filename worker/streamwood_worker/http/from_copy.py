@@ -17,6 +17,7 @@ from streamwood_worker.http.keys import keys_of
 from streamwood_worker.http.request_log import Event
 from streamwood_worker.http.wishes import Wishes
 from streamwood_worker.roles.joiner.changes import ASKED_HEADER
+from streamwood_worker.roles.joiner.decisions import decisions_in
 from streamwood_worker.roles.joiner.receipts import Seal, receipts_for
 from streamwood_worker.roles.replies import Replies
 from streamwood_worker.roles.role import Context
@@ -52,14 +53,18 @@ class FromCopy:
             with join.lock:
                 features = None if wishes[0].dry_run else join.features_for(columns, stamps)
                 asked = join.peek(columns, stamps) if features is None else join.with_features(columns, features)
-            answers = self._replies.answers(asked, headers, served)
+                budget = join.budget
+            answers = self._replies.answers(asked, headers, served, budget)
             encoded, statuses = self._replies.encoded(answers, values[rows], served)
-            metrics.warned(answers)
+            metrics.note(answers, served.forest if served else None)
             metrics.answered(statuses, time.perf_counter() - started)
             if features is None:
                 predicted += (Predicted(answer, None) for answer in encoded)
                 continue
-            keys, receipts = keys_of(columns, join.settings.id_field), receipts_for(features, answers, encoded)
+            explainer = served.forest if served and self._context.settings.log_explanations else None
+            decisions = decisions_in(answers, range(columns.size), asked, explainer)
+            keys = keys_of(columns, join.settings.id_field)
+            receipts = receipts_for(features, answers, encoded, decisions)
             for row, (value, key, receipt) in enumerate(zip(values[rows], keys, receipts, strict=True)):
                 own = [(ASKED_HEADER, b"true"), self._seal.header(receipt, value), *headers[row]]
                 # With no key a compacted topic would refuse it, and with another's it would take that one's place.

@@ -7,6 +7,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 from streamwood.durations import DAY, rounded
+from streamwood.settings import ModelSettings
 from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.kafka.failures import ClusterError
 from streamwood_worker.kafka.names import Names
@@ -117,7 +118,7 @@ def _read_as(settings: WorkerSettings, topic: str) -> tuple[list[str], list[str]
     return [name for name in names if name in settings.tables], [name for name in names if name in settings.streams]
 
 
-def ample_retention(settings: WorkerSettings) -> int:
+def ample_retention(settings: ModelSettings) -> int:
     """In milliseconds. An event waits longer than `label_wait` while the labels are down, or no later event comes."""
     return 2 * settings.wait_ms + SPARE_RETENTION_MS
 

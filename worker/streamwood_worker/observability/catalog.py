@@ -58,6 +58,8 @@ SCORES = {
         ("log_loss", "log_loss", "Mean of minus the log of the true class's probability."),
         ("roc_auc", "roc_auc", "Area under the ROC curve, with two classes or a positive_class."),
         ("pr_auc", "pr_auc", "Area under the precision-recall curve, with two classes or a positive_class."),
+        ("cost", "cost", "Mean cost of a record's miss or false alarm, with costs set."),
+        ("cost_without_flags", "cost_without_flags", "The same, had nothing been flagged."),
         ("rmse", "rmse", "Root mean squared error, in the target's unit."),
         ("mae", "mae", "Mean absolute error, in the target's unit."),
         ("r2", "r2", "Share of the target's variance that is explained."),
@@ -75,7 +77,7 @@ _POSITIVE = "view shard class"
 WINDOW_POSITIVES = _define("gauge", "score_window_positives", _POSITIVE, "Records of the positive class among those.")
 POSITIVE_PRECISION = _define("gauge", "precision", _POSITIVE, "Share of positive answers that were right.")
 POSITIVE_RECALL = _define("gauge", "recall", _POSITIVE, "Share of positive records that were caught.")
-THRESHOLD = _define("gauge", "threshold", _POSITIVE, "The setting threshold, which the scores follow.")
+THRESHOLD = _define("gauge", "threshold", _POSITIVE, "The threshold of the scores; a mean, with a budget or costs.")
 CONFUSION = _define("counter", "confusion_total", "view actual predicted", "Answers, by true and answered class.")
 
 # The join
@@ -176,6 +178,9 @@ RESTORE_FALLBACKS = _define("counter", "restore_fallbacks_total", "shard", "Unre
 
 # Serving
 PREDICTIONS = _define("counter", "predictions_total", "status", "Answers given: ok, not_ready or error.")
+FLAGGED = _define("counter", "flagged_total", "", "Predictions of the positive class.")
+BUDGET = _define("gauge", "budget_ratio", "", "The setting budget.")
+LAST_THRESHOLD = _define("gauge", "served_threshold", "", "The threshold of the latest prediction.")
 STOOD_IN = _define("counter", "standby_predictions_total", "", "Answers that a standby gave for a silent joiner.")
 ANSWER_WARNINGS = _define("counter", "answer_warnings_total", "code", "Answers that carried a warning.")
 LATENCY = _define("histogram", "prediction_latency_seconds", "", "From a request's timestamp until its answer is sent.")

@@ -2,12 +2,14 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from numpy.typing import ArrayLike
 
+from streamwood.ensemble import Ensemble
 from streamwood.ensemble.answers import Answer
 from streamwood.ensemble.warnings import CODES
+from streamwood.records.threshold import evident_positive
 from streamwood_worker.observability import catalog
 from streamwood_worker.observability.catalog import Sample, sample
 from streamwood_worker.observability.histogram import Durations
@@ -21,6 +23,9 @@ class PredictorMetrics(Source):
         self._warnings = Counter(dict.fromkeys(CODES, 0))
         self._shards = self._stood_in = 0
         self._published_time: float | None = None
+        self._flagged: int | None = None
+        self._budget: float | None = None
+        self._threshold: float | None = None
         self._latencies = Durations(catalog.LATENCY)
         self._durations = Durations(catalog.PREDICT_DURATION)
 
@@ -40,11 +45,21 @@ class PredictorMetrics(Source):
         with self._lock:
             self._stood_in += answers
 
-    def warned(self, answers: Iterable[Answer]) -> None:
+    def note(self, answers: Sequence[Answer], forest: Ensemble | None) -> None:
+        """Their warnings, and what they have flagged."""
+        if forest and (forest.settings.decided_by or forest.settings.default_label is not None):
+            self._note_flags([each for each in answers if each["status"] == "ok"], forest)
         codes = [code for each in answers if "warnings" in each for code in {own["code"] for own in each["warnings"]}]
         if codes:
             with self._lock:
                 self._warnings.update(codes)
+
+    def _note_flags(self, answers: Sequence[Answer], forest: Ensemble) -> None:
+        if answers and (positive := evident_positive(forest.settings, forest.classes)) in forest.classes:
+            flagged = [each["prediction"] for each in answers].count(forest.label(positive))
+            with self._lock:
+                self._flagged, self._budget = (self._flagged or 0) + flagged, forest.settings.budget
+                self._threshold = answers[-1].get("threshold", forest.settings.threshold)
 
     def delivered(self, latencies: ArrayLike) -> None:
         """For each answer, the seconds since its request's Kafka timestamp."""
@@ -60,5 +75,11 @@ class PredictorMetrics(Source):
         yield sample(catalog.SHARDS_SERVED, self._shards)
         if self._published_time is not None:
             yield sample(catalog.SERVED_AGE, max(0.0, time.time() - self._published_time))
+        figures = {
+            catalog.FLAGGED: self._flagged,
+            catalog.BUDGET: self._budget,
+            catalog.LAST_THRESHOLD: self._threshold,
+        }
+        yield from (sample(metric, figure) for metric, figure in figures.items() if figure is not None)
         yield from self._latencies.samples()
         yield from self._durations.samples()

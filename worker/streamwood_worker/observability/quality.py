@@ -32,13 +32,14 @@ def quality_samples(scorer: Scorer, view: View) -> Iterator[Sample]:
             if share is not None:
                 yield sample(metric, share, view=view, **{"class": name})
 
-    if scores.positive_class is not None and (view == "answered" or scorer.threshold is not None):
+    threshold = scorer.threshold if scores.mean_threshold is None else scores.mean_threshold
+    if scores.positive_class is not None and (view == "answered" or threshold is not None):
         own = scores.classes.get(scores.positive_class, ClassScores(0, None, None))
         for metric, figure in (
             (catalog.WINDOW_POSITIVES, own.records),
             (catalog.POSITIVE_PRECISION, own.precision),
             (catalog.POSITIVE_RECALL, own.recall),
-            (catalog.THRESHOLD, scorer.threshold),
+            (catalog.THRESHOLD, threshold),
         ):
             if figure is not None:
                 yield sample(metric, figure, view=view, **{"class": scores.positive_class})

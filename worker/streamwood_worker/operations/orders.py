@@ -3,32 +3,39 @@
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
 import msgspec
 
 from streamwood.ensemble import Ensemble
+from streamwood.online.erasing import erase
+from streamwood.records.pseudonyms import Erasure
 from streamwood_worker.kafka.cluster import Cluster, Position
 from streamwood_worker.kafka.coordinators import check_coordinators
 from streamwood_worker.kafka.failures import ClusterError, Fenced
 from streamwood_worker.kafka.names import COMMAND
 from streamwood_worker.kafka.topics import prepare_for_shards, prepare_history
 from streamwood_worker.kafka.transactions import FencedProducer, Record
-from streamwood_worker.snapshots.current import Stored, current_model
+from streamwood_worker.snapshots.current import Stored, current_model, model_at
 from streamwood_worker.snapshots.generations import Frozen
-from streamwood_worker.snapshots.history import ORDER, UNDO, History
+from streamwood_worker.snapshots.history import INDEX, ORDER, UNDO, History
 from streamwood_worker.snapshots.manifest import TRAIN, Edition
 from streamwood_worker.snapshots.reader import StateReader
 from streamwood_worker.snapshots.transfer import write_lineage
 
-LOOK_SECONDS = 0.25
+LOOK_SECONDS, MARKER_SECONDS = 0.25, 0.01
 
 
 class Order(NamedTuple):
     edition: Edition  # its revision is given when it is stored
     shards: list[Ensemble]
     positions: list[Position]
+
+    @classmethod
+    def of(cls, stored: Stored) -> "Order":
+        return cls(stored.edition, stored.shards, stored.positions)
 
 
 class Command:
@@ -46,17 +53,34 @@ class Command:
         return current_model(self.cluster, self.history)
 
     def give(self, order: Order, replaced: Stored, keep_for_undo: bool = False) -> Order:
-        setup = msgspec.structs.replace(order.edition.setup, revision=replaced.edition.setup.revision + 1)
+        setup = replaced.edition.setup
+        return self._give(order, setup.revision + 1, setup.forgotten, Order.of(replaced) if keep_for_undo else None)
+
+    def forget(self, model: Order, forgotten: tuple[Erasure, ...]) -> Order:
+        """The model that `promote --undo` would bring back is kept for good, so it forgets them too."""
+        points = self.history.in_slot(UNDO)
+        undo = Order.of(model_at(self.cluster, self.history, points)) if points else None
+        return self._give(model, model.edition.setup.revision + 1, forgotten, undo)
+
+    def _give(self, order: Order, revision: int, forgotten: tuple[Erasure, ...], undo: Order | None) -> Order:
+        """No order brings back an entity that was forgotten, wherever its shards come from."""
+        setup = msgspec.structs.replace(order.edition.setup, revision=revision, forgotten=forgotten)
         order = order._replace(edition=Edition(order.edition.identity, setup))
+        for shard in (*order.shards, *(undo.shards if undo else ())):
+            erase(shard.contents, forgotten)
         layout = msgspec.structs.replace(self.cluster.settings, shards=setup.shards, sharding=setup.sharding)
         prepare_for_shards(self.cluster, layout)
-        undo = Order(replaced.edition, replaced.shards, replaced.positions)
-        self.commit(chain(self._records(ORDER, order), self._records(UNDO, undo) if keep_for_undo else ()))
+        self.commit(chain(self._records(ORDER, order), self._records(UNDO, undo) if undo else ()))
         return order
 
     def commit(self, records: Iterable[Record]) -> None:
         if not self._producer.commit_alone(records):
             raise ClusterError(f"Kafka aborted `streamwood {self._name}`. Nothing was changed. Try again.")
+        # Kafka confirms a commit before readers can see it.
+        ends, expired = partial(self.cluster.offsets, self.history.topic, "latest", [INDEX]), self.cluster.deadline()
+        written = ends(uncommitted=True)[INDEX]
+        while ends()[INDEX] < written and not expired():
+            time.sleep(MARKER_SECONDS)
 
     def _records(self, slot: str, order: Order) -> Iterator[Record]:
         for shard, (forest, position) in enumerate(zip(order.shards, order.positions, strict=True)):

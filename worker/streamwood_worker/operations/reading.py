@@ -12,6 +12,7 @@ from streamwood_worker.kafka.cluster import Cluster, Position
 from streamwood_worker.kafka.feed import Feed, Input
 from streamwood_worker.registry import open_registry
 from streamwood_worker.registry.unset_labels import UnsetLabels
+from streamwood_worker.roles.forgotten import Forgotten
 from streamwood_worker.roles.intake import Intake, Received
 from streamwood_worker.snapshots.manifest import Setup
 
@@ -47,6 +48,8 @@ class Opening:
         """Learn what a trainer would."""
         if self._registry:
             self._registry.labels = UnsetLabels(setup.settings.target, [self._cluster.names.train])
+        forgotten = Forgotten(setup)
         for messages in messages_between(self._cluster, self._cluster.names.train, start, end):
             opener = opener_of(setup.settings, "train", forest.contents.extra)
-            forest.learn(self([own for own in messages if not setup.skips_over(own)], opener).records)
+            received = self([own for own in messages if not setup.skips_over(own)], opener)
+            forest.learn(forgotten.left_out_of(received)[0].records)

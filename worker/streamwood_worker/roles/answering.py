@@ -7,10 +7,12 @@ import numpy as np
 from confluent_kafka import KafkaError, KafkaException, Message
 from confluent_kafka.admin import ResourceType
 
+from streamwood.ensemble import Ensemble
 from streamwood.ensemble.answers import Answer
 from streamwood.envelopes.opening import opener_of
 from streamwood.records.columns import Columns
 from streamwood.records.decoder import Records
+from streamwood.records.review_budget import ReviewBudget
 from streamwood.records.wire import is_framed
 from streamwood_worker.kafka.cluster import Cluster
 from streamwood_worker.kafka.failures import ClusterError
@@ -65,14 +67,20 @@ class Answering:
             self.answer_rows(received, received.records, range(len(received.messages)), started)
 
     def answer_rows(
-        self, received: Received, records: Records, rows: Sequence[int], since: float, given: Mapping[int, bytes] = {}
+        self,
+        received: Received,
+        records: Records,
+        rows: Sequence[int],
+        since: float,
+        given: Mapping[int, bytes] = {},
+        budget: ReviewBudget | None = None,
     ) -> list[Answer]:
         """Answer those of the requests that `rows` name, from their `records`. `since` is a `perf_counter`.
 
         `given` has the answers that other rows got over HTTP. They are passed on as they are, each in its turn.
         """
         requests, values, headers = received.messages, received.values, list(map(headers_of, received.messages))
-        answers = self._answers(values, records, headers, rows) if rows else []
+        answers = self._answers(values, records, headers, rows, budget) if rows else []
         encoded, statuses = self._replies.encoded(answers, [values[row] for row in rows], self.served)
         by_row = {**dict(zip(rows, encoded, strict=True)), **given}
         unsent = {
@@ -81,21 +89,31 @@ class Answering:
         self._outbox.check()
         if rows:
             statuses = ["error" if row in unsent else own for row, own in zip(rows, statuses, strict=True)]
-            self._metrics.warned(answers)
+            self._metrics.note(answers, self.served.forest if self.served else None)
             self._metrics.answered(statuses, time.perf_counter() - since)
             self._metrics.delivered(time.time() - np.array([requests[row].timestamp()[1] for row in rows]) / 1000)
         return answers
 
     def _answers(
-        self, values: list[bytes | None], records: Records, headers: list[Headers], rows: Sequence[int]
+        self,
+        values: list[bytes | None],
+        records: Records,
+        headers: list[Headers],
+        rows: Sequence[int],
+        budget: ReviewBudget | None,
     ) -> list[Answer]:
         if self._context.settings.answer_format == "avro" and any(map(is_framed, values)):
             lets_through = bool(self.served and self.served.forest.settings.let_through)
             self._replies.write_framed = self._intake.writer(f"{self._topic}-value", lets_through)
         if len(rows) < len(values) and isinstance(records, Columns):
-            return self._replies.answers(records.of_rows(rows), [headers[row] for row in rows], self.served)
-        answers = self._replies.answers(records, headers, self.served)
+            return self._replies.answers(records.of_rows(rows), [headers[row] for row in rows], self.served, budget)
+        answers = self._replies.answers(records, headers, self.served, budget)
         return answers if len(rows) == len(values) else [answers[row] for row in rows]
+
+    @property
+    def explainer(self) -> Ensemble | None:
+        """The forest that has given the last answers, if their explanations are to be logged."""
+        return self.served.forest if self.served and self._context.settings.log_explanations else None
 
     def flush(self) -> None:
         self._outbox.flush()

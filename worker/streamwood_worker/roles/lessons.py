@@ -15,6 +15,7 @@ from streamwood_worker.kafka.ownership import Lease
 from streamwood_worker.owned.task import Work
 from streamwood_worker.roles.dead_letters import dead_letter
 from streamwood_worker.roles.delay.follower import DelayFollower
+from streamwood_worker.roles.forgotten import Forgotten
 from streamwood_worker.roles.intake import Intake, Received
 from streamwood_worker.roles.lookout import Lookout
 from streamwood_worker.roles.restore_points import RestorePoints
@@ -47,7 +48,7 @@ class Lessons(Work[Ensemble]):
         self._edition, self._shard = edition, lease.shard
         self._dead_letters = Outbox(context.cluster, lease.lost.is_set)  # at once: they do not wait for a snapshot
         self._metrics = context.metrics.shard(lease.shard, self._settings, edition.setup.shards)
-        self._batch_size = _FIRST_BATCH
+        self._batch_size, self._forgotten = _FIRST_BATCH, Forgotten(edition.setup)
         self._intake, self._lookout = Intake(context.registry), Lookout(lease.shard)
         measures = context.measures_delay and not edition.setup.settings.label_delay
         self._delay = DelayFollower(context.cluster, edition.identity.lineage, lease.shard) if measures else None
@@ -71,8 +72,11 @@ class Lessons(Work[Ensemble]):
         if skips:
             rewound = len(self._rows_to_report([own for own in messages if any(skip.covers(own) for skip in skips)]))
             self._metrics.read(rewound, 0, passed=["rewound"] * rewound)
+        others, theirs = self._forgotten.left_out_of(received)
+        if forgotten := len(self._rows_to_report([received.messages[row] for row in theirs])):
+            self._metrics.read(forgotten, 0, passed=["forgotten"] * forgotten)
         if messages:
-            self.learn(state, received)
+            self.learn(state, others)
             self._batch_size = next_batch_size(self._batch_size, len(messages), time.thread_time() - started)
         if feed.lag is not None:
             self._metrics.lag(feed.lag)

@@ -9,6 +9,7 @@ from streamwood.ensemble import Ensemble
 from streamwood.ensemble.answers import Answer, error_answer
 from streamwood.errors import RecordError
 from streamwood.records.decoder import Records
+from streamwood.records.review_budget import ReviewBudget
 from streamwood.records.wire import encode_json, encode_messagepack, is_framed, is_messagepack
 from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.roles.delay.answered import AnsweredLog
@@ -21,14 +22,18 @@ UNSENDABLE = RecordError("unsendable", "The answer cannot be sent: the request's
 
 class Replies:
     def __init__(self, settings: WorkerSettings, answered: AnsweredLog | None = None) -> None:
-        self._settings, self._answered = settings, answered
+        self._settings, self._answered, self._budget = settings, answered, ReviewBudget()
         self.write_framed: Callable[[Answer], bytes] = encode_json  # for the requests that came through a registry
         # It answers until a model is published: not_ready, or error for a request that no model could use.
         self._blank = Ensemble(msgspec.structs.replace(settings.model_settings(), trees=1))
 
-    def answers(self, requests: Records, headers: Sequence[Headers], served: Served | None) -> list[Answer]:
+    def answers(
+        self, requests: Records, headers: Sequence[Headers], served: Served | None, budget: ReviewBudget | None = None
+    ) -> list[Answer]:
+        """`budget` is the join's. Without a join, each predictor keeps its own predictions within it."""
         explain = self._settings.explain or (any(headers) and [has_flag(each, EXPLAIN_HEADER) for each in headers])
-        return self._noted((served.forest if served else self._blank).answers(requests, explain), headers, served)
+        forest = served.forest if served else self._blank
+        return self._noted(forest.answers(requests, explain, budget or self._budget), headers, served)
 
     def quick_answers(self, requests: Records, headers: Sequence[Headers], served: Served) -> list[Answer] | None:
         """As `Ensemble.quick_answers`."""

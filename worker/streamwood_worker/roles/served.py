@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from streamwood.ensemble import Ensemble
-from streamwood.ensemble.answers import set_threshold
+from streamwood.ensemble.answers import set_decision
 from streamwood.errors import ModelFileError
+from streamwood.settings import DECISION_SETTINGS, with_whole_decision
 from streamwood_worker.kafka.cluster import Cluster, Position
 from streamwood_worker.kafka.tail import TopicTail
 from streamwood_worker.snapshots.generations import Assembler, Damage, Generation
@@ -38,17 +39,16 @@ class Served:
 
     @classmethod
     def of(cls, parts: Mapping[int, Part], own: Mapping[str, Any] = {}) -> "Served":
-        """`own` are the worker's `threshold` and `positive_class`, if it was given them. They yield to a command's."""
+        """`own` are the settings for `set_decision` that the worker was given. They yield to a command's."""
         manifests = [parts[shard].manifest for shard in sorted(parts)]
-        own = {name: value for name, value in own.items() if name not in manifests[0].setup.overruled}
+        overruled = with_whole_decision(manifests[0].setup.overruled)
+        own = {name: value for name, value in own.items() if name not in overruled}
         contents = " ".join(f"{manifest.records_learned}:{manifest.crc32}" for manifest in manifests)
         forest = Ensemble.merge([parts[shard].forest for shard in sorted(parts)])
-        threshold = own.get("threshold", forest.settings.threshold)
-        positive_class = own.get("positive_class", forest.settings.positive_class)
-        if own:
-            set_threshold(forest.contents, threshold, positive_class)
-        if threshold is not None:  # one version always gives one answer
-            contents += f" {threshold!r} {positive_class!r}"
+        set_decision(forest.contents, own)
+        if (settings := forest.settings).decided_by:  # one version always decides in one way
+            decision = [getattr(settings, name) for name in DECISION_SETTINGS]
+            contents += "".join(f" {own!r}" for own in decision if own is not None) + f" {settings.positive_class!r}"
         return cls(
             forest=forest,
             edition=manifests[0].edition,

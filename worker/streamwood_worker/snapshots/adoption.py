@@ -6,12 +6,12 @@ from typing import Any
 import msgspec
 
 from streamwood.errors import SettingsError
-from streamwood.settings import JOIN_CHANGEABLE, ModelSettings
+from streamwood.settings import DECISION_SETTINGS, JOIN_CHANGEABLE, ModelSettings, with_whole_decision
 from streamwood.source_settings import SOURCE_KINDS, Source
 from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.snapshots.manifest import Setup
 
-FREE_TO_CHANGE = {"positive_class", "threshold", "envelope"}  # nothing that is learned depends on them
+FREE_TO_CHANGE = {"positive_class", *DECISION_SETTINGS, "envelope"}  # nothing that is learned depends on them
 ADDABLE = ("entities", *SOURCE_KINDS)  # `change` adds to these while the join runs
 # What the join's state rests on. The forest's other settings are no business of the joiner's.
 JOIN_SETTINGS = (
@@ -60,7 +60,7 @@ def binding_join_settings(forest: Setup | None) -> list[str]:
 
 def as_overruled(settings: WorkerSettings, setup: Setup) -> WorkerSettings:
     stored = stored_settings(setup)
-    return _taking(settings, {name: stored[name] for name in setup.overruled})
+    return _taking(settings, {name: stored[name] for name in with_whole_decision(setup.overruled)})
 
 
 def with_sources_of(settings: WorkerSettings, other: ModelSettings) -> WorkerSettings:
@@ -69,6 +69,7 @@ def with_sources_of(settings: WorkerSettings, other: ModelSettings) -> WorkerSet
 
 def adopt(settings: WorkerSettings, explicit: Collection[str], stored: Mapping[str, Any], where: str) -> WorkerSettings:
     """Take from `stored` whatever the user did not set, and refuse what they set otherwise."""
+    explicit = with_whole_decision(explicit)
     conflicts = [
         f"  {name}: stored {shown(value)}, given {shown(getattr(settings, name))}"
         for name, value in stored.items()

@@ -80,6 +80,7 @@ class JoinNotes(msgspec.Struct, frozen=True, kw_only=True):
     # Only in a snapshot
     journal: JournalMark | None = None  # without one, it holds its waiting events itself, as a model file does
     spare: JournalMark | None = None  # that of the snapshot before. The journal is kept from there
+    forgotten_at_ms: Count = 0  # of the last erasure that it has followed
     # For `status`
     waiting: Count = 0
     losses: tuple[Loss, ...] = ()
@@ -149,10 +150,28 @@ def notes_of(join: Join, notes: JoinNotes) -> Notes:
     counts, keyed = join.counts(), Keyed(*map(join_settings(join.settings).__getitem__, ADDABLE))
     lost = tuple(losses(counts, join.settings))
     return msgspec.structs.replace(
-        notes, keyed=keyed, waiting=counts.waiting, losses=lost, source_counts=dict(counts.sources)
+        notes,
+        keyed=keyed,
+        forgotten_at_ms=join.erased.latest_ms,
+        waiting=counts.waiting,
+        losses=lost,
+        source_counts=dict(counts.sources),
     ).stored()
 
 
 def page_record(topic: str, shard: int, lineage: str, first: int, page: bytes) -> Record:
     """No two pages of a shard have one key, so compaction would lose none."""
     return Record(topic, shard, f"{lineage}/{first}".encode(), page)
+
+
+def notes_key(lineage: str, unique: str) -> bytes:
+    """For the records of the waiting log that are no pages. Only `why` reads those."""
+    return f"{lineage}/notes/{unique}".encode()
+
+
+def is_notes(key: bytes | None) -> bool:
+    return b"/notes/" in (key or b"")
+
+
+def lineage_in(key: bytes | None) -> bytes:
+    return (key or b"").rpartition(b"/")[0].removesuffix(b"/notes")

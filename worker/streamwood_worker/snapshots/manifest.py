@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Meta
 
 from streamwood.errors import ModelFileError
+from streamwood.records.pseudonyms import Erasure
 from streamwood.settings import ModelSettings, Task
 from streamwood.storage.envelope import seal, unseal
 from streamwood.storage.formats import Body
@@ -63,6 +64,7 @@ class Setup(msgspec.Struct, frozen=True, kw_only=True):
     revision: Count = 0  # each command's order, and each import, takes the next
     overruled: tuple[str, ...] = ()  # the settings that a command has changed, whatever a worker is given
     skips: tuple[Skip, ...] = ()
+    forgotten: tuple[Erasure, ...] = ()  # oldest first, for as long as the training topic may hold their records
 
     def skips_over(self, message: Any) -> bool:
         return any(skip.covers(message) for skip in self.skips)

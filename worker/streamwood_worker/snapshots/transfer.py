@@ -13,6 +13,7 @@ from streamwood.errors import ModelFileError, SettingsError
 from streamwood.events.join import JOIN_KEY, Join
 from streamwood.events.pages import Page
 from streamwood.events.waiting import RECORDS_KEY
+from streamwood.online.erasing import erase
 from streamwood.settings import ModelSettings
 from streamwood_worker.config.settings import Sharding, WorkerSettings, start_time
 from streamwood_worker.kafka.cluster import Cluster, Position
@@ -99,6 +100,8 @@ def import_model(
     _refuse_unless_free(cluster, replace)
     prepare_for_shards(cluster, settings)
     setup = _next_setup(cluster, settings, forest.settings)
+    for shard in shards:  # a backup may be from before
+        erase(shard.contents, setup.forgotten)
     train_topic_id = cluster.existing(cluster.names.train).id
     edition = Edition.new(uuid.uuid4().hex, {TRAIN: train_topic_id}, forest.contents.record_rules, setup)
     exported_here = origin if origin and origin.train_topic_id == train_topic_id else None
@@ -152,7 +155,9 @@ def _next_setup(cluster: Cluster, settings: WorkerSettings, model: ModelSettings
     setup = Setup(shards=settings.shards, sharding=settings.sharding, settings=model)
     if (last := _last_edition(cluster)) is None:
         return setup
-    return msgspec.structs.replace(setup, revision=last.setup.revision + 1, overruled=last.setup.overruled)
+    return msgspec.structs.replace(
+        setup, revision=last.setup.revision + 1, overruled=last.setup.overruled, forgotten=last.setup.forgotten
+    )
 
 
 def _outdated(cluster: Cluster, explicit: Collection[str], stored: Mapping[str, object]) -> set[str]:

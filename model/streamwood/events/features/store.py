@@ -9,9 +9,10 @@ from streamwood.events.decoder import AMOUNTS
 from streamwood.events.features.layout import BLANK, FIRST_ENTITY, STATE, Aggregates, StoreConfig, Sums, Table
 from streamwood.events.features.loop import Rows, count_pending_of_known, read_events, take_events
 from streamwood.events.features.plan import Plan, features_per_entity
-from streamwood.events.features.table import find_rows, forget_surplus, link_all, list_labels
+from streamwood.events.features.table import find_rows, forget_rows, link_all, list_labels
 from streamwood.events.growing import INDEX_BYTES, empty_index, fitted, resized
 from streamwood.events.times import NO_TIME
+from streamwood.records.keys import NO_KEY
 
 
 class Stored(NamedTuple):
@@ -86,8 +87,16 @@ class FeatureStore:
         self._most_bytes = most_bytes
         self._config = StoreConfig(1 / np.array(self.plan.half_lives), self._slack, most, self._classifies)
         if len(self._table.rows.keys) > most:
-            forget_surplus(self._table, self._config)
+            surplus = max(int(self.state["rows"]) - most, 0)
+            forget_rows(self._table, self._config, np.full(surplus, NONE, np.int64))
+            self.state["forgotten"] += surplus
             self._resize(int(self.state["rows"]), most)
+
+    def forget(self, keys: Keys) -> None:
+        find_rows(self._table, keys, rows := np.empty(len(keys), np.int64))
+        forget_rows(self._table, self._config, np.unique(rows[rows != NONE])[::-1].copy())
+        pending = self._table.pending_keys[: self.state["pending"]]
+        pending[np.isin(pending, keys)] = NO_KEY
 
     @property
     def state(self) -> Records:

@@ -53,17 +53,17 @@ def link_all(table: Table) -> None:
 
 
 @kernel
-def forget_surplus(table: Table, config: StoreConfig) -> None:
-    """The last row moves into each hole."""
+def forget_rows(table: Table, config: StoreConfig, holes: NDArray[np.int64]) -> None:
+    """The last row moves into each hole. They descend; or each is NONE, for a row that tells little."""
     state, keys = table.state[0], table.rows.keys
-    while state["rows"] > config.most_rows:
-        row, last = _least_worth(table, config, state["moment"]), state["rows"] - 1
+    for hole in holes:
+        row, last = _least_worth(table, config, state["moment"]) if hole == NONE else hole, state["rows"] - 1
         unlink(table.by_key, keys[row], row)
         if row != last:
             unlink(table.by_key, keys[last], last)
             _copy(table.rows, last, row)
             link(table.by_key, keys[row], row)
-        state["rows"], state["forgotten"] = last, state["forgotten"] + 1
+        state["rows"] = last
 
 
 @kernel

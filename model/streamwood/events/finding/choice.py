@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 from msgspec import Struct, field
 
-from streamwood.events.arrays import Numbers, Reals
+from streamwood.events.arrays import Keys, Numbers, Reals
 from streamwood.events.finding.pace import Pace
 from streamwood.events.finding.targets import Heard
 from streamwood.events.finding.use import BINS, uses_of
@@ -16,6 +16,8 @@ from streamwood.events.keyed.offers import Offers
 from streamwood.events.keyed.scales import LONGEST, Life, Scales
 from streamwood.events.stored_arrays import Packed, packed, require, unpacked
 from streamwood.records.columns import Values
+from streamwood.records.keys import NO_KEY
+from streamwood.settings import MOST_ENTITIES
 
 # The longer the stream, the better use is known, and the more surely the other candidates only add noise.
 MOST_SERVED, LEAST_SERVED = 128, 48
@@ -30,7 +32,11 @@ _NEWEST_SHARE = 0.3  # of a measure, in a candidate's use
 _INCUMBENT = 2.0  # a forest has learned from it, and would have to start anew with another
 _DIGITS = 5
 
-_SAMPLED = np.dtype([("number", "<i8"), ("time", "<i8"), ("told", "<i8"), ("label", "<f4")])
+# `owners` has a few bits of each entity's key, so that its events can be forgotten. A stranger's may go with them.
+_SAMPLED = np.dtype(
+    [("number", "<i8"), ("time", "<i8"), ("told", "<i8"), ("label", "<f4"), ("owners", "<u2", (MOST_ENTITIES,))]
+)
+_NO_EVENT = np.array((-1, 0, 0, np.nan, 0), _SAMPLED)
 
 
 class Candidate(Struct, array_like=True):
@@ -98,6 +104,11 @@ class Choice:
             for name, offer in served.items()
         }
 
+    def forget(self, keys: Keys) -> None:
+        theirs = np.isin(self._sample[""]["owners"], _short_tags(keys)).any(axis=1)
+        for name, values in self._sample.items():
+            values[theirs] = np.nan if name else _NO_EVENT
+
     def hear(self, heard: Heard) -> None:
         if len(events := self._sample[""]) and len(heard.numbers):
             order = events["number"].argsort(kind="stable")
@@ -127,7 +138,9 @@ class Choice:
         for place, name in enumerate(_best_first(known)):
             known[name].is_served, known[name].was_seen = place < chosen.room, False
 
-    def sample(self, offers: Offers, beside: Mapping[str, Values], numbers: Numbers, moments: Numbers) -> None:
+    def sample(
+        self, offers: Offers, beside: Mapping[str, Values], numbers: Numbers, moments: Numbers, owners: Keys
+    ) -> None:
         """`beside` are the features that are served in any case."""
         chosen, sample = self._chosen, self._sample
         if not chosen.samples:
@@ -136,9 +149,10 @@ class Choice:
         if not len(rows):
             return
         if not len(sample[""]):
-            sample[""] = np.array([(-1, 0, 0, np.nan)] * SAMPLE_ROWS, _SAMPLED)
+            sample[""] = np.full(SAMPLE_ROWS, _NO_EVENT)
         places, events = (chosen.sampled + np.arange(len(rows))) % SAMPLE_ROWS, sample[""]
         events["number"][places], events["time"][places], events["label"][places] = numbers[rows], moments[rows], np.nan
+        events["owners"][places, : owners.shape[1]] = _short_tags(owners[rows])
         chosen.sampled += len(rows)
         # Only their order matters. A category's code falls into one of the bins.
         held = {
@@ -153,6 +167,11 @@ class Choice:
                 sample[name] = np.full(SAMPLE_ROWS, np.nan, np.float16)
             if name in sample:
                 sample[name][places] = np.where(np.isnan(own), np.nan, own)
+
+
+def _short_tags(keys: Keys) -> Keys:
+    tags: Keys = (keys % np.uint64(0xFFFF) + np.uint64(1)) * (keys != NO_KEY)
+    return tags
 
 
 def _best_first(known: dict[str, Candidate]) -> list[str]:

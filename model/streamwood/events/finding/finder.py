@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from streamwood.events.arrays import Events, Flags, Numbers, Updates
 from streamwood.events.decoder import SourceDecoder
+from streamwood.events.erased import Erased
 from streamwood.events.finding.choice import Choice, Chosen
 from streamwood.events.finding.gathering import Gathered, Gathering, Shapes
 from streamwood.events.finding.histories import Histories, Reading, label_writes, pairs_of, plain_keys
@@ -193,7 +194,7 @@ class Finder:
         offers = found.offers | self._take_histories(found, stretch, heard, told, covered)
         offers |= self._scorers.take(words, found.entity_keys, told, heard, self._targets)
         self._choice.take(offers, self._is_wanted)
-        self._choice.sample(offers, stretch.beside, stretch.numbers, stretch.moments)
+        self._choice.sample(offers, stretch.beside, stretch.numbers, stretch.moments, found.entity_keys)
         self._choice.hear(heard)
         return self._choice.serve(offers)
 
@@ -219,12 +220,27 @@ class Finder:
         offers |= self._scorers.peek(found.words, found.entity_keys, self._targets)
         return self._choice.serve(offers)
 
-    def revise(self, found: Gathered, updates: Updates) -> None:
+    def revise(self, found: Gathered, updates: Updates, erased: Erased) -> None:
         """`updates` has a change for each of these events."""
         heard = self._heard(updates)
         stretch, nobody = Stretch.empty(0), found._replace(histories=[])
-        self._take_histories(nobody, stretch, heard, _item_keys(found), range(0))
+        times, pairs = updates.changes["event_time"], pairs_of(self._decoder.settings.entities)
+        items = _item_keys(found).items()
+        kept = {name: own.only(~erased.had(own.keys, times[own.rows], name in pairs)) for name, own in items}
+        self._take_histories(nobody, stretch, heard, kept, range(0))
         self._scorers.take({}, found.entity_keys[:0], found.words, heard, self._targets)
+
+    def forget(self, erased: Erased) -> None:
+        """Those that have just been erased."""
+        keys, shapes = erased.entity_keys, self._about.shapes
+        parts = [part.name for fields in (shapes.own, *shapes.items.values()) for part in fields.parts]
+        self._histories.forget(
+            keys, [*parts, *(f"{own}.sum" for own in parts), *(f"{own}.length" for own in shapes.arrays)]
+        )
+        for part in (self._scorers, self._waiting, self._choice):
+            part.forget(keys)
+        for source in self.sources.values():
+            source.forget(erased)
 
     # Looking
 

@@ -21,9 +21,10 @@ from streamwood.events.keyed.fields import Fields, Room
 from streamwood.events.keyed.offers import FIRST, SECOND, Offer, Offers, days_before
 from streamwood.events.keyed.series import paired
 from streamwood.events.keyed.shares import Shares
-from streamwood.events.sources.source import SOURCE_KEY, WORDS, Answer, Asked, answer_for, paired_fields
+from streamwood.events.source_fields import paired_fields
+from streamwood.events.sources.source import WORDS, Answer, Asked, answer_for
 from streamwood.records.columns import Columns
-from streamwood.records.keys import NO_KEY
+from streamwood.records.keys import NO_KEY, SOURCE_KEY
 from streamwood.records.selection import treatment, treatments
 from streamwood.source_settings import lookup_order
 

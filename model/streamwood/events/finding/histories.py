@@ -1,6 +1,6 @@
 """The histories of entities, of pairs of them, and of those inside arrays: their events, numbers and labels."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import combinations, islice
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 from streamwood.compiled import kernel
 from streamwood.events.arrays import Flags, Keys, Numbers, Reals
 from streamwood.events.finding.items import pooled
-from streamwood.events.finding.targets import Heard
+from streamwood.events.finding.targets import MOST_CLASSES, Heard
 from streamwood.events.finding.waiting_keys import Listed
 from streamwood.events.keyed.offers import FIRST, SECOND, THIRD, Offer, Offers, spread
 from streamwood.events.keyed.scales import LONGEST, Life, Scales
@@ -25,6 +25,7 @@ from streamwood.events.keyed.series import (
     new_series,
     only_read,
     paired,
+    pairs_with,
     stored_series,
     write_and_read,
 )
@@ -100,6 +101,12 @@ class Histories:
         events = only_read(self.events, _event_reads(asked, moments))
         labels = only_read(self.labels, _label_reads(asked, moments, reading.targets))
         return _offers(asked, len(moments), events, labels, reading, learning=False)
+
+    def forget(self, keys: Keys, numbers: Iterable[str]) -> None:
+        """These entities, and their pairs. `numbers` names all that may have been set against their usual values."""
+        for slots, series in ((self.events, ["", *numbers]), (self.labels, [*map(str, range(1 + MOST_CLASSES))])):
+            own = slots.find(np.concatenate([keys_for(keys, name) for name in series]))
+            slots.remove(np.append(own, pairs_with(keys_for(slots.keys, series[0]), keys).nonzero()[0]))
 
     @property
     def slots(self) -> tuple[Slots, Slots]:

@@ -10,6 +10,7 @@ from streamwood.events.finding.targets import Heard
 from streamwood.events.finding.tokens import entity_tokens, word_tokens
 from streamwood.events.finding.waiting_keys import Listed
 from streamwood.events.keyed.offers import FIRST, Offer, Offers
+from streamwood.events.keyed.series import pairs_with
 from streamwood.events.memory import EFFECTS, MOST_TEXTS, TEXT, Claim
 from streamwood.records.keys import NO_KEY
 from streamwood.records.selection import OVERALL_FIELD
@@ -62,6 +63,12 @@ class Scorers:
                 name, asked := self._tokens(name, texts, keys), keys, model.peek(asked, len(keys)), targets
             )
         return offers
+
+    def forget(self, keys: Keys) -> None:
+        """These entities' weights: alone, in pairs and in a context."""
+        if model := self.models.get(CONTEXT):
+            held = model.slots.keys
+            model.slots.remove((np.isin(held, keys) | pairs_with(held, keys)).nonzero()[0])
 
     def _tokens(self, name: str, texts: Texts, keys: Keys) -> Tokens:
         return entity_tokens(self._entities, keys, texts.get(name)) if name == CONTEXT else word_tokens(texts.get(name))

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamwood.events.arrays import Keys, Numbers, Records
+from streamwood.events.arrays import Flags, Keys, Numbers, Records
 from streamwood.events.finding.pace import Pace
 from streamwood.events.growing import resized, zeros
-from streamwood.events.keyed.series import hashed
+from streamwood.events.keyed.series import hashed, pairs_with
 from streamwood.events.stored_arrays import Packed, Unread, packed_in_parts, require, stretches, unread_rows
 
 _ENTRY = np.dtype([("number", "<i8"), ("key", "<u8"), ("group", "<u4")])
@@ -27,6 +27,9 @@ class Listed(NamedTuple):
     def beside(self, other: "Listed") -> "Listed":
         order = (rows := np.concatenate([self.rows, other.rows])).argsort(kind="stable")
         return Listed(rows[order], np.concatenate([self.keys, other.keys])[order])
+
+    def only(self, kept: Flags) -> "Listed":
+        return Listed(self.rows[kept], self.keys[kept])
 
     def span(self, start: int, stop: int) -> slice:
         return slice(*self.rows.searchsorted([start, stop]).tolist())
@@ -104,6 +107,12 @@ class WaitingKeys:
         if len(held) > self._most:
             number = max(number, int(held[-self._most - 1]))
         self._start += int(held.searchsorted(number))
+
+    def forget(self, keys: Keys) -> None:
+        """These entities, and their pairs. The entries keep their places, in no group."""
+        held = self._held("key").view(np.uint64)
+        theirs = np.isin(held, keys) | pairs_with(held, keys)
+        held[theirs] = self._held("group")[theirs] = 0
 
     def _held(self, name: str) -> Numbers:
         return self._arrays[name][self._start : self._end]

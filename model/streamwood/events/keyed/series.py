@@ -21,11 +21,13 @@ from streamwood.events.growing import zeros
 from streamwood.events.keyed.slots import WRITE, Slots, in_turn
 from streamwood.events.stored_arrays import Packed, packed_in_parts, require, stretches, unread_rows
 from streamwood.events.times import NO_TIME
+from streamwood.records.keys import NO_KEY, tags_of
 
 HALF_LIVES = (MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY, 7 * DAY, 30 * DAY, 180 * DAY, 1000 * DAY)
 _RUNGS = len(HALF_LIVES)
 _RATES = np.log(2) / np.array(HALF_LIVES)
 SPREAD = np.uint64(0x9E3779B97F4A7C15)  # odd, so that multiplying by it mixes a key and loses nothing
+_UNSPREAD, _HALF = np.uint64(pow(int(SPREAD), -1, 2**64)), np.uint64(32)
 NO_COUNT = 1e-30  # a count that has decayed to this gives no mean
 _LARGEST = 1e25  # so that a sum fits in float32
 
@@ -141,8 +143,28 @@ def hashed(text: str) -> np.uint64:
 
 
 def paired(one: Keys, other: Keys) -> Keys:
-    pairs: Keys = (one * SPREAD + other) * np.logical_and(one, other)  # NO_KEY is 0
+    """Their tags, mixed in a way that can be undone. So the pairs of an entity that is to be forgotten can be found."""
+    both = (one << _HALF | tags_of(other)) * SPREAD
+    pairs: Keys = (both ^ both >> _HALF) * np.logical_and(one, other)  # NO_KEY is 0
     return pairs
+
+
+def halves_of(pairs: Keys) -> tuple[Keys, Keys]:
+    """The tags of what was `paired`. Of any other key, they are noise."""
+    both = (pairs ^ pairs >> _HALF) * _UNSPREAD
+    return both >> _HALF, tags_of(both)
+
+
+def pairs_with(pairs: Keys, keys: Keys) -> Flags:
+    one, other = halves_of(pairs)
+    return np.isin(one, tags_of(keys)) | np.isin(other, tags_of(keys))
+
+
+def entity_keys_of_codes(codes: Reals, entity: str) -> Keys:
+    """From what a table holds anyway, so that any of its fields can be made an entity later on."""
+    bits = codes.view(np.uint64)
+    keys = keys_for((bits ^ bits >> _HALF) * SPREAD, entity)
+    return np.where(np.isnan(codes), np.uint64(NO_KEY), keys ^ keys >> _HALF)
 
 
 def joined_writes(parts: list[Writes]) -> Writes:

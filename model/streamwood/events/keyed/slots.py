@@ -72,12 +72,26 @@ class Slots:
 
     def limit(self, most_bytes: int) -> None:
         self._most_bytes = most_bytes
-        if (size := self.size) > (most := self._most_rows):
-            _forget(self._directory, holes := np.empty(size - most, np.int64))
-            for array in self.arrays.values():
-                _fill_holes(array[:size].view(np.uint8).reshape(size, array[:1].nbytes), holes)
+        if (surplus := self.size - (most := self._most_rows)) > 0:
+            self._drop(np.full(surplus, NONE, np.int64))
+            self._directory.state["forgotten"] += surplus
         if self.capacity > most:
             self._resize(self.size, most)
+
+    def remove(self, rows: Numbers) -> None:
+        """NONE stands for no row."""
+        self._drop(np.unique(rows[rows != NONE])[::-1].copy())
+
+    def _drop(self, holes: Numbers) -> None:
+        if size := self.size:
+            _forget(self._directory, holes)
+            for array in self.arrays.values():
+                _fill_holes(array[:size].view(np.uint8).reshape(size, array[:1].nbytes), holes)
+
+    @property
+    def keys(self) -> Keys:
+        """By row."""
+        return self._directory.keys[: self.size]
 
     @property
     def capacity(self) -> int:
@@ -151,17 +165,16 @@ def _place(own: _Directory, most: int, keys: Keys, kinds: NDArray[np.uint8], row
 
 @kernel
 def _forget(own: _Directory, holes: Numbers) -> None:
-    """The last row moves into each hole."""
+    """The last row moves into each hole. They descend; or each is NONE, and is set to a row that is little used."""
     state = own.state[0]
     for turn in range(len(holes)):
-        row, last = _least_used(own), state["rows"] - 1
+        row, last = _least_used(own) if holes[turn] == NONE else holes[turn], state["rows"] - 1
         unlink(own.by_key, own.keys[row], row)
         if row != last:
             unlink(own.by_key, own.keys[last], last)
             own.keys[row], own.last_uses[row] = own.keys[last], own.last_uses[last]
             link(own.by_key, own.keys[row], row)
         holes[turn], state["rows"] = row, last
-    state["forgotten"] += len(holes)
 
 
 @kernel

@@ -63,6 +63,9 @@ class Buffer:
     def add(self, rows: Rows) -> None:
         self._added.append(rows)
 
+    def keep(self, rows: Flags) -> None:
+        self._rows = self.rows.of_rows(rows)
+
     def drop_from(self, time: int) -> None:
         self._rows = self.rows.of_rows(slice(self.rows.times.searchsorted(time)))
 

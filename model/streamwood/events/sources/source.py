@@ -1,7 +1,7 @@
 """What a table and a stream have in common: rows come in, wait for their time, and are looked up by key."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 import msgspec
@@ -11,6 +11,7 @@ from streamwood.errors import RecordError
 from streamwood.events.arrays import Flags, Keys, Numbers, Records
 from streamwood.events.counts import SOURCE_ROWS, SourceCounts
 from streamwood.events.decoder import SourceDecoder, Stamps
+from streamwood.events.erased import Erased
 from streamwood.events.keyed.fields import Fields, Part, Room
 from streamwood.events.keyed.offers import Offers
 from streamwood.events.keyed.scales import Scales
@@ -18,16 +19,16 @@ from streamwood.events.keyed.series import NO_READS
 from streamwood.events.keyed.shares import Shares
 from streamwood.events.keyed.slots import Slots
 from streamwood.events.memory import Memory
+from streamwood.events.source_fields import entities_in, paired_fields
 from streamwood.events.sources.rows import FROM_THE_START, Buffer, More, Rows, blank_of
 from streamwood.events.stored_arrays import Packed
 from streamwood.events.times import NO_TIME
 from streamwood.records.columns import Columns
-from streamwood.records.keys import NO_KEY
+from streamwood.records.keys import NO_KEY, SOURCE_KEY
 from streamwood.records.selection import treatments
-from streamwood.settings import ModelSettings
+from streamwood.records.values import number_codes
 from streamwood.storage.formats import Body
 
-SOURCE_KEY = 255  # the kind of key that rows are found by
 WORDS = 16  # that are kept of a text in a table or an item
 
 Result = TypeVar("Result")
@@ -43,13 +44,6 @@ class Asked(NamedTuple):
 
     def of_rows(self, rows: slice | Numbers) -> "Asked":
         return Asked._make(array[rows] for array in self)
-
-
-def paired_fields(settings: ModelSettings, source: str) -> dict[str, str]:
-    """By entity: a stream's field of that name, such as the product in a customer's purchases."""
-    own = settings.streams.get(source)
-    fields = {entity: entity.rpartition(".")[2] for entity in settings.entities if own and entity != own.event_field}
-    return {entity: field for entity, field in fields.items() if own and field != own.key}
 
 
 class Answer(NamedTuple):
@@ -93,7 +87,7 @@ class Source(ABC, Generic[Result]):
 
     # Rows
 
-    def add(self, columns: Columns, stamps: Stamps, deleted: Flags | None) -> dict[int, RecordError]:
+    def add(self, columns: Columns, stamps: Stamps, deleted: Flags | None, erased: Erased) -> dict[int, RecordError]:
         settings, rejected = self.decoder.settings, dict(columns.rejected)
         key, time_field = settings.sources[self.name].key, settings.source_time_field(self.name)
         keys, times = self.decoder.ids(columns, key, SOURCE_KEY), self.decoder.source_times(self.name, columns, stamps)
@@ -123,8 +117,36 @@ class Source(ABC, Generic[Result]):
                 kinds[name] = "categorical"  # though it may be a number, it has no sum
         parts = self.about.fields.read(own, kinds, self.decoder.reading, self.room, WORDS, learning=True)
         rows = rows.of_rows(kept)
-        self.buffer.add(rows._replace(values=self._values(rows, own, parts)))
+        rows = rows._replace(values=self._values(rows, own, parts))
+        if erased.done and (theirs := self._rows_of(erased, rows, rows.times)).any():
+            self.about.rows["outdated"] += int(theirs.sum())
+            rows = rows.of_rows(~theirs)
+        self.buffer.add(rows)
         return rejected
+
+    def forget(self, erased: Erased) -> None:
+        """Their rows: those that have taken effect, and those that wait for their time."""
+        waiting = self.buffer.rows
+        self.buffer.keep(~self._rows_of(erased, waiting, np.full(len(waiting.times), FROM_THE_START)))
+        self.slots.remove(self._slots_of(erased, erased.hashes_of(self._event_field, "source_key")))
+
+    def _rows_of(self, erased: Erased, rows: Rows, times: Numbers) -> Flags:
+        theirs = erased.in_source(self._event_field, "source_key", rows.keys, times)
+        for entity, codes in self._entity_codes(rows.values):
+            theirs |= erased.in_source(entity, "code", codes, times)
+        return theirs
+
+    def _entity_codes(self, values: Mapping[str, Records]) -> Iterator[tuple[str, Records]]:
+        """Of the entities that some rows name beside their key."""
+        entities = entities_in(self.decoder.settings, self.name)
+        for part in (part for part in self.about.fields.parts if part.name in values):
+            entity = entities.get(part.field.removeprefix(f"{self.name}."))
+            if entity and part.holds in ("number", "category"):
+                yield entity, number_codes(values[part.name]) if part.holds == "number" else values[part.name]
+
+    @property
+    def _event_field(self) -> str:
+        return self.decoder.settings.sources[self.name].event_field
 
     def read_again(self) -> None:
         self.about.starts_again = True
@@ -220,6 +242,10 @@ class Source(ABC, Generic[Result]):
 
     @abstractmethod
     def _values(self, rows: Rows, columns: Columns, parts: Mapping[Part, Records]) -> dict[str, Records]: ...
+
+    @abstractmethod
+    def _slots_of(self, erased: Erased, keys: Keys) -> Numbers:
+        """The rows of `slots` that are theirs. `keys` are those of them that the source is found by."""
 
     @abstractmethod
     def _slot_keys(self, asked: Asked) -> Keys: ...

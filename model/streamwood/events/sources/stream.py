@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from streamwood.events.arrays import Flags, Keys, Numbers, Records
+from streamwood.events.erased import Erased
 from streamwood.events.keyed.fields import Part
 from streamwood.events.keyed.offers import FIRST, SECOND, THIRD, Offer, Offers, days_before, spread
 from streamwood.events.keyed.scales import Life, Scales
@@ -13,6 +14,7 @@ from streamwood.events.keyed.series import (
     Found,
     Reads,
     Writes,
+    halves_of,
     joined_reads,
     joined_writes,
     keys_for,
@@ -23,11 +25,12 @@ from streamwood.events.keyed.series import (
 )
 from streamwood.events.keyed.shares import Shares
 from streamwood.events.keyed.slots import Slots
+from streamwood.events.source_fields import paired_fields
 from streamwood.events.sources.rows import Rows
-from streamwood.events.sources.source import SOURCE_KEY, Answer, Asked, Source, paired_fields
+from streamwood.events.sources.source import Answer, Asked, Source
 from streamwood.events.stored_arrays import Packed
 from streamwood.records.columns import Columns
-from streamwood.records.keys import NO_KEY
+from streamwood.records.keys import NO_KEY, SOURCE_KEY, tags_of
 
 _SILENCES = 4  # times the longest so far, after which a stream has stopped
 _LEAST_ROWS = 64  # that show its pace
@@ -75,6 +78,14 @@ class Stream(Source[dict[str, Found]]):
         """Each with the kind of look-up that reads it. The stream's own name counts the rows."""
         plain = [self.name, *sorted([*(part.name for part in self.about.fields.parts), *self.about.common_since])]
         return dict.fromkeys(plain, 0) | {name: place + 1 for place, name in enumerate(self._pairs)}
+
+    def _slots_of(self, erased: Erased, keys: Keys) -> Numbers:
+        rows = [self.slots.find(keys_for(keys, name)) for name, kind in self._series().items() if not kind]
+        for entity in paired_fields(self.decoder.settings, self.name):
+            one, other = halves_of(keys_for(self.slots.keys, f"{self.name}+{entity}"))
+            others = erased.hashes_of(entity, "source_key")
+            rows.append((np.isin(one, tags_of(keys)) | np.isin(other, tags_of(others))).nonzero()[0])
+        return np.concatenate(rows)
 
     def _slot_keys(self, asked: Asked) -> Keys:
         return np.concatenate([own.keys for own in self._reads(asked).values()])

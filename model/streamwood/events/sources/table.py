@@ -8,16 +8,18 @@ from numpy.typing import NDArray
 
 from streamwood.compiled import kernel
 from streamwood.events.arrays import NONE, Flags, Keys, Numbers, Records
+from streamwood.events.erased import Erased
 from streamwood.events.keyed.fields import Part
 from streamwood.events.keyed.offers import FIRST, Offer, days_before
 from streamwood.events.keyed.scales import Scales
-from streamwood.events.keyed.series import SPREAD, keys_for
+from streamwood.events.keyed.series import entity_keys_of_codes
 from streamwood.events.keyed.slots import WRITE, Slots, in_turn
 from streamwood.events.sources.rows import Rows, blank_of
-from streamwood.events.sources.source import SOURCE_KEY, Answer, Asked, Source
+from streamwood.events.sources.source import Answer, Asked, Source
 from streamwood.events.stored_arrays import Packed
 from streamwood.records.columns import Columns
-from streamwood.records.keys import NO_KEY
+from streamwood.records.keys import NO_KEY, SOURCE_KEY
+from streamwood.records.values import number_codes
 from streamwood.source_settings import table_of
 
 _CASES = ("taken", "deleted", "repeated", "outdated")
@@ -58,6 +60,11 @@ class Table(Source[Found]):
         """The fields that are keys into other sources."""
         others = (own.event_field for name, own in self.decoder.settings.sources.items() if name != self.name)
         return [field for field in others if table_of(field, (self.name,))]
+
+    def _slots_of(self, erased: Erased, keys: Keys) -> Numbers:
+        held = {name: array[: self.slots.size] for name, array in self.slots.arrays.items()}
+        naming = (np.isin(codes, erased.hashes_of(entity, "code")) for entity, codes in self._entity_codes(held))
+        return np.concatenate([self.slots.find(keys), *(own.nonzero()[0] for own in naming)])
 
     def _slot_keys(self, asked: Asked) -> Keys:
         return asked.keys
@@ -101,7 +108,8 @@ class Table(Source[Found]):
         for part in (part for part in fields.parts if part.name in held):
             values = column(part.name)
             if part.field in entities and part.holds in ("number", "category"):
-                link, keys = (part.field, entities.index(part.field) + 1), _entity_keys(values, part.field)
+                codes = number_codes(values) if part.holds == "number" else values
+                link, keys = (part.field, entities.index(part.field) + 1), entity_keys_of_codes(codes, part.field)
                 links[link] = np.where(keys == NO_KEY, links.get(link, keys), keys)
             if part.holds == "words":
                 answer.words[part.name] = values
@@ -110,13 +118,6 @@ class Table(Source[Found]):
                 naming = partial(fields.named, part.field) if part.holds == "category" else None
                 answer.offers[part.name] = Offer(values, FIRST, None, part.holds != "date", naming)
         return answer
-
-
-def _entity_keys(values: Records, entity: str) -> Keys:
-    """From what the table holds anyway, so that any of its fields can be made an entity later on."""
-    bits = values.view(np.uint64)
-    keys = keys_for((bits ^ bits >> np.uint64(32)) * SPREAD, entity)
-    return np.where(np.isnan(values), np.uint64(NO_KEY), keys ^ keys >> np.uint64(32))
 
 
 @kernel

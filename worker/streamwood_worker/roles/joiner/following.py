@@ -2,7 +2,7 @@
 
 import msgspec
 
-from streamwood.settings import JOIN_CHANGEABLE, ModelSettings
+from streamwood.settings import DECISION_SETTINGS, JOIN_CHANGEABLE, ModelSettings
 from streamwood_worker.roles.served import Served
 from streamwood_worker.snapshots.adoption import ADDABLE
 
@@ -12,5 +12,5 @@ def as_served(settings: ModelSettings, served: Served | None) -> ModelSettings:
     if served is None:
         return settings
     added = set(ADDABLE).intersection(served.edition.setup.overruled)
-    names = (*JOIN_CHANGEABLE, "ignore", "threshold", "positive_class", *added)
+    names = (*JOIN_CHANGEABLE, "ignore", *DECISION_SETTINGS, "positive_class", *added)
     return msgspec.structs.replace(settings, **{name: getattr(served.forest.settings, name) for name in names})

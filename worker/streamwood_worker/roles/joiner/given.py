@@ -49,4 +49,5 @@ def _place_of(request: Message) -> tuple[int, int]:
 
 def _size_of(receipt: Receipt) -> int:
     """A batch shares its names, but it may be of one."""
-    return _ENTRY_BYTES + 2 * len(receipt.numbers) + 64 * (len(receipt.texts) + len(receipt.values))
+    credits = len(receipt.decision.credits) + _ENTRY_BYTES if receipt.decision else 0
+    return _ENTRY_BYTES + credits + 2 * len(receipt.numbers) + 64 * (len(receipt.texts) + len(receipt.values))

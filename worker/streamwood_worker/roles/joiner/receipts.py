@@ -2,7 +2,8 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import msgspec
 import numpy as np
@@ -10,9 +11,10 @@ from confluent_kafka import Message
 
 from streamwood.ensemble.answers import Answer
 from streamwood.records.columns import Values
-from streamwood.results import Predictions, joined_predictions
+from streamwood.results import THRESHOLD, Predictions, joined_predictions
 from streamwood.settings import Task
 from streamwood_worker.roles.intake import RECEIPT_HEADER, all_headers_of
+from streamwood_worker.roles.joiner.decisions import Decisions
 
 _NUMBER = np.dtype("<f8")
 _CHECK_BYTES = 4
@@ -25,6 +27,8 @@ class Receipt(msgspec.Struct, frozen=True, array_like=True, gc=False):
     classes: tuple[str, ...]
     values: tuple[float, ...]  # their probabilities; or a number, and half its interval; or none, if none was predicted
     answer: bytes | None  # as its caller got it, unless it is on the predictions topic already
+    threshold: float | None = None  # under a budget or costs
+    decision: Decisions | None = None
 
     def __post_init__(self) -> None:
         values = len(self.classes) or 2
@@ -61,14 +65,26 @@ class Seal:
 
 
 def receipts_for(
-    features: Mapping[str, Values], answers: Sequence[Answer], encoded: Sequence[bytes | None]
+    features: Mapping[str, Values],
+    answers: Sequence[Answer],
+    encoded: Sequence[bytes | None],
+    decisions: Iterable[Decisions] = (),
 ) -> Iterator[Receipt]:
     numeric = {name: values for name, values in features.items() if isinstance(values, np.ndarray)}
     texts = {name: values for name, values in features.items() if name not in numeric}
     names, numbers = tuple(numeric), np.array(list(numeric.values()), _NUMBER).reshape(len(numeric), len(answers))
+    by_row = {row: each.part([place]) for each in decisions for place, row in enumerate(each.numbers)}
     for row, answer in enumerate(answers):
         own = {name: values[row] for name, values in texts.items()}
-        yield Receipt(names, numbers[:, row].tobytes(), own, *_predicted(answer), encoded[row])
+        yield Receipt(
+            names,
+            numbers[:, row].tobytes(),
+            own,
+            *_predicted(answer),
+            encoded[row],
+            answer.get("threshold"),
+            by_row.get(row),
+        )
 
 
 def features_with(features: dict[str, Values], receipts: Mapping[int, Receipt], size: int) -> dict[str, Values]:
@@ -108,6 +124,9 @@ def predictions_with(predictions: Predictions, receipts: Mapping[int, Receipt], 
             whole.values[row] = [shares.get(name, 0.0) for name in classes]
         else:
             whole.values[row], whole.half_widths[row] = (*receipt.values, 0.0, 0.0)[:2]
+    if thresholds := {row: own.threshold for row, own in receipts.items() if own.threshold is not None}:
+        (stakes := whole.own_stakes())[list(thresholds), THRESHOLD] = list(thresholds.values())
+        return replace(whole, stakes=stakes)
     return whole
 
 

@@ -2,12 +2,13 @@
 
 import struct
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from streamwood.ensemble.answers import Answer
 from streamwood.records.rules import VERSIONS
-from streamwood.results import Label, Outcomes, Predictions, joined_predictions
+from streamwood.results import THRESHOLD, Label, Outcomes, Predictions, joined_predictions
 from streamwood.scoring.losses import losses_of
 from streamwood.settings import ModelSettings, Task
 
@@ -34,7 +35,10 @@ def predictions_in(answers: Sequence[Answer], rows: Sequence[int], size: int, ta
     else:
         whole.values[at, 0] = [answer["prediction"] for answer in given]
         whole.half_widths[at] = [answer["interval"]["high"] - answer["prediction"] for answer in given]
-    return whole
+    if "threshold" not in given[0]:
+        return whole
+    (stakes := whole.own_stakes())[at, THRESHOLD] = [answer["threshold"] for answer in given]
+    return replace(whole, stakes=stakes)
 
 
 def outcomes_of(predictions: Predictions, labels: Sequence[Label], settings: ModelSettings, rules: int) -> Outcomes:

@@ -18,6 +18,7 @@ from streamwood_worker.kafka.failures import Cancelled, ClusterError
 from streamwood_worker.kafka.plan import AnswerLimits
 from streamwood_worker.roles.answering import Answering
 from streamwood_worker.roles.intake import Intake, Received
+from streamwood_worker.roles.joiner.decisions import decisions_in
 from streamwood_worker.roles.joiner.given import Given
 from streamwood_worker.roles.joiner.others import owned_by
 from streamwood_worker.roles.joiner.receipts import Seal, receipts_for
@@ -102,9 +103,10 @@ class StandIn:
         with join.lock:
             features = join.features_for(columns, stamps) if are_events else {}
             asked = join.with_features(columns, features) if are_events else join.peek(columns, stamps)
-        answers = self._answering.answer_rows(received, asked, range(columns.size), started)
+        answers = self._answering.answer_rows(received, asked, range(columns.size), started, budget=join.budget)
         self._metrics.stood_in(len(answers))
-        receipts = receipts_for(features, answers, [None] * len(answers))
+        decisions = decisions_in(answers, range(columns.size), asked, self._answering.explainer) if are_events else ()
+        receipts = receipts_for(features, answers, [None] * len(answers), decisions)
         for request, receipt in zip(received.messages, receipts, strict=True):
             self._given.add(request, receipt)
 

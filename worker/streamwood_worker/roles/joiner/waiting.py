@@ -15,7 +15,7 @@ from streamwood.events.waiting import WaitingRecords
 from streamwood.settings import Task
 from streamwood_worker.kafka.feed import Feed
 from streamwood_worker.roles.joiner.output import Output
-from streamwood_worker.snapshots.join import Void, page_record
+from streamwood_worker.snapshots.join import Void, is_notes, page_record
 
 PAGE_BATCHES = 32  # small batches are gathered up to this too, so that joining them holds up no request
 GATHERED_BYTES = 1 << 20
@@ -69,7 +69,8 @@ class PageReader:
         owned = self._share.owns(due["key"])
         wanted, read = max(int(due["number"].max(initial=0)), first_open), 0
         while records.end <= wanted and read < PAGES_AT_ONCE and (messages := feed.read_now(1)):
-            self._add(messages[0])
+            if not is_notes(messages[0].key()):
+                self._add(messages[0])
             read += 1
         self.is_behind = read == PAGES_AT_ONCE
         unread = owned & (due["number"] >= records.end)

@@ -23,6 +23,7 @@ from streamwood.events.times import NO_TIME
 from streamwood.records.columns import Columns
 from streamwood.records.selection import DELAY_FIELD, WEIGHT_FIELD
 from streamwood.results import Label
+from streamwood.settings import DECISION_SETTINGS
 from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.kafka.cluster import Position
 from streamwood_worker.kafka.ends import Ends
@@ -32,6 +33,7 @@ from streamwood_worker.kafka.plan import AnswerLimits
 from streamwood_worker.roles.answering import Answering
 from streamwood_worker.roles.dead_letters import dead_letter, letter_about
 from streamwood_worker.roles.intake import Intake, Received
+from streamwood_worker.roles.joiner.decisions import NotesWriter
 from streamwood_worker.roles.joiner.examples import TOO_LARGE, is_shadowed
 from streamwood_worker.roles.joiner.following import as_served
 from streamwood_worker.roles.joiner.gathering import Gathering
@@ -79,6 +81,7 @@ class Joining:
         self._timing = Timing(settings, self._intake)
         self._writer = PageWriter(names.waiting, share.shard, edition.identity.lineage, settings.task)
         self._reader = PageReader(names.waiting, share, ())
+        self._for_why = NotesWriter(names.waiting, share.shard, edition.identity.lineage)
         self._answering = Answering(context, limits, term.cancelled, self._intake, receipts=True)
         self._predicting = Predicting(self._answering, Seal(settings.name, edition.identity.lineage), given, share)
         self._dead_letters = Outbox(cluster, term.cancelled, receipts=True)
@@ -136,9 +139,10 @@ class Joining:
         skips, revision = self._rewinds.skips, self._rewinds.revision
         return msgspec.structs.replace(self._notes, skips=skips, revision=revision, sources=self._sources.notes)
 
-    def before_commit(self, output: Output) -> list[Callable[[], None]]:
+    def before_commit(self, state: Journaled, output: Output) -> list[Callable[[], None]]:
         """Between two steps. Returns the waits for what has been sent outside the transaction."""
         self._writer.finish(output)
+        output.extend(self._for_why.drain(state.first_open))
         return [self._answering.mark(), self._dead_letters.mark()]
 
     def restored(self, state: Journaled, positions: Positions, notes: JoinNotes) -> None:
@@ -150,6 +154,7 @@ class Joining:
         self._reader = PageReader(self._names.waiting, self._share, notes.voids)
         self._rewinds, self._restored_counts = Rewinds(self._cluster, notes.skips, notes.revision), state.counts()
         self._metrics.restored(self._restored_counts)
+        state.on_labels = partial(self._for_why.add_heard, state)
         self._sources.follow(state, self._read_by(state), (notes.sources, positions))
 
     def gap(self, source: str, partition: int, records: int) -> None:
@@ -227,15 +232,18 @@ class Joining:
         self, join: Journaled, taken: Taken, received: Received, sent: tuple[str, ...], since: float, output: Output
     ) -> None:
         """`sent` names the fields that the events came with."""
-        requests, payloads = received.messages, received.payloads()
-        rows = self._rows_to_answer(requests)
-        added, predictions, numbers = self._predicting.events(join, taken, received, rows, self._notes.live, since)
+        requests, rows = received.messages, self._rows_to_answer(received.messages)
+        added, predictions, numbers, decisions = self._predicting.events(
+            join, taken, received, rows, self._notes.live, since
+        )
+        payloads = join.decoder.pseudonyms.in_payloads(received.payloads())
         if large := [row for row, own in enumerate(payloads) if own and len(own) > EVENT_BYTES and numbers[row] >= 0]:
             self._refuse([(requests[row], TOO_LARGE) for row in large])
             payloads = [None if row in large else payload for row, payload in enumerate(payloads)]
         if page := Page.of_joined(numbers, payloads, added, predictions):
             shadowed = is_shadowed(sent, (*added, self._settings.target, WEIGHT_FIELD, DELAY_FIELD))
             self._writer.add(replace(page, shadowed=shadowed), output)
+            self._for_why.add_decisions(decisions, numbers.tolist())
 
     def _rows_to_answer(self, requests: list[Message]) -> Sequence[int]:
         """All but those that were history when the join began."""
@@ -246,15 +254,19 @@ class Joining:
         if (served := self._answering.served) is None:
             return
         if served.edition is not self._followed:
-            self._followed, before = served.edition, (self._settings.threshold, self._settings.positive_class)
+            self._followed, before = served.edition, _decision_of(self._settings)
             self._settings = as_overruled(self._settings, served.edition.setup)
-            if before != (self._settings.threshold, self._settings.positive_class):  # the scores go by them
+            if before != _decision_of(self._settings):  # the scores go by them
                 self._metrics = self._all_metrics.join(self._settings, self._share)
                 self._metrics.restored(join.counts())
             if (settings := as_served(join.settings, served)) != join.settings:
                 self.unsaved |= not same_join(settings, join.settings)
                 join.follow(settings)
                 self._sources.follow(join, self._read_by(join))
+            if erasures := join.erased.lacks(served.edition.setup.forgotten):
+                join.forget(erasures)
+                self.unsaved = True
+                log.info("Joiner: it has forgotten the entities that `streamwood forget` named")
         self.unsaved |= self._rewinds.step(join, served.edition)
 
     def _read_by(self, join: Journaled) -> WorkerSettings:
@@ -268,6 +280,7 @@ class Joining:
         partitions = min(setup.shards, self._train_partitions) if setup.sharding == "records" else 1
         records, refused = training_records(join, released, self._score, topic, partitions, self._share)
         output.extend(records)
+        self._for_why.add_learned(join, released.outcomes)
         for number, error in refused:
             self._refuse_logged(number, released.offset, error)
         return len(released.outcomes)
@@ -287,8 +300,11 @@ class Joining:
         log.warning("Joiner: a dead letter to %s (%s)", self._names.errors, error.code)
 
     def _refuse(self, unusable: list[tuple[Message, RecordError]]) -> None:
+        settings = self._settings  # what cannot be read cannot be rid of its entities' ids either
         for message, error in unusable:
-            key, value = dead_letter(message, error, self._settings.errors_payload)
+            key, value = dead_letter(
+                message, error, settings.errors_payload and not (settings.entities or settings.sources)
+            )
             self._dead_letters.send(self._names.errors, value, key)
         if codes := ", ".join({error.code for _, error in unusable}):
             log.warning("Joiner: dead letters to %s: %d (%s)", self._names.errors, len(unusable), codes)
@@ -302,6 +318,10 @@ class Joining:
             if self._share.tells_of(code) and count >= 2 * self._logged_losses.get(code, 0):
                 self._logged_losses[code] = count
                 log.warning("Joiner: %s", message.removesuffix("."))
+
+
+def _decision_of(settings: WorkerSettings) -> list[object]:
+    return [getattr(settings, name) for name in (*DECISION_SETTINGS, "positive_class")]
 
 
 def _ignore(*found: object) -> None:

@@ -81,6 +81,7 @@ class Owner:
         copy, term = self._copy, self._term
         with ExitStack() as stack:
             feeds = {name: stack.enter_context(closing(self._feed(work, name, own))) for name, own in inputs.items()}
+            stack.callback(setattr, copy.join, "on_labels", None)  # the copy outlives the work
             work.restored(copy.join, copy.positions, copy.notes)
             started()
             self._checkpoint(work, feeds, wants_snapshot=False)  # so that the standbys know of this owner
@@ -120,7 +121,7 @@ class Owner:
         """Between two steps, and while no commit is under way."""
         copy, join, mark, journal = self._copy, self._copy.join, self._copy.mark, self._copy.journal
         assert mark is not None and journal is not None
-        waits = work.before_commit(self._output)
+        waits = work.before_commit(join, self._output)
         segments = self._segments(mark.id, 1 if wants_snapshot else SEGMENT_ENTRIES)
         copy.positions, copy.notes, copy.released, calls = work.positions(feeds), work.notes, released, join.drain()
         head = Head(positions=copy.positions, notes=copy.notes, check=check_of(join), released=released)
