@@ -3,6 +3,7 @@
 import difflib
 import math
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
 import msgspec
@@ -158,6 +159,10 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
             raise SettingsError(f"{given[0]} and {given[1]} both say what to flag. Give one of them.")
         if (self.miss_cost is None) != (self.false_alarm_cost is None):
             raise SettingsError("Give both miss_cost and false_alarm_cost, each as a number or the name of a field.")
+        if self.target in (self.miss_cost, self.false_alarm_cost):
+            raise SettingsError(
+                f"A cost cannot be the target {self.target!r}, which requests lack. Name another field."
+            )
         if self.miss_cost is not None and self.class_weight:
             raise SettingsError("Costs need true probabilities, and class_weight inflates them. Remove either.")
 
@@ -193,6 +198,10 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
         for name in ("default_label", "unknown_label"):
             if given.get(name) is not None:
                 given[name] = _label_text(given[name])
+        for name in ("miss_cost", "false_alarm_cost"):
+            if isinstance(cost := given.get(name), str):
+                with suppress(ValueError):
+                    given[name] = float(cost)
         if isinstance(given.get("labels"), Mapping) and (odd := given["labels"].keys() - {"id_field", "time_field"}):
             raise SettingsError(f"There is no setting {min(odd)!r} under [labels]. Give id_field or time_field.")
         given |= {kind: parsed_sources(kind, given[kind]) for kind in SOURCE_KINDS if kind in given}

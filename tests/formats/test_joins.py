@@ -15,9 +15,10 @@ from streamwood.events.journal import Journaled
 from streamwood.events.pages import Page
 from streamwood.records.decoder import to_columns
 from streamwood.storage.envelope import FORMAT, seal, unseal
+from streamwood_worker.roles.joiner.decisions import read_notes
 from streamwood_worker.roles.joiner.examples import examples
 from streamwood_worker.snapshots.generations import FORMAT_HEADER
-from streamwood_worker.snapshots.join import JoinNotes
+from streamwood_worker.snapshots.join import JoinNotes, is_notes
 from streamwood_worker.snapshots.join_copy import check_of
 from streamwood_worker.snapshots.journal import CALLS, SEGMENTS, Head, parts_of
 from tests.formats import write
@@ -59,7 +60,9 @@ def test_a_joiners_topics(version):
     (probes,) = to_columns(requests("classification"))
     assert model.answers(snapshot.state.peek(probes)) == model.answers(Join.of(model).peek(probes))
 
-    pages = [Page.from_bytes(value) for _, value, _ in topics["waiting"]]
+    pages = [Page.from_bytes(value) for key, value, _ in topics["waiting"] if not is_notes(key)]
+    notes = [read_notes(value) for key, value, _ in topics["waiting"] if is_notes(key)]
+    assert bool(notes) == (version > 2)
     logged = [json.loads(each) for page in pages for each in examples(page, {"y": [1] * len(page.payloads)})]
     assert [each["id"] for each in logged] == [each["id"] for each in write.first_events_and_labels()[0]]
     assert logged[-1]["shop.count_2h"] > 1

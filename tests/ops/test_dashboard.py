@@ -5,6 +5,9 @@ import subprocess
 from itertools import product
 
 from ops.stack.local import PROMETHEUS_REMEDY
+from streamwood.ensemble import Ensemble
+from streamwood.records.review_budget import ReviewBudget
+from streamwood.settings import ModelSettings
 from tests.ops.dashboard import DASHBOARD, OPTIONAL_QUERIES, PANELS, QUERIES
 from tests.tools import require
 from tests.worker.observability.joins import busy_join
@@ -32,8 +35,13 @@ def test_panels_fill_the_grid_without_overlap():
 
 def test_a_join_and_http_fill_their_panels_and_the_join_takes_the_first_row(tmp_path):
     require("promtool", PROMETHEUS_REMEDY)
-    metrics = busy_join()[0]
+    metrics = busy_join(priced=True)[0]
     metrics.http().replied(200, 0.002)
+    budgeted = Ensemble(ModelSettings(target="y", task="classification", trees=1, budget=0.1))
+    budgeted.learn([{"x": n % 2, "y": n % 2 == 1} for n in range(50)])
+    predictor = metrics.predictor()
+    predictor.note(budgeted.answers([{"x": 1}] * 50, budget=ReviewBudget()), budgeted)
+    predictor.answered(["ok"] * 50, 0.01)
     exported = [each for family in metrics.collect() for each in family.samples]
     series = {'streamwood_accuracy{model="m", view="served"}': 0.5}
     for each in exported:

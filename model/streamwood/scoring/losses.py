@@ -22,3 +22,21 @@ def losses_of(outcomes: Outcomes, settings: ModelSettings) -> NDArray[np.float64
         losses[:, LOG_LOSS] = -np.log(np.maximum(predictions.values[np.arange(len(truth)), truth], LEAST_PROBABILITY))
     losses[~predictions.ready] = np.nan
     return losses
+
+
+def ranking_losses(log_losses: NDArray[np.float64], is_positive: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """For two classes, with some positives. Their mean is 1 less the PR AUC, and they vary as that does.
+
+    Each is the mean less the record's influence on the area, so two models can be compared as by any other loss.
+    """
+    losses = log_losses.clip(min=LEAST_PROBABILITY)
+    odds = (losses + np.log(-np.expm1(-losses))) * np.where(is_positive, -1, 1)
+    _, levels = np.unique(-odds.round(3), return_inverse=True)  # highest first. Ties stay ties, though stored roughly
+    hits, flagged = np.bincount(levels, is_positive), np.bincount(levels).cumsum()
+    precision = hits.cumsum() / flagged
+    area = hits @ precision / hits.sum()
+    # A record changes the precision at each positive that is ranked no higher.
+    gain, harm = ((hits * own / flagged)[::-1].cumsum()[::-1] for own in (1 - precision, precision))
+    influence = np.where(is_positive, (precision - area + gain)[levels], -harm[levels])
+    ranked: NDArray[np.float64] = 1 - area - influence * len(odds) / hits.sum()
+    return ranked

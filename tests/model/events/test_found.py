@@ -16,11 +16,13 @@ from streamwood.events.finding import choice
 from streamwood.events.finding.use import uses_of
 from streamwood.events.sources import rows as reorder_buffer
 from streamwood.records.decoder import to_columns
+from streamwood.records.values import category_code, hash_text
 from tests.model.events.joins import Driver, event, joined, label
-from tests.model.events.shop import Shop, shop
+from tests.model.events.shop import SETTINGS, Shop, shop
 
 POOLS = {"mean": fmean, "max": max, "min": min, "sum": sum, "share": fmean}
 OF_THE_STORE = re.compile(r"time\.|overall\.|(customer|sellers\.country)\.(?!items|y_lift|(count|y_mean)_(6h|1d|7d))")
+HIDDEN = Driver(**SETTINGS).join.decoder.source_pseudonyms["refunds"]  # its product is an entity
 
 
 @pytest.fixture
@@ -81,7 +83,9 @@ class Twin:
             return (self.now - datetime.fromisoformat(value).timestamp()) / 86_400
         if part[0] == "*":
             return None if record[part[1:]] is None else value * record[part[1:]]
-        return len(value) if part == ".length" else float(str(value) == part[1:])
+        return (
+            len(value) if part == ".length" else float(part[1:] in (str(value), hash_text(category_code(str(value)))))
+        )
 
     def decayed(self, what, pairs):
         """The sum and the count of (time, value) pairs, at the half-life with which `what` ends."""
@@ -102,7 +106,7 @@ class Twin:
         if not (pairs := [(row["time"], own) for row in rows if (own := self.of_field(row, field)) is not None]):
             return None
         if what == "last":
-            return str(pairs[-1][1]) if field == "product" else pairs[-1][1]
+            return HIDDEN.in_record({field: pairs[-1][1]})[field]
         total, count = self.decayed(what, pairs)
         if what.startswith("sum"):
             return total

@@ -101,7 +101,8 @@ def test_thinning_keeps_a_rare_class_whole_and_at_its_true_share():
     random, sample = np.random.default_rng(0), Sample.empty()
     sample.widen(np.zeros(1))
     for turn in range(12):
-        sample.add(Labelled(np.zeros((2_000, 1)), (random.random(2_000) < 0.01) * 1.0, np.ones(2_000)), room=8_000)
+        given = Labelled(np.zeros((2_000, 1)), (random.random(2_000) < 0.01) * 1.0, np.ones(2_000))
+        sample.add(given, np.zeros((2_000, 0), np.uint32), room=8_000)
         sample.thin(6_000, classifies=True, key=turn)
     given = sample.oldest(sample.size, classifies=True)
     assert given.targets.sum() > 200
@@ -154,7 +155,9 @@ def streamed_sample(targets, room, span):
     for start in range(0, len(targets), step):
         sample.thin(room - step, False, start, min(start, span))
         places = np.arange(start, start + step)
-        sample.add(Labelled(places[:, np.newaxis] * 1.0, targets[places], np.ones(step)), room)
+        sample.add(
+            Labelled(places[:, np.newaxis] * 1.0, targets[places], np.ones(step)), np.zeros((step, 0), np.uint32), room
+        )
     sample.thin(room - step, False, 1, span)
     return sample.oldest(sample.size, False)
 

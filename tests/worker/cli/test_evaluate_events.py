@@ -43,6 +43,26 @@ def test_it_writes_the_answers_of_the_python_api_for_every_event(evaluate, tmp_p
     assert 0.1 in [level["threshold"] for level in summary["thresholds"]]
 
 
+def test_a_budget_holds_week_by_week(evaluate):
+    flags = evaluate(*FLAGS, "--budget", "4%", "--json").json["flags"]
+    assert flags["share"] == pytest.approx(0.04, rel=0.1)
+    assert sum(week["flagged"] for week in flags["weeks"]) == flags["flagged"]
+    assert all(0.03 < week["share"] < 0.05 for week in flags["weeks"][1:-1])
+
+
+def test_costs_are_those_of_the_predictions_that_it_writes(evaluate, tmp_path):
+    costs = ("--miss-cost", "amount", "--false-alarm-cost", "5")
+    summary = evaluate(*FLAGS, *costs, "--json", "--predictions-out", tmp_path / "out.csv").json
+    rows = zip(EVENTS, csv.DictReader((tmp_path / "out.csv").open()), strict=True)
+    scored = [
+        (event["amount"], row["label"], row["prediction"]) for event, row in rows if row["label"] and row["prediction"]
+    ]
+    paid = [{("true", "false"): amount, ("false", "true"): 5}.get(tuple(case), 0) for amount, *case in scored]
+    assert summary["cost"] == pytest.approx(np.mean(paid)) and summary["cost"] < summary["cost_without_flags"]
+    misspelt = evaluate(*FLAGS, *costs, "--miss-cost", "amuont")
+    assert misspelt.code == 2 and "amount" in misspelt.err
+
+
 def test_the_baselines_know_the_labels_that_the_forest_knew(evaluate):
     events = [{"id": n, "time": 1.7e9 + n} for n in range(5000)]
     labels = [event | {"y": event["id"]} for event in events]

@@ -32,12 +32,12 @@ def refunds(taken=0, **others):
     return {"refunds": SourceCounts(dict.fromkeys(SOURCE_ROWS, 0) | {"taken": taken}, **others)}
 
 
-def outcomes(classes, probabilities, truth):
-    predictions = Predictions(tuple(classes), np.array(probabilities, float), np.ones(len(truth), bool))
+def outcomes(classes, probabilities, truth, stakes=None):
+    predictions = Predictions(tuple(classes), np.array(probabilities, float), np.ones(len(truth), bool), stakes=stakes)
     return Outcomes(np.arange(len(truth)), predictions, np.array(truth, float))
 
 
-def busy_join():
+def busy_join(priced=False):
     """Of four frauds three are caught, with three false alarms."""
     metrics = Metrics("m", SETTINGS, shards=1)
     join = metrics.join(SETTINGS)
@@ -47,5 +47,6 @@ def busy_join():
     )
     join.source("refunds", is_table=False, lag=4, readable=True)
     fraud = np.array([0.9, 0.3, 0.2, 0.1, 0.25, 0.25, 0.25, *[0.01] * 5000])
-    join.score(outcomes(("false", "true"), np.c_[1 - fraud, fraud], np.arange(len(fraud)) < 4))
+    stakes = np.tile([0.2, 4.0, 1.0], (len(fraud), 1)) if priced else None
+    join.score(outcomes(("false", "true"), np.c_[1 - fraud, fraud], np.arange(len(fraud)) < 4, stakes))
     return metrics, join

@@ -16,8 +16,8 @@ def compare(
     other: Annotated[str, typer.Argument(metavar="NAME", help="The other model's name.")],
     given: Given,
     score: Annotated[
-        Literal["accuracy", "log_loss", "mae"] | None,
-        typer.Option(help="Give log_loss for a rare class.  [default: accuracy; mae]"),
+        Literal["accuracy", "pr_auc", "log_loss", "mae"] | None,
+        typer.Option(help="What the verdict goes by.  [default: accuracy; pr_auc for a rare class; mae]"),
     ] = None,
     records: Annotated[int, typer.Option(min=1000, max=10**7, metavar="N", help="The most to score.")] = 100_000,
     without: Annotated[

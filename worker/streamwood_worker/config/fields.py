@@ -79,11 +79,13 @@ class Setting:
             for number in (int, float):
                 with contextlib.suppress(ValueError):
                     return number(text)
+            with contextlib.suppress(ValueError):
+                return float(text[:-1] + "e-2") if text.endswith("%") else text
         return text
 
     def check(self, value: Any, source: str) -> Any:
         """`value` in the setting's own type. `source` says where the user gave it."""
-        if self._allows(types.StrType):
+        if self._allows(types.StrType) and not self._allows(types.FloatType):
             value = _as_text(value)
         elif self._allows(types.VarTupleType) and isinstance(value, list):
             value = [_as_text(item) for item in value]

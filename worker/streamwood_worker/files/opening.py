@@ -25,8 +25,14 @@ def named_fields(settings: Mapping[str, Any]) -> frozenset[str]:
         *known.get("labels").values(),
         *(own for each in _OF_SEVERAL for own in known.get(each)),
         *key_fields(settings),
+        *cost_fields(known).values(),
     }
     return frozenset(names - {None})
+
+
+def cost_fields(known: Given) -> dict[str, str]:
+    """By setting."""
+    return {name: own for name in ("miss_cost", "false_alarm_cost") if isinstance(own := known.get(name), str)}
 
 
 def key_fields(settings: Mapping[str, Any], source: str | None = None) -> list[str]:

@@ -14,6 +14,7 @@ from streamwood.records.selection import OVERALL_FIELD
 from streamwood.settings import ModelSettings
 from streamwood_worker.config.load import Given
 from streamwood_worker.files.dialect import FileError
+from streamwood_worker.files.opening import cost_fields
 from streamwood_worker.files.source import Source
 from streamwood_worker.files.survey import (
     describe_fields,
@@ -75,8 +76,9 @@ def settings_for_pair(pair: Pair, given: Given, **fallbacks: Any) -> ModelSettin
                 f"The {setting} {name!r} is not a field of {labels.path}, which has {listing(in_labels)}. Rename the "
                 f'column, or name it in the --config file: under [labels], {setting} = "...".'
             )
-    if known.get("weight_field") is not None:
-        require_field(events, in_events, "weight_field", known.get("weight_field"))
+    for setting in ("weight_field", *cost_fields(known)):
+        if known.get(setting) is not None:
+            require_field(events, in_events, setting, known.get(setting))
     if target in in_events and not pair.is_one_table:
         tell(f"{events.path} has a field {target!r} too. It is not used: labels come from {labels.path} alone.")
     if "task" not in known:

@@ -20,6 +20,7 @@ from streamwood.records.values_3 import is_placeholder, may_be_no_label
 from streamwood.settings import ModelSettings, Task
 from streamwood_worker.config.load import Given, Settings
 from streamwood_worker.files.dialect import FileError, Record
+from streamwood_worker.files.opening import cost_fields
 from streamwood_worker.files.source import Source
 from streamwood_worker.terminal import listing, nearest_names, tell, warn
 
@@ -34,7 +35,7 @@ def settings_for(source: Source, given: Given, kind: type[Settings], **fallbacks
     if "target" not in given and "target" not in fallbacks:
         tell(f"{source.path} has the fields {listing(names)}.")
     known = Given({**fallbacks, **given.values})
-    for setting in ("target", "weight_field"):
+    for setting in ("target", "weight_field", *cost_fields(known)):
         if known.get(setting) is not None:
             require_field(source, names, setting, known.get(setting))
     if "task" not in known:

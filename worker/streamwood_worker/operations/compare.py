@@ -1,7 +1,9 @@
 """Two models' losses on the same records."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cache
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +13,7 @@ from streamwood.ensemble import Ensemble
 from streamwood.envelopes.opening import opener_of
 from streamwood.records.decoder import Payloads, Sent, to_columns
 from streamwood.records.keys import NO_KEY, read_keys
+from streamwood.records.threshold import class_name
 from streamwood.scoring.losses import losses_of
 from streamwood_worker.evaluation.prequential import Evaluation
 from streamwood_worker.kafka.cluster import Cluster, Position
@@ -38,6 +41,7 @@ class Scored(NamedTuple):
     this: Losses
     other: Losses
     task: str
+    classes: Sequence[str] = ()  # the true one of each
     really_given: bool = False
     hidden: Sequence[str] = ()  # fields that the models were asked without
     requests_seen: int = 0
@@ -75,23 +79,34 @@ def score_both(cluster: Cluster, others: Cluster, records: int, without: Collect
 
 
 def _answers_given(this: _Model, other: _Model, records: int) -> Scored:
-    ours, its = _losses_by_event(this, records), _losses_by_event(other, records)
-    shared = [key for key in ours if key in its and key != NO_KEY]
-    losses = [
-        np.frombuffer(b"".join(own[key] for key in shared), LOSSES_KIND).astype(np.float64) for own in (ours, its)
-    ]
-    return Scored(losses[0].reshape(-1, 2), losses[1].reshape(-1, 2), this.edition.setup.settings.task, True)
+    ours, its = _outcomes_by_event(this, records), _outcomes_by_event(other, records)
+    shared, task = [key for key in ours if key in its and key != NO_KEY], this.edition.setup.settings.task
+    both = (np.frombuffer(b"".join(own[key][0] for key in shared), LOSSES_KIND) for own in (ours, its))
+    first, second = (own.astype(np.float64).reshape(-1, 2) for own in both)
+    return Scored(first, second, task, _classes_of([ours[key][1] for key in shared], task), really_given=True)
 
 
-def _losses_by_event(model: _Model, records: int) -> dict[int, bytes]:
-    """The joiner puts them on each record that it gives the trainers."""
-    settings, found = model.edition.setup.settings, dict[int, bytes]()
+def _outcomes_by_event(model: _Model, records: int) -> dict[int, tuple[bytes, object]]:
+    """Its losses, which the joiner puts on each record that it gives the trainers, and its label."""
+    settings, found = model.edition.setup.settings, dict[int, tuple[bytes, object]]()
     for messages in last_records(model.cluster, model.cluster.names.train, records):
         marked = [(own.value(), mark) for own in messages if (mark := dict(headers_of(own) or ()).get(LOSSES_HEADER))]
-        parts = to_columns(Payloads([value for value, _ in marked]))
-        ids = [own for part in parts for own in part.values.get(settings.id_field, [None] * part.size)]
-        found |= zip(read_keys(ids, settings.missing).tolist(), (mark for _, mark in marked), strict=True)
+        ids, labels = _values_of([Payloads([value for value, _ in marked])], settings.id_field, settings.target)
+        outcomes = zip((mark for _, mark in marked), labels, strict=True)
+        found |= zip(read_keys(ids, settings.missing).tolist(), outcomes, strict=True)
     return found
+
+
+def _values_of(payloads: list[Payloads], *fields: str) -> list[list[object]]:
+    values: list[list[object]] = [[] for _ in fields]
+    for part in (part for own in payloads for part in to_columns(own)):
+        for own, field in zip(values, fields, strict=True):
+            own.extend(part.values.get(field, [None] * part.size))
+    return values
+
+
+def _classes_of(labels: Iterable[object], task: str) -> list[str]:
+    return list(map(cache(class_name), map(str, labels))) if task == "classification" else []
 
 
 def _replayed(this: _Model, other: _Model, records: int, without: Collection[str]) -> Scored:
@@ -113,7 +128,9 @@ def _replayed(this: _Model, other: _Model, records: int, without: Collection[str
     count = sum(len(own.values) for own in payloads)
     ours, its = (replayed_losses(forest, payloads, count, hidden, delay) for forest in forests)
     answered = ~np.isnan(ours[:, 0] + its[:, 0])
-    return Scored(ours[answered], its[answered], setups[0].settings.task, False, hidden, seen)
+    task, (labels,) = setups[0].settings.task, _values_of(payloads, setups[0].settings.target)
+    classes = _classes_of(compress(labels, answered), task)
+    return Scored(ours[answered], its[answered], task, classes, False, hidden, seen)
 
 
 def _restore_points(cluster: Cluster, model: _Model) -> list[list[Point]]:
