@@ -35,8 +35,8 @@ def numbers_in(data, values):
 
 def assert_holds_no_record(data, model, records):
     """Predicting needs split points, and each category's mean. Beyond them, values are found only by chance."""
-    chains = [member.chain for member in model.contents.members]
-    chains += [member.refit.chain for member in model.contents.members if member.refit and member.refit.chain]
+    chains = [member.chain for member in model.state.members]
+    chains += [member.refit.chain for member in model.state.members if member.refit and member.refit.chain]
     nodes = [chain.nodes if hasattr(chain, "nodes") else chain.tree.nodes for chain in chains]
     means = [usage.table.entries["mean"] for usage in model.vocabulary.usage.values() if usage.table]
     needed = set(np.concatenate([*(each["threshold"].ravel() for each in nodes), *means]).tolist())

@@ -13,7 +13,7 @@ from streamwood.cautions import look_ahead, opened, warn_of_doubts, warn_of_fiel
 from streamwood.ensemble import Ensemble
 from streamwood.ensemble.describe import Node, describe_nodes
 from streamwood.ensemble.one_by_one import OneByOne
-from streamwood.ensemble.table import Table
+from streamwood.ensemble.table import TrainingTable
 from streamwood.ensemble.warnings import Doubt
 from streamwood.envelopes.opening import Use
 from streamwood.errors import RecordError, SettingsError, StreamwoodError
@@ -24,14 +24,14 @@ from streamwood.events.waiting import WaitingRecords
 from streamwood.exact.choosing import fit_settings, fit_table
 from streamwood.exact.fitting import FitReport
 from streamwood.exact.options import FitOptions
-from streamwood.queued import Queue
+from streamwood.queued import LearnQueue
 from streamwood.records import inputs
 from streamwood.records.columnar import ColumnarRecords
 from streamwood.records.decoder import Records
 from streamwood.records.inputs import Data, Targets
 from streamwood.records.threshold import answered_classes
 from streamwood.replaying import ReplayResult, in_batches, result_of, save, source_batches, with_features
-from streamwood.results import RESTARTED, Label, Lesson, Predictions, joined_predictions
+from streamwood.results import RESTARTED, Label, LearnResult, Predictions, joined_predictions
 from streamwood.river_hooks import RiverHooks
 from streamwood.settings import ModelSettings, Task
 from streamwood.storage.envelope import format_of
@@ -64,9 +64,9 @@ class Forest(RiverHooks):
     def _adopt(self, ensemble: Ensemble, threads: int | None) -> None:
         if threads is not None and (not isinstance(threads, int) or threads < 1):
             raise SettingsError(f"threads is {threads!r}. Give 1 or more.")
-        self._queue, self._threads = Queue(ensemble, _warn_of_lesson), threads
+        self._queue, self._threads = LearnQueue(ensemble, _warn_of_result), threads
         self._join: Join | None = None  # read from the model when it is first asked
-        self._waiting = WaitingRecords.taken_from(ensemble.contents.extra)
+        self._waiting = WaitingRecords.taken_from(ensemble.state.extra)
         self._told: set[str] = set()  # of its fields
         ensemble.threads = threads or 1
 
@@ -82,26 +82,21 @@ class Forest(RiverHooks):
     def learn(self, data: Data, y: Targets | None = None) -> int:
         """Learn the rows in order, on top of what is known. Returns how many were learned; warns of unusable ones."""
         self._refuse_history("learn")
-        contents, before = self._ensemble.contents, self._ensemble.records_learned
-        rows = self._labelled(data, y, self._settings, contents.extra)
+        state, before = self._ensemble.state, self._ensemble.records_learned
+        rows = self._labelled(data, y, self._settings, state.extra)
         if not before or isinstance(rows, ColumnarRecords):  # later dicts are read as a topic's are
-            contents.notations.take_in(
-                look_ahead(rows, self._settings, contents.record_rules, contents.field_notations)
-            )
-        unused = len(contents.vocabulary.unused)
-        lesson = self._ensemble.learn(rows)
-        warn_of_rejected(lesson.rejected.values())
+            state.notations.take_in(look_ahead(rows, self._settings, state.record_rules, state.field_notations))
+        unused = len(state.vocabulary.unused)
+        result = self._ensemble.learn(rows)
+        warn_of_rejected(result.rejected.values())
         # A look at every field costs more than a short call does.
-        if (
-            self._ensemble.records_learned.bit_length() > before.bit_length()
-            or len(contents.vocabulary.unused) > unused
-        ):
+        if self._ensemble.records_learned.bit_length() > before.bit_length() or len(state.vocabulary.unused) > unused:
             warn_of_fields(self._ensemble, self._told)
-        if lesson.restarts:
+        if result.restarts:
             warnings.warn(RESTARTED, stacklevel=2)
-        if lesson.unlabelled and not len(lesson.outcomes.rows):
+        if result.unlabelled and not len(result.outcomes.rows):
             warnings.warn(f"No row has a value for {self._settings.target!r}, so nothing was learned.", stacklevel=2)
-        return len(lesson.outcomes.rows)
+        return len(result.outcomes.rows)
 
     def fit(self, data: Data, y: Targets | None = None, **options: Any) -> FitReport:
         """Replace the model with one fitted to all the rows: boosted, or of exact trees if any option is given."""
@@ -109,8 +104,8 @@ class Forest(RiverHooks):
         chosen = FitOptions.parse(_plain(options)) if options else None
         settings = fit_settings(self._settings, chosen)
         rows = self._labelled(data, y, settings, {})
-        rules = self._ensemble.contents.record_rules
-        table = Table.read([rows], settings, look_ahead(rows, settings, rules, {}), rules)
+        rules = self._ensemble.state.record_rules
+        table = TrainingTable.read([rows], settings, look_ahead(rows, settings, rules, {}), rules)
         warn_of_rejected(table.rejected.values())
         ensemble, report = fit_table(table, chosen, self._threads)
         self._adopt(ensemble, self._threads)
@@ -124,11 +119,11 @@ class Forest(RiverHooks):
         record = {**row, self._settings.target: y} if isinstance(row, Mapping) else row
         if self._queue.offer(record):
             return
-        lesson = self._ensemble.learn([record])
-        for error in lesson.rejected.values():
+        result = self._ensemble.learn([record])
+        for error in result.rejected.values():
             if error.code != "wild_target":  # it may be real, so no caller could have known to leave it out
                 raise error
-        _warn_of_lesson(lesson)
+        _warn_of_result(result)
 
     def replay(
         self, events: Data, labels: Data, sources: Mapping[str, Data] | None = None, *, features: bool = False
@@ -154,8 +149,8 @@ class Forest(RiverHooks):
                 parts.append(step)
                 rejected += step.rejected.values()
             else:
-                rejected += step.lesson.rejected.values()
-                if step.lesson.restarts:
+                rejected += step.result.rejected.values()
+                if step.result.restarts:
                     warnings.warn(RESTARTED, stacklevel=2)
         warn_of_rejected(rejected)
         for _, error, count in replay.label_rejections.values():
@@ -325,7 +320,7 @@ class Forest(RiverHooks):
         return inputs.labelled(rows, y, settings)
 
     def _sorted_class_names(self) -> list[str]:
-        classes = self._ensemble.contents.classes
+        classes = self._ensemble.state.classes
         return [classes.names[output] for output, _ in classes.sorted_spellings()]
 
     def _require(self, task: Task, method: str) -> None:
@@ -350,10 +345,10 @@ class Forest(RiverHooks):
             )
 
 
-def _warn_of_lesson(lesson: Lesson) -> None:
-    if lesson.restarts:
+def _warn_of_result(result: LearnResult) -> None:
+    if result.restarts:
         warnings.warn(RESTARTED, stacklevel=3)
-    warn_of_rejected(lesson.rejected.values())
+    warn_of_rejected(result.rejected.values())
 
 
 def _plain(keywords: Mapping[str, Any]) -> dict[str, Any]:

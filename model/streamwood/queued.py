@@ -11,14 +11,14 @@ from typing import Any
 from streamwood.ensemble import Ensemble
 from streamwood.errors import RecordError
 from streamwood.records.flatten import flatten
-from streamwood.results import Lesson
+from streamwood.results import LearnResult
 
 _LONGEST = 1_024  # records
 _FROZEN = frozenset({float, int, str, bool, type(None)})  # the caller cannot change these meanwhile
 
 
-class Queue:
-    def __init__(self, ensemble: Ensemble, on_learned: Callable[[Lesson], None]) -> None:
+class LearnQueue:
+    def __init__(self, ensemble: Ensemble, on_learned: Callable[[LearnResult], None]) -> None:
         self._ensemble, self._on_learned = ensemble, on_learned
         self._records: list[dict[str, Any]] = []
         self._lock = threading.Lock()  # several threads may ask the forest at once
@@ -41,19 +41,21 @@ class Queue:
         if self._records:
             with self._lock:
                 try:
-                    lesson = self._ensemble.learn(self._records) if self._records else None
+                    result = self._ensemble.learn(self._records) if self._records else None
                 finally:
                     self._records = []
-            if lesson:
-                self._on_learned(lesson)
+            if result:
+                self._on_learned(result)
         return self._ensemble
 
     def _has_usual_label(self, flat: Mapping[str, Any]) -> bool:
-        contents = self._ensemble.contents
-        settings, label = contents.settings, flat.get(contents.settings.target)
+        state = self._ensemble.state
+        settings, label = state.settings, flat.get(state.settings.target)
         if settings.weight_field is not None or settings.label_wait is not None:
             return False
         if settings.task == "regression":
-            return type(label) in (float, int) and bool(contents.fence[0]["low"] <= label <= contents.fence[0]["high"])
-        usage = contents.classes.usage.get(str(label).lower() if isinstance(label, bool) else str(label))
+            return type(label) in (float, int) and bool(
+                state.outlier_filter[0]["low"] <= label <= state.outlier_filter[0]["high"]
+            )
+        usage = state.classes.usage.get(str(label).lower() if isinstance(label, bool) else str(label))
         return usage is not None and usage.spelling == label and not settings.classes

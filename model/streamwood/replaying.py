@@ -67,7 +67,7 @@ def fates_of(counts: Counts) -> Fates:
 
 def save(forest: Ensemble, path: str | os.PathLike[str], waiting: Iterable[Page] | None, **more: Any) -> None:
     """If the `waiting` events are given, the file keeps its records, and theirs too."""
-    if (whole := (extra := forest.contents.extra).get(JOIN_KEY)) is None:
+    if (whole := (extra := forest.state.extra).get(JOIN_KEY)) is None:
         return forest.save(path, keep_records=waiting is not None, **more)
     if waiting is None:
         extra[JOIN_KEY] = Join.of(forest).to_bytes(keep_records=False)
@@ -106,7 +106,7 @@ def source_batches(sources: Mapping[str, inputs.Data], forest: Ensemble) -> dict
             if head := next(rest, None):
                 check_source(forest.settings, name, head, f"sources[{name!r}]")
             batches[name] = chain([head] if head else [], rest)
-        elif JOIN_KEY in forest.contents.extra:
+        elif JOIN_KEY in forest.state.extra:
             warnings.warn(f"sources has no {name!r}, so only the rows that the forest holds are used.", stacklevel=3)
         else:
             raise SettingsError(

@@ -55,7 +55,7 @@ class Outcomes:
 
 
 @dataclass(frozen=True)
-class Lesson:
+class LearnResult:
     """What became of a batch that a forest was given to learn."""
 
     outcomes: Outcomes  # the records learned, each scored just before

@@ -83,7 +83,7 @@ def sizes(folder: Path, rows: int, classes: int) -> list[object]:
         peak_mib("predict", model, data),
         peak_mib("inspect", model),
     ]
-    nodes = sum(int(member.chain.sizes.sum()) for member in Ensemble.load(model).contents.members)
+    nodes = sum(int(member.chain.sizes.sum()) for member in Ensemble.load(model).state.members)
     return [classes, f"{nodes:,}", f"{model.stat().st_size / 2**20:.0f}", *peaks]
 
 

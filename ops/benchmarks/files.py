@@ -24,7 +24,7 @@ from streamwood.ensemble import Ensemble
 from streamwood.records.batch import Batch
 from streamwood.scoring.scorer import Scorer
 from streamwood_worker.files.dialect import Dialect
-from streamwood_worker.files.source import Source
+from streamwood_worker.files.source import DataSource
 
 # The command reports its own peak, since the one that its parent is told starts from the parent's size.
 WITH_PEAK = """
@@ -55,7 +55,7 @@ def costs(name: str) -> list[str]:
             yield from csv.reader(text)
 
     def batches() -> Iterable[Batch]:
-        for records in Source(path, Dialect()).batches():
+        for records in DataSource(path, Dialect()).batches():
             yield from forest.decoder.batches(records)
 
     forest = Ensemble(settings)

@@ -22,7 +22,7 @@ from ops.rig.deployment import Deployment
 from ops.rig.events import payments
 from ops.rig.process import wait_for
 from streamwood.ensemble import Ensemble
-from streamwood.ensemble.answers import Answer
+from streamwood.ensemble.answers import Prediction
 from streamwood.events.join import Join
 from streamwood.events.pages import Page
 from streamwood.events.replay import Replay
@@ -51,9 +51,9 @@ class Shard:
     def __init__(self, forest: Ensemble, share: Share) -> None:
         self._forest, self._share, self._join, self._records = forest, share, Join(forest.settings), WaitingRecords()
 
-    def predict(self, events: Sequence[Record]) -> list[Answer]:
+    def predict(self, events: Sequence[Record]) -> list[Prediction]:
         """Its own among them."""
-        join, payloads, given = self._join, list(map(msgspec.json.encode, events)), list[Answer]()
+        join, payloads, given = self._join, list(map(msgspec.json.encode, events)), list[Prediction]()
         (columns,) = to_columns(events)
         for taken in join.take(columns, lambda: False):
             owned = self._share.owns(join.decoder.ids(taken.columns, "id"))
@@ -92,7 +92,7 @@ def score(case: Case, seed: int, count: int, split_by: str | None = None, blocks
     shares = [Share(shard, count) for shard in range(count)]
     shards = [Shard(forest, WHOLE if split_by else share) for share in shares]
     for start in range(0, len(case.events), TURN):
-        turn, answers = case.events[start : start + TURN], list[Answer]()
+        turn, answers = case.events[start : start + TURN], list[Prediction]()
         for shard, share in zip(shards, shares, strict=True):
             seen = turn[share.owns(read_keys(turn[split_by].tolist(), ()))] if split_by else turn
             answers += shard.predict(seen.to_dict("records"))

@@ -114,15 +114,15 @@ def beside_echo(brokers: str, folder: Path, options: argparse.Namespace) -> None
             latencies(port, PATHS[1], bodies, 8, WARM_UP_SECONDS)
             header("Connections", "Path", "Requests/s", "p50 (ms)", "p99 (ms)", "Records learned/s")
             for connections in options.connections:
-                waits, lessons = {path: list[float]() for path in PATHS}, dict.fromkeys(PATHS, 0.0)
+                waits, results = {path: list[float]() for path in PATHS}, dict.fromkeys(PATHS, 0.0)
                 for path in PATHS * options.rounds:
                     before = learned()
                     waits[path] += latencies(port, path, bodies, connections, options.seconds)
-                    lessons[path] += learned() - before
+                    results[path] += learned() - before
                 seconds, figures = options.seconds * options.rounds, []
                 for path, own in waits.items():
                     figures.append(np.array([len(own) / seconds, *np.percentile(own, [50, 99])]))
-                    cells = "{:,.0f}|{:.2f}|{:.1f}|{:,.0f}".format(*figures[-1], lessons[path] / seconds).split("|")
+                    cells = "{:,.0f}|{:.2f}|{:.1f}|{:,.0f}".format(*figures[-1], results[path] / seconds).split("|")
                     row(connections, path.decode(), *cells)
                 row(connections, "ratio", *(f"{ratio:.2f}" for ratio in figures[1] / figures[0]), "")
 

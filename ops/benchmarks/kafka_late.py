@@ -21,7 +21,7 @@ def loss_on_kafka(model: Deployment, stream: Stream, delay: int) -> tuple[float,
     with model, unpaced_worker(model) as worker:
         send_steps(model, worker, steps_of(stream.records, stream.target, delay, delay // STEPS_PER_DELAY))
         answers = model.answers(range(len(stream.records)))
-    return loss_of_answers(answers, stream.records, stream.target), model.export().contents.delay
+    return loss_of_answers(answers, stream.records, stream.target), model.export().state.delay
 
 
 def main() -> None:

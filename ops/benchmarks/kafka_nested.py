@@ -25,7 +25,7 @@ from ops.rig.deployment import Deployment
 from streamwood.ensemble import Ensemble
 from streamwood_worker.evaluation.prequential import Evaluation
 from streamwood_worker.files.dialect import Dialect
-from streamwood_worker.files.source import Source
+from streamwood_worker.files.source import DataSource
 
 
 def nested(record: dict[str, Any], target: str) -> dict[str, Any]:
@@ -37,7 +37,7 @@ def nested(record: dict[str, Any], target: str) -> dict[str, Any]:
 
 def evaluate_rate(path: Path, stream: Stream) -> float:
     started, evaluation = time.perf_counter(), Evaluation(Ensemble(stream.settings()), stream.settings())
-    for _ in evaluation.run(Source(path, Dialect()).batches()):
+    for _ in evaluation.run(DataSource(path, Dialect()).batches()):
         pass
     return evaluation.learned / (time.perf_counter() - started)
 

@@ -11,7 +11,7 @@ from streamwood.ensemble import Ensemble
 from streamwood.scoring.scorer import Scorer
 from streamwood.settings import ModelSettings
 from streamwood_worker.files.dialect import Dialect
-from streamwood_worker.files.source import Source
+from streamwood_worker.files.source import DataSource
 
 DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
 CLASSIFICATION = ("adult", "elec", "gas_prefix", "letter", "noaa_weather", "shuttle")
@@ -40,7 +40,7 @@ class Pass:
 @cache
 def read_stream(name: str) -> Stream:
     records = [
-        record for batch in Source(DATA / f"{name}.csv.gz", Dialect()).batches(progress=False) for record in batch
+        record for batch in DataSource(DATA / f"{name}.csv.gz", Dialect()).batches(progress=False) for record in batch
     ]
     return Stream(name, "classification" if name in CLASSIFICATION else "regression", list(records[0])[-1], records)
 
@@ -50,9 +50,9 @@ def prequential(stream: Stream, threads: int = 1, **given: Any) -> Pass:
     model.threads, scorer, seconds = threads, Scorer(model.settings), 0.0
     for start in range(0, len(stream.records), BATCH):
         began = time.perf_counter()
-        lesson = model.learn(stream.records[start : start + BATCH])
+        result = model.learn(stream.records[start : start + BATCH])
         seconds += time.perf_counter() - began
-        scorer.add(lesson.outcomes)
+        scorer.add(result.outcomes)
     return Pass(model, scorer.cumulative().values, seconds)
 
 

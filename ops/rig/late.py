@@ -14,7 +14,7 @@ from ops.rig.bench import bare_consumer
 from ops.rig.deployment import Deployment
 from ops.rig.process import wait_for
 from streamwood.ensemble import Ensemble
-from streamwood.ensemble.answers import Answer
+from streamwood.ensemble.answers import Prediction
 from streamwood_worker.owned import pacing
 from streamwood_worker.runtime import Worker
 
@@ -59,7 +59,7 @@ def send_steps(model: Deployment, worker: Worker, steps: Sequence[Step]) -> None
                 wait_for(partial(has_learned, labelled[-1]["id"] + 1), "the published model", every=0.002)
 
 
-def answers_in_process(forest: Ensemble, steps: Sequence[Step]) -> list[Answer]:
+def answers_in_process(forest: Ensemble, steps: Sequence[Step]) -> list[Prediction]:
     answers = []
     for requests, labelled in steps:
         answers += forest.answers(requests)
@@ -67,7 +67,7 @@ def answers_in_process(forest: Ensemble, steps: Sequence[Step]) -> list[Answer]:
     return answers
 
 
-def loss_of_answers(answers: Sequence[Answer], records: Sequence[Record], target: str) -> float:
+def loss_of_answers(answers: Sequence[Prediction], records: Sequence[Record], target: str) -> float:
     """After the first fifth, by the measures of late_peers.csv."""
     answers, truth = answers[len(records) // 5 :], [record[target] for record in records[len(records) // 5 :]]
     if "probabilities" not in answers[0]:

@@ -46,10 +46,10 @@ def add_format(monkeypatch):
 
 def arrays_of(model, dtype):
     """Every array of that dtype, the replacements' too."""
-    for member in model.contents.members:
+    for member in model.state.members:
         watch = member.state.watch
         yield from {"window": [watch.overall, watch.by_class], "tolerance": [watch.tolerance]}.get(dtype, [])
-        for chain, growth in ((sapling.chain, sapling.growth) for sapling in member.state.saplings):
+        for chain, growth in ((grower.chain, grower.growth) for grower in member.state.growers):
             yield from {
                 "node": [tree[:size] for tree, size in zip(chain.nodes, chain.sizes, strict=True)],
                 "calibration": [chain.calibration],
@@ -93,8 +93,8 @@ def test_a_model_with_added_state_answers_and_learns_as_before(version, add_form
     path.write_bytes(stored(version, "regression.model"))
     Forest.load(path).save(path, keep_records=True)
 
-    contents = Ensemble.load(path).contents
-    assert ({member.timeline.refits for member in contents.members}, contents.extra) == ({-1}, {"sample": b""})
+    state = Ensemble.load(path).state
+    assert ({member.timeline.refits for member in state.members}, state.extra) == ({-1}, {"sample": b""})
     assert_same(answers_before_and_after(Forest.load(path), "regression"), expected(version, "regression.model"))
 
 
@@ -156,7 +156,7 @@ def test_rules_that_this_release_lacks_are_refused_and_two_versions_never_merge(
 
 def test_another_setup_is_the_same_model():
     manifest = Manifest.from_bytes(generations(FORMAT, "models")[0][-1][1])
-    identity, setup = manifest.edition
+    identity, setup = manifest.model_version
     changed = msgspec.structs.replace(setup, shards=1, settings=msgspec.structs.replace(setup.settings, trees=60))
-    edition = manifest.edition.new(identity.lineage, identity.topic_ids, identity.record_rules, changed)
-    assert (edition.identity == identity, edition == manifest.edition) == (True, False)
+    model_version = manifest.model_version.new(identity.lineage, identity.topic_ids, identity.record_rules, changed)
+    assert (model_version.identity == identity, model_version == manifest.model_version) == (True, False)

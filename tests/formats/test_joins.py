@@ -71,7 +71,7 @@ def test_a_joiners_topics(version):
 @pytest.mark.parametrize("version", FORMATS[2:])
 def test_a_journal_leads_to_the_state_that_its_owner_had(version):
     model, calls = Ensemble.from_bytes(stored(version, "joined.model")), io.BytesIO()
-    join = Journaled(model.settings, model.contents.record_rules)
+    join = Journaled(model.settings, model.state.record_rules)
     join.cut_anew()
     for key, value, headers in msgpack.unpackb(stored(version, "join-topics.msgpack"))["journal"]:
         if value and parts_of(key)[1] == CALLS and FORMAT_HEADER in dict(headers):
@@ -91,7 +91,7 @@ def test_the_current_formats_join_is_up_to_date():
     forest.replay(*write.first_events_and_labels())
     fixture = Ensemble.from_bytes(stored(FORMAT, "joined.model"))
     assert_same(*(repr(Join.of(each).counts()) for each in (forest._ensemble, fixture)))
-    assert Join.from_bytes(data := fixture.contents.extra[JOIN_KEY], fixture.settings).to_bytes() == data
+    assert Join.from_bytes(data := fixture.state.extra[JOIN_KEY], fixture.settings).to_bytes() == data
 
 
 @pytest.mark.parametrize(
@@ -99,6 +99,6 @@ def test_the_current_formats_join_is_up_to_date():
 )
 def test_a_join_whose_parts_do_not_fit_is_refused(part):
     model = Ensemble.from_bytes(stored(FORMAT, "joined.model"))
-    _, body = unseal("join", model.contents.extra[JOIN_KEY])
+    _, body = unseal("join", model.state.extra[JOIN_KEY])
     with pytest.raises(ModelFileError, match="damaged"):
         Join.from_bytes(seal("join", body | {part: []}), model.settings)

@@ -87,7 +87,7 @@ def test_the_current_formats_fixtures_are_up_to_date(name):
 @pytest.mark.parametrize("name", ["classification", "regression"])
 def test_the_fixtures_are_mature_enough_to_catch_a_break(version, name):
     model = Ensemble.from_bytes(stored(version, f"{name}.model"))
-    room, members = model.contents.terms()[0].room, model.contents.members
+    room, members = model.state.terms()[0].room, model.state.members
     assert model.replacements
     assert any(member.state.spare for member in members)
     assert any(tree.nodes["threshold"][0] == CODE_RANGE / 2 for tree in model.trees)  # a lookup tree
@@ -97,5 +97,5 @@ def test_the_fixtures_are_mature_enough_to_catch_a_break(version, name):
 
 @pytest.mark.parametrize("task", ["classification", "regression"])
 def test_the_refitted_fixtures_hold_every_part(task):
-    first, second = Ensemble.from_bytes(stored(FORMAT, f"{task}-refitted.model")).contents.members
+    first, second = Ensemble.from_bytes(stored(FORMAT, f"{task}-refitted.model")).state.members
     assert first.refit.sample.size and first.refit.chain and first.refit.tracks and second.earlier

@@ -71,7 +71,7 @@ def test_each_record_gets_the_decision_that_costs_least():
     assert forest.answers([{"risk": 0.5, "amount": "20.0"}])[0]["threshold"] == 0.2
     (unpriced,) = forest.answers([{"risk": 0.5}])
     assert (unpriced["threshold"], unpriced["warnings"][0]["code"]) == (0.5, "no_cost")
-    set_decision(forest.contents, {"threshold": 0.9})
+    set_decision(forest.state, {"threshold": 0.9})
     assert forest.settings.miss_cost is None and not any(own["prediction"] for own in forest.answers(records[:300]))
 
 

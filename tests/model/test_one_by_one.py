@@ -37,7 +37,7 @@ def stream(task):
 
 def as_a_batch(model, records):
     batch = next(model.decoder.batches(records, labelled=False))
-    return answer_batch(model.contents, batch, decide_batch(model.contents, batch, None))
+    return answer_batch(model.state, batch, decide_batch(model.state, batch, None))
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def test_it_follows_the_model_as_that_changes(task):
         if row == 350:
             model.follow_delay(64)
         elif row == 400 and task == "classification":
-            set_decision(model.contents, {"threshold": 0.99, "positive_class": "true"})
+            set_decision(model.state, {"threshold": 0.99, "positive_class": "true"})
         else:
             model.learn([record | {"y": record["y"] if task == "classification" else record["a"]}])
 

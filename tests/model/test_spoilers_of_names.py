@@ -5,7 +5,7 @@ import pytest
 
 from streamwood import Forest
 from streamwood.ensemble import Ensemble
-from streamwood.ensemble.table import Table
+from streamwood.ensemble.table import TrainingTable
 from streamwood.exact.choosing import fit_table
 from streamwood.exact.fitting import exact_settings, fit_exact
 from streamwood.exact.options import FitOptions
@@ -48,7 +48,7 @@ def log_loss(outcomes):
 
 
 def fitted(records, task="classification", **given):
-    read = Table.read([records], exact_settings(settings_for(task, **{"trees": 10} | given), FitOptions()))
+    read = TrainingTable.read([records], exact_settings(settings_for(task, **{"trees": 10} | given), FitOptions()))
     return fit_exact(read, FitOptions(), 1, lambda *_: None, trial=None)[0], read
 
 
@@ -84,7 +84,7 @@ def test_a_large_category_is_fitted(count, classes, noise_fields):
 @pytest.mark.parametrize("classes", [2, 0])
 def test_a_boosted_fit_learns_a_large_category_and_reports_a_fair_score(classes):
     columns = shops(1_500, classes, 1)
-    read = Table.read([part(columns, slice(-LAST))], settings_for(task_of(classes)))
+    read = TrainingTable.read([part(columns, slice(-LAST))], settings_for(task_of(classes)))
     model, report = fit_table(read, None, 1)
     assert score(model.score(part(columns, slice(-LAST, None)))) > 0.95
     assert report.accuracy > 0.95 if classes else report.rmse < 0.2
@@ -226,7 +226,7 @@ def test_real_classes_get_into_a_full_model_at_their_second_record():
 
 def test_junk_labels_that_repeat_cannot_lock_a_model():
     model = forest(trees=5, model_memory_mb=0.25)
-    junk = [{"a": 0.5, "y": f"junk {row % model.contents.classes.limit}"} for row in range(3_000)]
+    junk = [{"a": 0.5, "y": f"junk {row % model.state.classes.limit}"} for row in range(3_000)]
     model.learn(junk)
     lesson = model.learn(threshold_stream(3_000))
     assert len(lesson.rejected) < 100 and hits(lesson)[-500:].mean() > 0.95
@@ -275,7 +275,7 @@ def test_junk_labels_are_left_out_of_a_fit(count, repeats):
 def test_a_fit_with_too_many_classes_keeps_the_commonest():
     records = [{"a": 0.5, "y": f"class {row % 100}"} for row in range(2_000)] + threshold_stream(1_000)
     model, read = fitted(records, trees=5, model_memory_mb=0.25)
-    assert {"true", "false"} < set(model.classes) and len(model.classes) == model.contents.classes.limit
+    assert {"true", "false"} < set(model.classes) and len(model.classes) == model.state.classes.limit
     assert {error.code for error in read.rejected.values()} == {"too_many_classes"}
 
 
@@ -356,7 +356,7 @@ def test_batches_saving_and_shards_leave_no_trace(classes, memory):
         for shard in shards:
             learn_in_batches(shard, records[start:stop], int(random.choice([3, 40, 700])))
             assert shard.vocabulary.size_bytes <= shard.vocabulary.limit_bytes
-            assert shard.contents.classes.size_bytes <= shard.contents.classes.limit_bytes
+            assert shard.state.classes.size_bytes <= shard.state.classes.limit_bytes
         shards, start = Ensemble.from_bytes(Ensemble.merge(shards).to_bytes()).split(2), stop
     assert Ensemble.merge(shards).to_bytes() == expected.to_bytes()
     published = Ensemble.merge([Ensemble.from_bytes(shard.to_bytes(published=True)) for shard in shards])

@@ -60,7 +60,7 @@ def test_a_loaded_forest_answers_and_explains_by_another_threshold():
     records = payments()
     forest = Ensemble.from_bytes(taught(records, threshold=0.9).to_bytes(published=True))
     assert not any(answer["prediction"] for answer in forest.answers(records[:200]))
-    set_decision(forest.contents, {"threshold": 0.2, "positive_class": None})
+    set_decision(forest.state, {"threshold": 0.2, "positive_class": None})
     answers = forest.answers(records[:200], explain=True)
     assert any(0.2 < answer["probabilities"]["true"] < 0.5 for answer in answers)
     for answer in answers:
@@ -69,12 +69,12 @@ def test_a_loaded_forest_answers_and_explains_by_another_threshold():
         assert explained == pytest.approx(answer["probabilities"][str(answer["prediction"]).lower()])
         assert "warnings" not in answer
     with pytest.raises(SettingsError, match="threshold"):
-        set_decision(forest.contents, {"threshold": 1.5, "positive_class": None})
+        set_decision(forest.state, {"threshold": 1.5, "positive_class": None})
 
 
 def test_the_threshold_never_alters_what_is_learned():
     plain, other = taught(payments()), taught(payments(), threshold=0.1, positive_class="false")
-    set_decision(other.contents, {"threshold": None, "positive_class": None})
+    set_decision(other.state, {"threshold": None, "positive_class": None})
     assert other.to_bytes() == plain.to_bytes()
 
 

@@ -2,7 +2,7 @@
 
 from confluent_kafka import Message
 
-from streamwood_worker.snapshots.search import Log
+from streamwood_worker.snapshots.search import PartitionLog
 
 
 def message(offset=0, value=b"{}", key=None, headers=None, partition=0, timestamp=0):
@@ -30,4 +30,4 @@ class FakePartition:
             self.messages_read += len(found)
             return found
 
-        return Log(self.end, read)
+        return PartitionLog(self.end, read)

@@ -56,7 +56,7 @@ def report_object(forest: Ensemble, index: int, with_path: bool) -> Report:
 
 def stored_object(name: str, manifests: "list[Manifest]") -> Report:
     """What the cluster knows of its model, beside what a file would hold."""
-    identity, setup = manifests[0].edition
+    identity, setup = manifests[0].model_version
     return {
         "name": name,
         "lineage": identity.lineage,

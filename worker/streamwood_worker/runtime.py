@@ -34,7 +34,7 @@ from streamwood_worker.roles.trainer import Trainer
 from streamwood_worker.snapshots.adoption import FREE_TO_CHANGE, adopt, differs, join_settings, shown, stored_settings
 from streamwood_worker.snapshots.history import History, newer
 from streamwood_worker.snapshots.join import settings_of_join, stored_join, with_join_shards
-from streamwood_worker.snapshots.manifest import Edition
+from streamwood_worker.snapshots.manifest import ModelVersion
 from streamwood_worker.snapshots.reader import StateReader
 from streamwood_worker.supervisor import Supervisor
 
@@ -144,7 +144,7 @@ def _open_cache(given: str | None) -> None:
 
 def _settle(
     cluster: Cluster, roles: Collection[str], explicit: Collection[str]
-) -> tuple[WorkerSettings, Edition | None]:
+) -> tuple[WorkerSettings, ModelVersion | None]:
     """Which topics a worker needs depends on the stored settings, so those are looked for first."""
     trains = "train" in roles
     settings, stored = _adopted(cluster, trains, explicit)
@@ -167,26 +167,32 @@ def _settle(
 
 def _adopted(
     cluster: Cluster, trains: bool, explicit: Collection[str], sure: bool = False
-) -> tuple[WorkerSettings, Edition | None]:
+) -> tuple[WorkerSettings, ModelVersion | None]:
     settings, topic = cluster.settings, cluster.names.snapshots if trains else cluster.names.models
     manifest = None
     if sure or cluster.describe(topic, sure=False):
         with closing(StateReader(cluster)) as reader:
             manifest = reader.any_manifest(topic)
-    edition = manifest.edition if manifest else None
-    if trains and edition:
-        edition = newer(edition, History(cluster).refresh().order)
-    if edition is None:
+    model_version = manifest.model_version if manifest else None
+    if trains and model_version:
+        model_version = newer(model_version, History(cluster).refresh().order)
+    if model_version is None:
         join = stored_join(cluster)  # a joiner may have started before any trainer
         return adopt(
             settings, explicit, join_settings(settings_of_join(join)) if join else {}, cluster.names.join
         ), None
     # The other roles follow whatever is published, even across an import, as long as it answers the same question.
-    question = {"target", "task", *FREE_TO_CHANGE, *join_settings(settings), *join_settings(edition.setup.settings)}
-    binding, stored = set(explicit) if trains else question.intersection(explicit), stored_settings(edition.setup)
-    for name in sorted(overruled := with_whole_decision(edition.setup.overruled)):
+    question = {
+        "target",
+        "task",
+        *FREE_TO_CHANGE,
+        *join_settings(settings),
+        *join_settings(model_version.setup.settings),
+    }
+    binding, stored = set(explicit) if trains else question.intersection(explicit), stored_settings(model_version.setup)
+    for name in sorted(overruled := with_whole_decision(model_version.setup.overruled)):
         if name in explicit and differs(settings, name, stored[name]):
             log.warning(
                 "%s is %s, as a command has set it. The value given here is not used", name, shown(stored[name])
             )
-    return adopt(settings, binding - overruled, stored, topic), edition
+    return adopt(settings, binding - overruled, stored, topic), model_version

@@ -10,7 +10,7 @@ from streamwood.arithmetic import total_of, uniforms
 from streamwood.boosted.bins import bin_rows
 from streamwood.boosted.caution import Caution
 from streamwood.boosted.curves import MOST_CURVE_NODES, fit_curves
-from streamwood.boosted.growing import Grower, Loss
+from streamwood.boosted.growing import HistogramGrower, Loss
 from streamwood.boosted.many_classes import ManyClasses
 from streamwood.boosted.one_output import OneOutput
 from streamwood.boosted.strays import within_reach
@@ -54,7 +54,7 @@ class Boosting:
             self.wanted = 0
         most = _MOST_OFFERED if self._loss.outputs == 1 else _MOST_WITH_MANY_CLASSES
         self._offered = min(math.ceil(_OFFERED_SHARE * len(binned.columns)), most)
-        self._grower = Grower(binned, self._loss, self._offered, leaves, boldest)
+        self._grower = HistogramGrower(binned, self._loss, self._offered, leaves, boldest)
         self._caution = Caution(self._loss, boldest, len(binned.columns) or 1)
         curves: list[Tree] = []
         if self.wanted and isinstance(self._loss, OneOutput):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from streamwood.arithmetic import total_of
 from streamwood.boosted.bins import MAX_BINS, Binned
-from streamwood.boosted.growing import Grower
+from streamwood.boosted.growing import HistogramGrower
 from streamwood.boosted.one_output import OneOutput
 from streamwood.boosted.smoothing import Smoother, Table, by_feature
 from streamwood.boosted.work import Floats, Recipe
@@ -85,7 +85,7 @@ def _as_tree(binned: Binned, feature: int, curve: Table, weights: Table, least_g
     loss = OneOutput(False, curve[bins].astype(np.float32), weights[bins].astype(np.float32), 0.0)
     exactly = Recipe(1.0, 1e-9, _LIGHTEST, bins=MAX_BINS, cuts=MAX_BINS, least_gain=least_gain, sampled=1e9)
     nodes, values = np.zeros(2 * _LEAVES - 1, NODE), np.zeros((2 * _LEAVES - 1, 1), np.float32)
-    size = Grower(alone, loss, 1, _LEAVES, exactly).grow(np.zeros(1, np.int64), exactly, 0, nodes, values)
+    size = HistogramGrower(alone, loss, 1, _LEAVES, exactly).grow(np.zeros(1, np.int64), exactly, 0, nodes, values)
     steps = np.zeros_like(curve)
     steps[bins] = loss.rows.scores
     return Tree(nodes[:size], values[:size].astype(np.float64)), steps

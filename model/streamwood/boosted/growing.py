@@ -18,7 +18,7 @@ from streamwood.vectors import LANES, aligned
 MAX_DEPTH = 10
 _FREE_LEAVES = 4  # that a tree grows on any gain: many weak splits, averaged, still tell something
 
-# What is kept about a node while its tree grows. Its drawn rows are a stretch of `Work.places`.
+# What is kept about a node while its tree grows. Its drawn rows are a stretch of `GrowerScratch.places`.
 TWIG = np.dtype(
     [
         ("start", "i8"),
@@ -34,7 +34,7 @@ TWIG = np.dtype(
 Loss = OneOutput | ManyClasses
 
 
-class Work(NamedTuple):
+class GrowerScratch(NamedTuple):
     offers: NDArray[np.void]  # [offered] of OFFER
     cells: NDArray[np.uint16]  # [most drawn, offered]; where each row falls in a histogram
     places: NDArray[np.int32]  # [most drawn]; among the drawn rows
@@ -45,13 +45,13 @@ class Work(NamedTuple):
     gains: NDArray[np.float64]  # [features]; of all their splits so far
 
 
-class Grower:
+class HistogramGrower:
     """For trees of up to 128 leaves, which are each offered so many of the features."""
 
     def __init__(self, binned: Binned, loss: Loss, offered: int, leaves: int, boldest: Recipe) -> None:
         self._binned, self._loss, self._draw = binned, loss, new_draw(len(binned.by_row), boldest.sampled)
         most = len(self._draw.rows)
-        self.work = Work(
+        self.work = GrowerScratch(
             offers=np.empty(offered, OFFER),
             cells=np.empty((most, offered), np.uint16),
             places=np.empty(most, np.int32),
@@ -81,7 +81,7 @@ def _choose_splits(
     entries: Floats,
     recipe: Recipe,
     key: int,
-    work: Work,
+    work: GrowerScratch,
     nodes: NDArray[np.void],
 ) -> int:
     length = LANES * make_offers(binned, features, recipe.bins, mixed(key, 1), work.offers)
@@ -118,7 +118,7 @@ def _choose_splits(
 
 
 @step
-def _sum_up(work: Work, smaller: int, larger: int, entries: Floats, length: int) -> None:
+def _sum_up(work: GrowerScratch, smaller: int, larger: int, entries: Floats, length: int) -> None:
     """Only the smaller child's rows are summed. The other's histogram is what remains of the parent's."""
     twig = work.twigs[smaller]
     part, rest = work.histograms[twig["histogram"], :length], work.histograms[work.twigs[larger]["histogram"]]
@@ -128,7 +128,7 @@ def _sum_up(work: Work, smaller: int, larger: int, entries: Floats, length: int)
 
 
 @step
-def _split(binned: Binned, work: Work, nodes: NDArray[np.void], parent: int, left: int) -> None:
+def _split(binned: Binned, work: GrowerScratch, nodes: NDArray[np.void], parent: int, left: int) -> None:
     twig, node = work.twigs[parent], nodes[parent]
     offer, run, missing_left = work.offers[twig["offer"]], twig["run"], twig["missing"] == MISSING_LEFT
     feature, count = offer["feature"], binned.counts[offer["feature"]]
@@ -151,7 +151,7 @@ def _split(binned: Binned, work: Work, nodes: NDArray[np.void], parent: int, lef
 
 
 @step
-def _partition(work: Work, start: int, end: int, offer: int, low: int, high: int, also: int) -> int:
+def _partition(work: GrowerScratch, start: int, end: int, offer: int, low: int, high: int, also: int) -> int:
     """Move the drawn rows that go left to the front, without a branch, and return their number."""
     places, lefts, rights = work.places[start:end], 0, 0
     for index in range(len(places)):

@@ -26,7 +26,7 @@ OFFER = np.dtype(
 )
 
 
-class Split(NamedTuple):
+class BinSplit(NamedTuple):
     gain: float
     offer: int
     run: int  # the last on the left; or the category that goes left
@@ -70,13 +70,13 @@ def fill(histogram: Floats, cells: NDArray[np.uint16], places: NDArray[np.int32]
 
 
 @step
-def best_split(histogram: Floats, offers: NDArray[np.void], recipe: Recipe, key: int) -> Split:
+def best_split(histogram: Floats, offers: NDArray[np.void], recipe: Recipe, key: int) -> BinSplit:
     """Each side must have the curvature `recipe.lightest`."""
     damping, lightest, nothing = np.float32(recipe.damping), np.float32(recipe.lightest), spread(np.float32(0))
     total = nothing
     for entry in range(offers[0]["runs"] + 1):
         total = total + load(histogram, entry * LANES)
-    best = Split(0.0, as_int(LEAF), 0, as_int(MISSING_BOTH))
+    best = BinSplit(0.0, as_int(LEAF), 0, as_int(MISSING_BOTH))
     if lane(total, 0) < 2 * lightest:
         return best
     # The slopes alone: subtracting the curvature's square afterwards would drown them in rounding.
@@ -100,7 +100,7 @@ def best_split(histogram: Floats, offers: NDArray[np.void], recipe: Recipe, key:
                 if score > to_beat * scale and min(lane(left, 0), lane(right, 0)) >= lightest:
                     to_beat = score / scale
                     route = MISSING_LEFT if missing_left else MISSING_RIGHT if routed else MISSING_BOTH
-                    best = Split(np.float64(to_beat - unsplit), index, run, route)
+                    best = BinSplit(np.float64(to_beat - unsplit), index, run, route)
     return best
 
 

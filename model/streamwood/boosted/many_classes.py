@@ -19,7 +19,7 @@ _LEAST_CHANCE = np.float32(1e-12)  # its square is still a normal number, which 
 _SLOPES, _CURVATURES, _FACTORS = range(3)  # of a leaf
 
 
-class Rows(NamedTuple):
+class ClassRows(NamedTuple):
     classes: int
     labels: NDArray[np.int32]
     weights: Floats
@@ -33,7 +33,7 @@ class ManyClasses:
         self.outputs, width = len(shares), len(shares) + -len(shares) % LANES
         chances, truths = aligned(len(labels), width), aligned(2 * width)
         chances[:, : self.outputs], truths[width] = shares, 1
-        self.rows = Rows(self.outputs, labels.astype(np.int32), weights, chances, truths, aligned(width, LANES))
+        self.rows = ClassRows(self.outputs, labels.astype(np.int32), weights, chances, truths, aligned(width, LANES))
         self._by_leaf = aligned(0)
 
     def moments(self) -> Moments:
@@ -51,19 +51,19 @@ class ManyClasses:
 
 
 @step
-def _residuals(rows: Rows, row: int, start: int) -> Vector:
+def _residuals(rows: ClassRows, row: int, start: int) -> Vector:
     width = rows.chances.shape[1]
     return load(rows.truths, width - rows.labels[row] + start) - load(rows.chances, row * width + start)
 
 
 @step
-def _curvatures(rows: Rows, row: int, start: int) -> Vector:
+def _curvatures(rows: ClassRows, row: int, start: int) -> Vector:
     chances = load(rows.chances, row * rows.chances.shape[1] + start)
     return chances - chances * chances
 
 
 @kernel
-def _moments(rows: Rows) -> tuple[float, float, float]:
+def _moments(rows: ClassRows) -> tuple[float, float, float]:
     error = squared_slopes = curvature = 0.0
     for row in range(len(rows.labels)):
         squares = curvatures = spread(np.float32(0))
@@ -78,7 +78,7 @@ def _moments(rows: Rows) -> tuple[float, float, float]:
 
 
 @kernel
-def _draw(rows: Rows, draw: Draw, share: float, key: int) -> int:
+def _draw(rows: ClassRows, draw: Draw, share: float, key: int) -> int:
     for row in range(len(rows.labels)):
         right = rows.chances[row, unsigned(rows.labels[row])]
         draw.needs[row] = rows.weights[row] * (np.float32(1) - right)
@@ -101,7 +101,7 @@ def _draw(rows: Rows, draw: Draw, share: float, key: int) -> int:
 
 
 @step
-def _shuffle_sketch(rows: Rows, key: int) -> None:
+def _shuffle_sketch(rows: ClassRows, key: int) -> None:
     """Deal the classes evenly to the lanes, by the shuffle of Fisher and Yates."""
     for output in range(rows.classes):
         bits = mixed(key, -2 - output)
@@ -113,7 +113,7 @@ def _shuffle_sketch(rows: Rows, key: int) -> None:
 
 @kernel
 def _settle(
-    rows: Rows,
+    rows: ClassRows,
     rate: float,
     damping: float,
     leaves: NDArray[np.uint8],

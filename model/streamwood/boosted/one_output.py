@@ -13,7 +13,7 @@ _MAX_LOGIT_STEP = 1.0
 _BANKS = 4  # of sums. Neighbouring rows often share a leaf, and would wait for each other at a single one
 
 
-class Rows(NamedTuple):
+class OutputRows(NamedTuple):
     classifies: bool
     targets: Floats
     weights: Floats
@@ -27,7 +27,7 @@ class OneOutput:
 
     def __init__(self, classifies: bool, targets: Floats, weights: Floats, start: float) -> None:
         scores, slopes, curvatures = np.full((3, len(targets)), start, np.float32)
-        self.rows = Rows(classifies, targets, weights, scores, slopes, curvatures)
+        self.rows = OutputRows(classifies, targets, weights, scores, slopes, curvatures)
         self.move(0.0)
 
     def move(self, change: Floats | float) -> None:
@@ -46,7 +46,7 @@ class OneOutput:
 
 
 @kernel
-def _find_slopes(rows: Rows) -> None:
+def _find_slopes(rows: OutputRows) -> None:
     one = np.float32(1)
     if rows.classifies:
         for row in range(len(rows.scores)):
@@ -60,7 +60,7 @@ def _find_slopes(rows: Rows) -> None:
 
 
 @kernel
-def _moments(rows: Rows) -> tuple[float, float, float]:
+def _moments(rows: OutputRows) -> tuple[float, float, float]:
     error = squared_slopes = curvature = 0.0
     for row in range(len(rows.slopes)):
         squared = rows.slopes[row] * rows.slopes[row]
@@ -71,7 +71,7 @@ def _moments(rows: Rows) -> tuple[float, float, float]:
 
 
 @kernel
-def _draw(rows: Rows, draw: Draw, share: float, key: int) -> int:
+def _draw(rows: OutputRows, draw: Draw, share: float, key: int) -> int:
     for row in range(len(rows.slopes)):
         draw.needs[row], draw.curvatures[row] = abs(rows.slopes[row]), rows.curvatures[row]
     drawn = draw_rows(draw, share, key)
@@ -84,7 +84,7 @@ def _draw(rows: Rows, draw: Draw, share: float, key: int) -> int:
 
 @kernel
 def _settle(
-    rows: Rows,
+    rows: OutputRows,
     rate: float,
     damping: float,
     leaves: NDArray[np.uint8],

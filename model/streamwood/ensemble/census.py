@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from streamwood.ensemble.teaching import no_room_for_class, scarce_class
 from streamwood.errors import RecordError
-from streamwood.online.contents import Contents
+from streamwood.online.model_state import ModelState
 from streamwood.records.batch import Batch
 from streamwood.records.classes import ClassUsage, class_cost
 from streamwood.records.decoder import Decoder
@@ -33,16 +33,16 @@ _FAR_RARER = 100  # times, than the commonest name
 Name = TypeVar("Name")
 
 
-def whole_decoder(contents: Contents) -> Decoder:
+def whole_decoder(state: ModelState) -> Decoder:
     """For a data set that may be sorted. It leaves every `NA` in place, for `settle_placeholders`."""
-    return Decoder(contents.settings, contents.record_rules, contents.notations._replace(whole=True))
+    return Decoder(state.settings, state.record_rules, state.notations._replace(whole=True))
 
 
-def settle_placeholders(contents: Contents, batches: list[Batch]) -> None:
+def settle_placeholders(state: ModelState, batches: list[Batch]) -> None:
     """In place: `NA` is missing in each field in which no row holds another category."""
-    if not VERSIONS[contents.record_rules].has_placeholders:
+    if not VERSIONS[state.record_rules].has_placeholders:
         return
-    settings, notations, selection = contents.settings, contents.notations, Selection.of(contents.settings)
+    settings, notations, selection = state.settings, state.notations, Selection.of(state.settings)
     for batch in batches:
         for feature, names in batch.category_names.items():
             if treatment(feature.field, selection) == "any" and not notations.holds_names(feature.field):
@@ -65,9 +65,9 @@ def kept_for_later(batches: Iterable[Batch]) -> Iterator[Batch]:
         yield replace(batch, category_names=names, ids=None)
 
 
-def choose_classes(contents: Contents, batches: list[Batch]) -> tuple[list[NDArray[np.intp]], dict[int, RecordError]]:
+def choose_classes(state: ModelState, batches: list[Batch]) -> tuple[list[NDArray[np.intp]], dict[int, RecordError]]:
     """Admit the classes. Returns each batch's rows to learn from, and the refused ones by index among all records."""
-    classes, labelled = contents.classes, [batch.labelled_rows() for batch in batches]
+    classes, labelled = state.classes, [batch.labelled_rows() for batch in batches]
     counts: Counter[str] = Counter()  # in the order of their first records
     spellings: dict[str, Label] = {}
     for batch, rows in zip(batches, labelled, strict=True):
@@ -81,7 +81,7 @@ def choose_classes(contents: Contents, batches: list[Batch]) -> tuple[list[NDArr
     chosen = _commonest(counts, junk, classes.limit, classes.name_room, class_cost)
     classes.usage = {name: ClassUsage(spellings[name]) for name in counts if name in chosen}
 
-    error = scarce_class(contents) if len(chosen) + len(junk) == len(counts) else no_room_for_class(contents)
+    error = scarce_class(state) if len(chosen) + len(junk) == len(counts) else no_room_for_class(state)
     chosen_rows, rejected, offset = [], {}, 0
     for batch, rows in zip(batches, labelled, strict=True):
         assert batch.labels is not None

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.online.contents import Contents
+from streamwood.online.model_state import ModelState
 from streamwood.records.batch import Batch
 from streamwood.records.columns import Columns
 from streamwood.records.decoder import Decoder
@@ -14,14 +14,14 @@ from streamwood.settings import ModelSettings
 _RANK_OF_PART = {"year": 12 * 31 * 24, "month": 31 * 24, "day": 24, "hour": 1}
 
 
-class Dates:
+class DateFields:
     """Follows the fields that hold a date in the first records that it is given."""
 
-    def __init__(self, contents: Contents) -> None:
-        own = contents.settings
+    def __init__(self, state: ModelState) -> None:
+        own = state.settings
         every_field = ModelSettings(target=own.target, task=own.task, missing=own.missing, numeric=own.numeric)
-        notations = Notations(dict(contents.notations.by_field))
-        self._decoder = Decoder(every_field, contents.record_rules, notations)
+        notations = Notations(dict(state.notations.by_field))
+        self._decoder = Decoder(every_field, state.record_rules, notations)
         self._parts: dict[str, list[NDArray[np.float64]]] | None = None
 
     def add(self, columns: Columns) -> None:

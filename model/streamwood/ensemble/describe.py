@@ -64,7 +64,7 @@ def describe_node(ensemble: Ensemble, record: np.void, values: list[float]) -> N
         if threshold != ONLY_MISSING and vocabulary.features[column].categorical:
             del node["threshold"]
             if vocabulary.features[column] in vocabulary.sources:  # its categories are classes
-                codes = ensemble.contents.classes.codes
+                codes = ensemble.state.classes.codes
                 goes_left = codes == threshold if record["categorical"] else codes <= threshold
                 node["categories"] = sorted(compress(ensemble.classes, goes_left))
             elif record["categorical"]:

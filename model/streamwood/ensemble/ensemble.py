@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamwood.ensemble.answers import (
-    Answer,
     Credits,
+    Prediction,
     answer_batch,
     by_field,
     credits_of,
@@ -23,7 +23,7 @@ from streamwood.ensemble.answers import (
 from streamwood.ensemble.importances import feature_gains
 from streamwood.ensemble.one_by_one import OneByOne, are_few
 from streamwood.ensemble.predicting import predict_parts, score_batch
-from streamwood.ensemble.table import Table
+from streamwood.ensemble.table import TrainingTable
 from streamwood.ensemble.teaching import teach, teach_while_asked
 from streamwood.ensemble.trees import DenseTrees
 from streamwood.ensemble.warnings import Doubt, doubts_about
@@ -31,9 +31,9 @@ from streamwood.errors import StreamwoodError
 from streamwood.members.chain import chain_holding, trees_held
 from streamwood.members.explaining import Explainable
 from streamwood.members.intervals import WINDOW, RecentErrors
-from streamwood.online.contents import Contents, merge, split
 from streamwood.online.lateness import rounded_delay
 from streamwood.online.member import Member
+from streamwood.online.model_state import ModelState, merge, split
 from streamwood.online.refit import FIRST_FIT
 from streamwood.records.batch import Batch
 from streamwood.records.columns import Columns
@@ -41,9 +41,9 @@ from streamwood.records.decoder import Decoder, Records
 from streamwood.records.report import FieldReport, report_fields
 from streamwood.records.review_budget import ReviewBudget
 from streamwood.records.rules import newest_rules
-from streamwood.records.target_table import warm_up_tables
+from streamwood.records.target_encoding import warm_up_tables
 from streamwood.records.vocabulary import Vocabulary
-from streamwood.results import Label, Lesson, Outcomes, Predictions, joined_outcomes, joined_predictions
+from streamwood.results import Label, LearnResult, Outcomes, Predictions, joined_outcomes, joined_predictions
 from streamwood.settings import ModelSettings, Task
 from streamwood.storage.files import read_model_file, write_atomically
 from streamwood.storage.reading import read_model
@@ -59,10 +59,10 @@ class Ensemble:
     def __init__(
         self, settings: ModelSettings, shard: int = 0, shards: int = 1, record_rules: int | None = None
     ) -> None:
-        self._hold(Contents.empty(settings, shard, shards, record_rules or newest_rules()))
+        self._hold(ModelState.empty(settings, shard, shards, record_rules or newest_rules()))
 
-    def _hold(self, contents: Contents) -> None:
-        self.contents = contents
+    def _hold(self, state: ModelState) -> None:
+        self.state = state
         self.threads = 1  # for learning; the model is the same whatever the number
         # Where in its stream an exported model stood. Learning outdates it, so it is stored only when asked for.
         self.origin: dict[str, Any] | None = None
@@ -74,26 +74,26 @@ class Ensemble:
         self._one_by_one: OneByOne | None = None
 
     @classmethod
-    def of(cls, contents: Contents) -> Self:
+    def of(cls, state: ModelState) -> Self:
         ensemble = cls.__new__(cls)
-        ensemble._hold(contents)
+        ensemble._hold(state)
         return ensemble
 
     # Learning and asking
 
-    def learn(self, records: Records) -> Lesson:
+    def learn(self, records: Records) -> LearnResult:
         """Score, then learn, each record in turn. One that cannot be used changes nothing, and raises nothing."""
         self._outdate()
-        self.contents.shard_extras.clear()
-        return teach(self.contents, self.decoder.batches(records, noting=True), self.threads)
+        self.state.shard_extras.clear()
+        return teach(self.state, self.decoder.batches(records, noting=True), self.threads)
 
     def learn_while_asked(
         self, batch: Batch, asked: Batch, rows: NDArray[np.intp], places: NDArray[np.intp]
-    ) -> tuple[Lesson, Predictions]:
+    ) -> tuple[LearnResult, Predictions]:
         """Answer each of the `rows` of `asked` just before the row at its place in `batch` is learned."""
         self._outdate()
-        self.contents.shard_extras.clear()
-        return teach_while_asked(self.contents, batch, asked, rows, places, self.threads)
+        self.state.shard_extras.clear()
+        return teach_while_asked(self.state, batch, asked, rows, places, self.threads)
 
     def predict(self, records: Records) -> Predictions:
         """Raises the error of the first record that cannot be used."""
@@ -105,24 +105,24 @@ class Ensemble:
             if batch.rejected:
                 raise batch.rejected[min(batch.rejected)]
             if doubts is not None:
-                doubts += doubts_about(self.contents, batch)
-            yield from predict_parts(self.contents, batch, np.arange(batch.size))
+                doubts += doubts_about(self.state, batch)
+            yield from predict_parts(self.state, batch, np.arange(batch.size))
 
     def score(self, records: Records) -> Outcomes:
         """Predict the usable labelled records without learning them."""
-        parts = [score_batch(self.contents, batch, offset) for offset, batch in self._batches(records, labelled=True)]
+        parts = [score_batch(self.state, batch, offset) for offset, batch in self._batches(records, labelled=True)]
         return joined_outcomes(parts, self.classes, self.settings.task)
 
     def answers(
         self, records: Records, explain: bool | Sequence[bool] = False, budget: ReviewBudget | None = None
-    ) -> list[Answer]:
+    ) -> list[Prediction]:
         """An answer for every request, the unusable ones too. `explain` may be given per request."""
         if explain is False and (quick := self.quick_answers(records)) is not None:
             return quick
-        answers: list[Answer] = []
+        answers: list[Prediction] = []
         for offset, batch in self._batches(records, labelled=False):
-            predictions = decide_batch(self.contents, batch, budget)
-            answers += answer_batch(self.contents, batch, predictions)
+            predictions = decide_batch(self.state, batch, budget)
+            answers += answer_batch(self.state, batch, predictions)
             wanted = explain if isinstance(explain, bool) else np.array(explain[offset : len(answers)], np.bool_)
             rows = (predictions.ready & wanted).nonzero()[0]
             parts = self._credits(batch, rows, predictions.of_rows(rows))
@@ -138,9 +138,9 @@ class Ensemble:
 
     def _credits(self, batch: Batch, rows: NDArray[np.intp], predictions: Predictions) -> Iterator[Credits]:
         if len(rows):
-            yield from credits_of(self.contents, self._explainable_chains(), batch, rows, predictions)
+            yield from credits_of(self.state, self._explainable_chains(), batch, rows, predictions)
 
-    def quick_answers(self, records: Records) -> list[Answer] | None:
+    def quick_answers(self, records: Records) -> list[Prediction] | None:
         """`answers`, if these are a few ordinary requests, which would gain nothing from sharing a batch."""
         flat = self.one_by_one if are_few(records) and not self.settings.let_through else None
         return flat.answers(records) if flat else None
@@ -148,7 +148,7 @@ class Ensemble:
     @property
     def one_by_one(self) -> OneByOne | None:
         if self._one_by_one is None or self._one_by_one.settings is not self.settings:
-            self._one_by_one = OneByOne.of(self.contents)
+            self._one_by_one = OneByOne.of(self.state)
         return self._one_by_one
 
     def _batches(self, records: Records, labelled: bool) -> Iterator[tuple[int, Batch]]:
@@ -159,27 +159,27 @@ class Ensemble:
 
     def follow_delay(self, measured: float) -> None:
         """Labels have been seen to come about so many records after their answers. `label_delay` overrules it."""
-        if self.contents.would_follow(measured):
+        if self.state.would_follow(measured):
             self._outdate()
-            self.contents.set_delay(rounded_delay(measured))
+            self.state.set_delay(rounded_delay(measured))
 
     # Looking inside
 
     @property
     def settings(self) -> ModelSettings:
-        return self.contents.settings
+        return self.state.settings
 
     @property
     def decoder(self) -> Decoder:
-        return self.contents.decoder
+        return self.state.decoder
 
     @property
     def vocabulary(self) -> Vocabulary:
-        return self.contents.vocabulary
+        return self.state.vocabulary
 
     @property
     def classes(self) -> tuple[str, ...]:
-        return self.contents.classes.names
+        return self.state.classes.names
 
     @property
     def records_learned(self) -> int:
@@ -192,29 +192,29 @@ class Ensemble:
     @property
     def drifts(self) -> int:
         """Summed over the members, like `warnings` and `replacements`."""
-        return sum(member.timeline.drifts for member in self.contents.members)
+        return sum(member.timeline.drifts for member in self.state.members)
 
     @property
     def warnings(self) -> int:
-        return sum(member.timeline.warnings for member in self.contents.members)
+        return sum(member.timeline.warnings for member in self.state.members)
 
     @property
     def replacements(self) -> int:
-        return sum(member.timeline.replacements for member in self.contents.members)
+        return sum(member.timeline.replacements for member in self.state.members)
 
     @property
     def size_bytes(self) -> int:
-        return self.contents.size_bytes
+        return self.state.size_bytes
 
     @property
     def limit_bytes(self) -> int:
         """This shard's share of `model_memory_mb`."""
-        return self.contents.limit_bytes
+        return self.state.limit_bytes
 
     @property
     def held_trees(self) -> list[AnyTree]:
         """Member by member, sparse or dense as each is held. Read them only: they may be the model's own arrays."""
-        return [tree for member in self.contents.members for tree in trees_held(member.summarised_chain())]
+        return [tree for member in self.state.members for tree in trees_held(member.summarised_chain())]
 
     def held_tree(self, index: int) -> AnyTree:
         trees = self.held_trees
@@ -229,57 +229,59 @@ class Ensemble:
 
     @property
     def leaves(self) -> int:
-        return sum((size + 1) // 2 for member in self.contents.members for size in member.chain.sizes.tolist())
+        return sum((size + 1) // 2 for member in self.state.members for size in member.chain.sizes.tolist())
 
     @property
     def leaves_within_limit(self) -> int:
         """How many would be left by the pruning that makes room for learning."""
-        pairs = zip(self.contents.members, self.contents.terms(), strict=True)
-        kept = (terms.room.nodes_kept(size) for member, terms in pairs for size in member.chain.sizes.tolist())
+        pairs = zip(self.state.members, self.state.config(), strict=True)
+        kept = (config.room.nodes_kept(size) for member, config in pairs for size in member.chain.sizes.tolist())
         return sum((size + 1) // 2 for size in kept)
 
     def label(self, class_name: str) -> Label:
         """A class as answers spell it."""
-        usage = self.contents.classes.usage.get(class_name)
+        usage = self.state.classes.usage.get(class_name)
         return class_name if usage is None else usage.spelling
 
     def fields(self) -> list[FieldReport]:
-        return report_fields(self.vocabulary, self.contents.field_notations)
+        return report_fields(self.vocabulary, self.state.field_notations)
 
     def importances(self) -> dict[str, float]:
         """Each field's share of the variation that the splits account for, on recent traffic."""
-        gains = feature_gains(self.contents)
+        gains = feature_gains(self.state)
         fields = [feature.field for feature in self.vocabulary.features]
         shares = by_field(fields, gains / (gains.sum() or 1.0))
         return shares | {name: 0.0 for name in sorted(fields) if name not in shares}
 
     def _explainable_chains(self) -> list[Explainable]:
         if self._explainable is None:
-            self._explainable = explainable_chains(self.contents)
+            self._explainable = explainable_chains(self.state)
         return self._explainable
 
     # Making one from another
 
     @classmethod
     def merge(cls, shards: Sequence["Ensemble"]) -> Self:
-        return cls.of(merge([shard.contents for shard in shards]))
+        return cls.of(merge([shard.state for shard in shards]))
 
     def split(self, shards: int) -> list[Self]:
-        return [self.of(part) for part in split(self.contents, shards)]
+        return [self.of(part) for part in split(self.state, shards)]
 
     def with_trees(self, trees: Sequence[AnyTree]) -> Self:
         """A copy with other trees, such as pruned ones, in the places of `self.trees`."""
-        contents, remaining = deepcopy(replace(self.contents, members=[])), iter(trees)
-        for member in self.contents.members:
+        state, remaining = deepcopy(replace(self.state, members=[])), iter(trees)
+        for member in self.state.members:
             chain = chain_holding([next(remaining) for _ in member.chain.sizes], like=member.chain)
-            contents.members.append(member.with_state(chain))
-        return self.of(contents)
+            state.members.append(member.with_state(chain))
+        return self.of(state)
 
     @classmethod
-    def of_trees(cls, table: Table, trees: Sequence[AnyTree], residuals: NDArray[np.float64] | None = None) -> Self:
+    def of_trees(
+        cls, table: TrainingTable, trees: Sequence[AnyTree], residuals: NDArray[np.float64] | None = None
+    ) -> Self:
         """A bagged forest of trees fitted on a table. `residuals`, from rows held out, calibrate its intervals."""
-        contents = deepcopy(table.contents)
-        assert contents.settings.ensemble == "bagging" and contents.settings.trees == len(trees)
+        state = deepcopy(table.state)
+        assert state.settings.ensemble == "bagging" and state.settings.trees == len(trees)
         errors = RecentErrors()
         if residuals is not None and len(residuals):
             sample = np.quantile(np.abs(residuals), np.linspace(0, 1, WINDOW))
@@ -287,23 +289,23 @@ class Ensemble:
             errors.add(sample, np.column_stack([np.zeros(WINDOW), np.ones(WINDOW)]))
         for index, tree in enumerate(trees):
             chain = chain_holding([tree])
-            if contents.settings.task == "regression":
+            if state.settings.task == "regression":
                 chain.calibration["low"], chain.calibration["high"] = table.targets.min(), table.targets.max()
             else:
-                chain.class_counts[:] = np.bincount(table.targets.astype(np.intp), minlength=contents.outputs)
-            contents.members.append(Member(index, chain, len(table.targets), replace(errors)))
-        return cls.of(contents)
+                chain.class_counts[:] = np.bincount(table.targets.astype(np.intp), minlength=state.outputs)
+            state.members.append(Member(index, chain, len(table.targets), replace(errors)))
+        return cls.of(state)
 
     # Storing
 
     def to_bytes(self, published: bool = False, origin: dict[str, Any] | None = None) -> bytes:
         """The whole state or, if `published`, only what prediction needs."""
-        return write_model(self.contents, "published" if published else "whole", origin)
+        return write_model(self.state, "published" if published else "whole", origin)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        contents, origin = read_model(data)
-        ensemble = cls.of(contents)
+        state, origin = read_model(data)
+        ensemble = cls.of(state)
         ensemble.origin = origin
         return ensemble
 
@@ -311,7 +313,7 @@ class Ensemble:
         self, path: str | os.PathLike[str], origin: dict[str, Any] | None = None, keep_records: bool = False
     ) -> None:
         """With `keep_records` the file holds the whole state, and only its owner can read it."""
-        data = write_model(self.contents, "whole" if keep_records else "file", origin)
+        data = write_model(self.state, "whole" if keep_records else "file", origin)
         write_atomically(Path(path), data, private=keep_records)
 
     @classmethod

@@ -3,24 +3,24 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.ensemble.blending import Blender
+from streamwood.ensemble.stacked_forest import StackedForest
 from streamwood.members.chain import AnyChain, trees_held
-from streamwood.online.contents import Contents
+from streamwood.online.model_state import ModelState
 from streamwood.trees.layout import LEAF
 from streamwood.trees.sparse import AnyTree
 from streamwood.trees.statistics import split_gains
 
 
-def feature_gains(contents: Contents) -> NDArray[np.float64]:
+def feature_gains(state: ModelState) -> NDArray[np.float64]:
     """[features], in no particular unit."""
-    width, voters = len(contents.vocabulary.features), [member for member in contents.members if member.records]
+    width, voters = len(state.vocabulary.features), [member for member in state.members if member.records]
     chains, total = [member.summarised_chain() for member in voters], np.zeros(width)
-    blender = Blender(contents) if voters else None
+    stacked = StackedForest(state) if voters else None
     if (
-        blender is None
+        stacked is None
         or (refit := voters[0].refit) is None
         or refit.chain is None
-        or (blend := blender.present()) is None
+        or (blend := stacked.present()) is None
     ):
         return sum((_gains(tree, width) for chain in chains for tree in trees_held(chain)), total)
     weighted: list[tuple[AnyChain, float]] = [*zip(chains, blend.members.tolist(), strict=True)]

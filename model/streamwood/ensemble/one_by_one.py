@@ -10,13 +10,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.ensemble.answers import Answer, class_answer, number_answer
-from streamwood.ensemble.blending import Blender
+from streamwood.ensemble.answers import Prediction, class_answer, number_answer
+from streamwood.ensemble.stacked_forest import StackedForest
 from streamwood.errors import RecordError
 from streamwood.members.chain import Chain
 from streamwood.members.intervals import half_widths
 from streamwood.members.polling import Poll
-from streamwood.online.contents import Contents
+from streamwood.online.model_state import ModelState
 from streamwood.records.batch import Batch
 from streamwood.records.columnar import ColumnarRecords
 from streamwood.records.columns import Columns
@@ -35,24 +35,24 @@ _A_FEW = 8  # requests; more are quicker as a batch
 class OneByOne:
     """It holds for the model as it stands: make another after learning."""
 
-    def __init__(self, contents: Contents, chains: list[Chain]) -> None:
-        self.settings, self._classes, blender = contents.settings, contents.classes.names, Blender(contents)
-        reading = Reading(VERSIONS[contents.record_rules], self.settings.missing)
-        self._reader = RowReader(self.settings, reading, contents.vocabulary, contents.field_notations)
-        self.spellings = [usage.spelling for usage in contents.classes.usage.values()]
-        self.sorted_spellings = contents.classes.sorted_spellings()
-        self._errors = [member.errors for member in contents.members if member.records]
-        blend = blender.present()
-        self._poll, self._spread = Poll(chains, blender.refitted, blend, contents.link), blend and blend.spread
+    def __init__(self, state: ModelState, chains: list[Chain]) -> None:
+        self.settings, self._classes, stacked = state.settings, state.classes.names, StackedForest(state)
+        reading = Reading(VERSIONS[state.record_rules], self.settings.missing)
+        self._reader = RowReader(self.settings, reading, state.vocabulary, state.field_notations)
+        self.spellings = [usage.spelling for usage in state.classes.usage.values()]
+        self.sorted_spellings = state.classes.sorted_spellings()
+        self._errors = [member.errors for member in state.members if member.records]
+        blend = stacked.present()
+        self._poll, self._spread = Poll(chains, stacked.refitted, blend, state.link), blend and blend.spread
 
     @classmethod
-    def of(cls, contents: Contents) -> Self | None:
+    def of(cls, state: ModelState) -> Self | None:
         """None for a model whose answers all carry a warning or a threshold, or whose trees are sparse."""
-        chains, classes = [member.chain for member in contents.members if member.records], contents.classes.names
+        chains, classes = [member.chain for member in state.members if member.records], state.classes.names
         dense = [chain for chain in chains if isinstance(chain, Chain)]
-        if not chains or len(dense) < len(chains) or len(classes) == 1 or contents.settings.varies_threshold:
+        if not chains or len(dense) < len(chains) or len(classes) == 1 or state.settings.varies_threshold:
             return None
-        return None if threshold_is_unused(contents.settings, classes) else cls(contents, dense)
+        return None if threshold_is_unused(state.settings, classes) else cls(state, dense)
 
     def vote(self, record: object) -> NDArray[np.float64] | None:
         """As `Poll.vote`."""
@@ -62,7 +62,7 @@ class OneByOne:
             return None
         return None if row is None else self._poll.vote(row)
 
-    def answers(self, records: Records) -> list[Answer] | None:
+    def answers(self, records: Records) -> list[Prediction] | None:
         answers = []
         try:
             for flat in _flat_records(records):
@@ -79,7 +79,7 @@ class OneByOne:
         predictions = Predictions(self._classes, shares[np.newaxis], np.ones(1, np.bool_), None)
         return int(answered_classes(predictions, self.settings)[0])
 
-    def _answer(self, request_id: object, vote: NDArray[np.float64]) -> Answer:
+    def _answer(self, request_id: object, vote: NDArray[np.float64]) -> Prediction:
         if self._classes:
             best = self.spellings[self.answered_class(vote[:-1])]
             return class_answer(request_id, best, self._classes, vote[:-1].tolist())

@@ -17,10 +17,10 @@ from streamwood.ensemble.census import (
     whole_decoder,
     with_features,
 )
-from streamwood.ensemble.dates import Dates
-from streamwood.ensemble.wild import without_wild_targets
+from streamwood.ensemble.dates import DateFields
+from streamwood.ensemble.outliers import without_outlying_targets
 from streamwood.errors import RecordError
-from streamwood.online.contents import Contents
+from streamwood.online.model_state import ModelState
 from streamwood.records.batch import Batch
 from streamwood.records.decoder import Sent
 from streamwood.records.features import Feature
@@ -33,8 +33,8 @@ from streamwood.settings import ModelSettings
 
 
 @dataclass(frozen=True)
-class Table:
-    contents: Contents  # the features and classes met, and no members
+class TrainingTable:
+    state: ModelState  # the features and classes met, and no members
     matrix: NDArray[np.float64]  # [rows, features]
     targets: NDArray[np.float64]  # [rows]; the number, or the class's index
     weights: NDArray[np.float64]  # [rows]
@@ -42,7 +42,7 @@ class Table:
     unlabelled: int
     dates: dict[str, NDArray[np.float64]]  # [rows] for each field that holds dates: numbers that sort as those do
     # What `split` starts from, since the targets have had no say in it.
-    unreviewed: Contents  # before the categories were reviewed
+    unreviewed: ModelState  # before the categories were reviewed
     hidden: dict[int, NDArray[np.float64]]  # the columns that the review took out of the matrix
 
     @classmethod
@@ -52,30 +52,30 @@ class Table:
         settings: ModelSettings,
         foreseen: Mapping[str, Notation] = {},
         rules: int | None = None,
-    ) -> "Table":
-        contents = Contents.without_members(settings, rules or newest_rules())
-        contents.notations.take_in(foreseen)
-        dates = Dates(contents)
-        batches = list(kept_for_later(_decoded(contents, stream, dates)))
-        settle_placeholders(contents, batches)
+    ) -> "TrainingTable":
+        state = ModelState.without_members(settings, rules or newest_rules())
+        state.notations.take_in(foreseen)
+        dates = DateFields(state)
+        batches = list(kept_for_later(_decoded(state, stream, dates)))
+        settle_placeholders(state, batches)
         size = sum(batch.size for batch in batches)
-        rows, rejected = choose_classes(contents, batches)
+        rows, rejected = choose_classes(state, batches)
         if settings.task == "regression" and settings.target_reach:
-            rows, wild = without_wild_targets(contents, batches, rows)
+            rows, wild = without_outlying_targets(state, batches, rows)
             rejected = dict(sorted((rejected | wild).items()))
-        table = cls._reviewed(contents, _read_rows(contents, batches, rows))
+        table = cls._reviewed(state, _read_rows(state, batches, rows))
         unlabelled = size - len(table.targets) - len(rejected)
         return replace(table, rejected=rejected, unlabelled=unlabelled, dates=dates.of_rows(rows))
 
     @classmethod
-    def _reviewed(cls, unreviewed: Contents, given: Labelled) -> "Table":
-        contents = deepcopy(unreviewed)
-        matrix = _with_tables(contents, given.matrix, given.targets)
-        hidden = {column: matrix[:, column].copy() for column in _id_like_columns(contents.vocabulary)}
+    def _reviewed(cls, unreviewed: ModelState, given: Labelled) -> "TrainingTable":
+        state = deepcopy(unreviewed)
+        matrix = _with_tables(state, given.matrix, given.targets)
+        hidden = {column: matrix[:, column].copy() for column in _id_like_columns(state.vocabulary)}
         matrix[:, list(hidden)] = np.nan
-        return cls(contents, matrix, given.targets, given.weights, {}, 0, {}, unreviewed, hidden)
+        return cls(state, matrix, given.targets, given.weights, {}, 0, {}, unreviewed, hidden)
 
-    def split(self, known: NDArray[np.intp], asked: NDArray[np.intp]) -> tuple["Table", Labelled]:
+    def split(self, known: NDArray[np.intp], asked: NDArray[np.intp]) -> tuple["TrainingTable", Labelled]:
         """A table that owes nothing to the targets of the `asked` rows, and those as it would read them in requests."""
         table, rest = self._reviewed(self.unreviewed, self._unreviewed_rows(known)), self._unreviewed_rows(asked)
         vocabulary = table.vocabulary
@@ -94,7 +94,7 @@ class Table:
 
     @property
     def vocabulary(self) -> Vocabulary:
-        return self.contents.vocabulary
+        return self.state.vocabulary
 
     @property
     def categorical(self) -> NDArray[np.bool_]:
@@ -104,7 +104,7 @@ class Table:
 
     @property
     def classes(self) -> tuple[str, ...]:
-        return self.contents.classes.names
+        return self.state.classes.names
 
 
 def shuffled_order(settings: ModelSettings, rows: int) -> NDArray[np.intp]:
@@ -112,19 +112,19 @@ def shuffled_order(settings: ModelSettings, rows: int) -> NDArray[np.intp]:
     return np.random.default_rng(settings.seed).permutation(rows)
 
 
-def _decoded(contents: Contents, stream: Iterable[Sent], dates: Dates) -> Iterator[Batch]:
-    for columns in chain.from_iterable(map(contents.decoder.columns, stream)):
+def _decoded(state: ModelState, stream: Iterable[Sent], dates: DateFields) -> Iterator[Batch]:
+    for columns in chain.from_iterable(map(state.decoder.columns, stream)):
         dates.add(columns)
-        yield from whole_decoder(contents).batches(columns, noting=True)
+        yield from whole_decoder(state).batches(columns, noting=True)
 
 
 def _id_like_columns(vocabulary: Vocabulary) -> list[int]:
     return [column for column, usage in enumerate(vocabulary.usage.values()) if usage.id_like]
 
 
-def _read_rows(contents: Contents, batches: list[Batch], chosen_rows: list[NDArray[np.intp]]) -> Labelled:
+def _read_rows(state: ModelState, batches: list[Batch], chosen_rows: list[NDArray[np.intp]]) -> Labelled:
     """`batches` is emptied on the way, to free their memory."""
-    vocabulary, chosen = contents.vocabulary, choose_features(contents.vocabulary, batches, chosen_rows)
+    vocabulary, chosen = state.vocabulary, choose_features(state.vocabulary, batches, chosen_rows)
     matrix = np.full((sum(map(len, chosen_rows)), len(chosen)), np.nan)
     targets, weights = np.empty((2, len(matrix)))
     for all_rows in chosen_rows:
@@ -133,25 +133,25 @@ def _read_rows(contents: Contents, batches: list[Batch], chosen_rows: list[NDArr
         step = 1 + MAX_CELLS // (len(chosen) + 1)
         for rows in (all_rows[start : start + step] for start in range(0, len(all_rows), step)):
             places = slice(vocabulary.records, vocabulary.records + len(rows))
-            if contents.settings.task == "regression":
+            if state.settings.task == "regression":
                 targets[places] = batch.labels.targets[rows]
             else:
-                contents.classes.observe(batch.labels, rows, np.ones(len(rows), np.bool_))
-                targets[places] = contents.classes.indices(batch.labels, rows)
+                state.classes.observe(batch.labels, rows, np.ones(len(rows), np.bool_))
+                targets[places] = state.classes.indices(batch.labels, rows)
             weights[places] = batch.labels.weights[rows]
-            part, _ = vocabulary.learn(batch, rows, contents.coded(targets[places]))
+            part, _ = vocabulary.learn(batch, rows, state.coded(targets[places]))
             matrix[places, : part.shape[1]] = part  # features that come later are missing from it
     return Labelled(matrix, targets, weights)
 
 
-def _with_tables(contents: Contents, matrix: NDArray[np.float64], targets: NDArray[np.float64]) -> NDArray[np.float64]:
+def _with_tables(state: ModelState, matrix: NDArray[np.float64], targets: NDArray[np.float64]) -> NDArray[np.float64]:
     """Review the categories, and add the columns of the tables that they earn.
 
     The rows are taken in a shuffled order. In a sorted file, the earlier targets would give away a row's place.
     """
-    vocabulary = contents.vocabulary
-    order = shuffled_order(contents.settings, len(matrix))
-    coded = contents.coded(targets[order])
+    vocabulary = state.vocabulary
+    order = shuffled_order(state.settings, len(matrix))
+    coded = state.coded(targets[order])
     categories: dict[Feature, int] = {}
     for column, feature in enumerate(vocabulary.features):
         if feature.categorical and (count := len(np.unique(matrix[:, column]))) > TABLE_FROM:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamwood.envelopes.opening import envelope_hint
-from streamwood.online.contents import Contents
+from streamwood.online.model_state import ModelState
 from streamwood.records.batch import Batch
 from streamwood.records.features import Feature
 from streamwood.records.placeholders import holding_placeholders
@@ -28,12 +28,12 @@ class Doubt(NamedTuple):
     rows: Rows
 
 
-def doubts_about(contents: Contents, batch: Batch) -> Iterator[Doubt]:
+def doubts_about(state: ModelState, batch: Batch) -> Iterator[Doubt]:
     """Of a model that is ready. A rejected row may be among the rows."""
-    yield from _without_known_field(contents, batch)
-    yield from _in_other_capitals(contents.vocabulary.fields, batch)
-    yield from _of_another_kind(contents.vocabulary, batch, VERSIONS[contents.record_rules].has_placeholders)
-    settings, classes = contents.settings, contents.classes.names
+    yield from _without_known_field(state, batch)
+    yield from _in_other_capitals(state.vocabulary.fields, batch)
+    yield from _of_another_kind(state.vocabulary, batch, VERSIONS[state.record_rules].has_placeholders)
+    settings, classes = state.settings, state.classes.names
     if len(classes) == 1:
         message = (
             f"The model has only ever seen the class {classes[0][:40]!r}, so it answers that to everything. "
@@ -47,8 +47,8 @@ def doubts_about(contents: Contents, batch: Batch) -> Iterator[Doubt]:
         yield Doubt("no_cost", f"The request has no number in {fields}, so its threshold is a half. Send it.", rows)
 
 
-def _without_known_field(contents: Contents, batch: Batch) -> Iterator[Doubt]:
-    settings, known = contents.settings, contents.vocabulary.fields
+def _without_known_field(state: ModelState, batch: Batch) -> Iterator[Doubt]:
+    settings, known = state.settings, state.vocabulary.fields
     if settings.label_wait:  # the join gives these to every event
         known = {name for name in known if not name.startswith((f"{OVERALL_FIELD}.", f"{settings.time_field}."))}
     given = [column for column, feature in enumerate(batch.features) if feature.field in known]

@@ -47,9 +47,9 @@ def from_format_2(body: Body, settings: ModelSettings) -> Body:
     entities = array_of(body["entities"], _ENTITY, old["entities"])
     plan = Plan.for_scale(settings.wait_ms)._replace(tells_age=True)
     clock = int(old["clock"]) if old["started"] else NO_TIME
-    new = label_join.Stored.new(fields)
+    new = label_join.StoredLabels.new(fields)
     arrays = {"without_entity": np.zeros(fields, np.int64), "silences": new.silences}
-    arrays |= _event_time(body, old, clock) | _store(old, entities, store.Stored.new(plan, fields), clock)
+    arrays |= _event_time(body, old, clock) | _store(old, entities, store.StoredFeatures.new(plan, fields), clock)
     arrays |= _queue(body, "waiting", entities, fields) | _queue(body, "early", entities, 0)
 
     entries, span = arrays["waiting_entries"], arrays["waiting_span"][0]
@@ -116,7 +116,7 @@ def _queue(body: Body, name: str, entities: Records, fields: int) -> dict[str, R
     return {f"{name}_span": span, f"{name}_entries": entries, f"{name}_keys": keys}
 
 
-def _store(old: Records, entities: Records, new: store.Stored, clock: int) -> dict[str, Records]:
+def _store(old: Records, entities: Records, new: store.StoredFeatures, clock: int) -> dict[str, Records]:
     rows = new.rows.each(lambda like: np.zeros((len(entities), *like.shape[1:]), like.dtype))
     rows.keys[:], rows.unlabelled[:] = entities["key"], entities["backlogs"]
     rows.last_events[:] = entities[["seen", "gap"]]

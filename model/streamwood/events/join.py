@@ -27,7 +27,7 @@ from streamwood.events.labels.label_join import LabelJoin
 from streamwood.events.labels.layout import JoinConfig
 from streamwood.events.row_memory import MOST_ROWS
 from streamwood.events.serving import Serving
-from streamwood.events.storing import Stored, checking, read_checkpoint, read_join, write_checkpoint, write_join
+from streamwood.events.storing import StoredJoin, checking, read_checkpoint, read_join, write_checkpoint, write_join
 from streamwood.events.times import NO_TIME
 from streamwood.records.columns import Columns, Values
 from streamwood.records.pseudonyms import Erasure
@@ -63,10 +63,10 @@ class Taken(NamedTuple):
 class Join:
     """It holds no records, only their numbers. Whoever drives it keeps each record from `first_open` on."""
 
-    def __init__(self, settings: ModelSettings, rules: int | None = None, stored: Stored | None = None) -> None:
+    def __init__(self, settings: ModelSettings, rules: int | None = None, stored: StoredJoin | None = None) -> None:
         if settings.label_wait is None:
             raise SettingsError("Labels are joined to events only if label_wait is set. Set it, such as 7d.")
-        stored = stored or Stored.new(settings, rules or newest_rules())
+        stored = stored or StoredJoin.new(settings, rules or newest_rules())
         self.settings, self.decoder = settings, SourceDecoder(settings, stored.known)
         default, self._classifies = self.decoder.default_label(), settings.task == "classification"
         self._time = EventTime(self.decoder.slack, stored.time, stored.labels_ahead)
@@ -147,7 +147,7 @@ class Join:
                     slice(first + stretch.start, first + stretch.stop),
                     found.between(stretch.start, stretch.stop),
                 )
-                asked = roles.Rows(_ROLES[kinds], ordered.moments[rows], within.entity_keys, events.amounts[rows])
+                asked = roles.EventRows(_ROLES[kinds], ordered.moments[rows], within.entity_keys, events.amounts[rows])
                 added = {name: values[rows] for name, values in calendar.items()}
                 added |= features.take(asked, within, updates, numbers, self.next_number)
                 features.follow_delay(self._labels.usual_delay)
@@ -290,10 +290,10 @@ class Join:
         """Without records, it holds no name that may be a person's, and nothing of a waiting event's words or items."""
         return write_join(self._stored(keep_records))
 
-    def _stored(self, keep_records: bool) -> Stored:
+    def _stored(self, keep_records: bool) -> StoredJoin:
         store, finder = self._features.stored(keep_records)
         parts = self._time.state, self._time.ahead, self._labels.stored(), store
-        return Stored(
+        return StoredJoin(
             self.decoder.known, *parts, self._without_entity, self._changes, finder, self.budget, self.erased.done
         )
 
@@ -330,22 +330,22 @@ class Join:
         self._labels.close()
 
     def store_in(self, forest: Ensemble) -> None:
-        forest.contents.extra[JOIN_KEY] = self.to_bytes()
+        forest.state.extra[JOIN_KEY] = self.to_bytes()
 
     @classmethod
     def of(cls, forest: Ensemble) -> Self:
         """The join of a model file, or a new one."""
-        if (data := forest.contents.extra.get(JOIN_KEY)) is not None:
+        if (data := forest.state.extra.get(JOIN_KEY)) is not None:
             return cls.from_bytes(data, forest.settings)
-        join = cls(forest.settings, forest.contents.record_rules)
-        join.decoder.known.notations.update(forest.contents.field_notations)
+        join = cls(forest.settings, forest.state.record_rules)
+        join.decoder.known.notations.update(forest.state.field_notations)
         return join
 
-    def _as_next(self, events: Events) -> roles.Rows:
+    def _as_next(self, events: Events) -> roles.EventRows:
         kinds, moment = self._labels.kinds_of(events), self._time.moment
         afterwards = moment + (self._features.store.state["pending"] > 0)
         moments = np.where(events.times == NO_TIME, afterwards, np.maximum(events.times, moment))
-        return roles.Rows(_ROLES[kinds], moments, events.entity_keys, events.amounts)
+        return roles.EventRows(_ROLES[kinds], moments, events.entity_keys, events.amounts)
 
     def with_features(self, columns: Columns, added: dict[str, Values]) -> Columns:
         """An event's own value for the target is left out: only a label gives that."""

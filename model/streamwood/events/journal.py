@@ -20,7 +20,7 @@ from streamwood.errors import CacheError, RecordError
 from streamwood.events.arrays import Flags
 from streamwood.events.changes import events as changed_events
 from streamwood.events.changes import labels as changed_labels
-from streamwood.events.changes.rows import Log
+from streamwood.events.changes.rows import Changelog
 from streamwood.events.decoder import Stamps
 from streamwood.events.event_time import NO_FOLLOWERS, Times
 from streamwood.events.finding.finder import MoreRows
@@ -48,7 +48,7 @@ class Journaled(Join):
         self._calls: IO[bytes] | None = None  # nothing is recorded until it is whole
         self._replayed: Iterator[list[Any]] | None = None
         self._taken: Taken | None = None
-        self._idle: bytes | None = None  # the last call, if it has only moved the clock
+        self._idle: bytes | None = None  # the last call, if it has only moved the watermark
         super().__init__(*arguments, **named)
         self._calls = new_calls()
 
@@ -174,11 +174,11 @@ class Journaled(Join):
                 self._record("cut", least)
         return segment
 
-    def kinds_of_changes(self, log: Log, holds_labels: bool) -> NDArray[np.int64]:
+    def kinds_of_changes(self, log: Changelog, holds_labels: bool) -> NDArray[np.int64]:
         with self._call("kinds_of_changes", lambda: [of_log(log, self.decoder.pseudonyms), holds_labels]):
             return changed_events.kinds_of(self, log, holds_labels)
 
-    def labels_in_changes(self, log: Log) -> tuple[list[int], list[dict[str, Any]]]:
+    def labels_in_changes(self, log: Changelog) -> tuple[list[int], list[dict[str, Any]]]:
         with self._call("labels_in_changes", lambda: [of_log(log, self.decoder.pseudonyms)]):
             return changed_labels.labels_in(self, log)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from streamwood.envelopes.change import Change
 from streamwood.errors import RecordError
-from streamwood.events.changes.rows import Log
+from streamwood.events.changes.rows import Changelog
 from streamwood.records.columns import Columns, Values
 from streamwood.records.limits import MAX_NESTING
 from streamwood.records.pseudonyms import Pseudonyms
@@ -60,7 +60,7 @@ def to_columns(stored: list[Any]) -> Columns:
     return Columns(size, values, rejected={row: RecordError(code, "") for row, code in codes.items()})
 
 
-def of_log(log: Log, pseudonyms: Pseudonyms) -> list[object]:
+def of_log(log: Changelog, pseudonyms: Pseudonyms) -> list[object]:
     changes = [
         [_plain(pseudonyms.in_record(row), 0), getattr(row, "op", None), _plain(getattr(row, "made_at", None), 0)]
         if isinstance(row, dict)
@@ -70,9 +70,9 @@ def of_log(log: Log, pseudonyms: Pseudonyms) -> list[object]:
     return [changes, log.stamps, log.direct, log.is_export]
 
 
-def to_log(stored: list[Any]) -> Log:
+def to_log(stored: list[Any]) -> Changelog:
     changes, *rest = stored
-    return Log([change and Change.of(*change) for change in changes], *rest)
+    return Changelog([change and Change.of(*change) for change in changes], *rest)
 
 
 def _plain_column(column: Values) -> object:

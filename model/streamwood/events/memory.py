@@ -21,7 +21,7 @@ _SHORTEST_PERIOD = 256
 _UNBORN = ""  # the share of the models that come before the next sharing
 
 
-class Part(Protocol):
+class MemoryUser(Protocol):
     @property
     def size_bytes(self) -> int: ...
 
@@ -29,7 +29,7 @@ class Part(Protocol):
 
 
 class Claim(NamedTuple):
-    part: Part
+    part: MemoryUser
     weight: int
     spare: float = 0.0  # a further margin, as a share of its size
     fixed: float = 0.0  # if it must know its room ahead, it needs this share of the whole, and takes no more

@@ -13,7 +13,7 @@ from streamwood.events.pages import Page
 _PLACE = struct.Struct("<4q")
 
 
-class Place(NamedTuple):
+class PagePlace(NamedTuple):
     end: int  # the page's
     offset: int  # see `WaitingRecords.add`
     start: int  # in bytes
@@ -37,8 +37,8 @@ class PageFile:
             cache.write_at(self._index, _PLACE.pack(page.end, offset, self.size, len(data)), count * _PLACE.size)
         self.size, self.end, self.wanted = self.size + len(data), page.end, range(self.wanted.start, count + 1)
 
-    def place(self, index: int) -> Place:
-        return Place._make(_PLACE.unpack(os.pread(self._index.fileno(), _PLACE.size, index * _PLACE.size)))
+    def place(self, index: int) -> PagePlace:
+        return PagePlace._make(_PLACE.unpack(os.pread(self._index.fileno(), _PLACE.size, index * _PLACE.size)))
 
     def page(self, index: int) -> Page:
         place = self.place(index)

@@ -17,7 +17,7 @@ from streamwood.events.arrays import Records
 from streamwood.events.changes.files import inputs_of
 from streamwood.events.join import JOIN_KEY, Join, MoreLabels, Taken
 from streamwood.events.pages import PAGE_EVENTS, Page, end_to_end
-from streamwood.events.replay_sources import Batches, Rejections, SourceReader, note_rejections
+from streamwood.events.replay_sources import Batches, RejectedRows, SourceReader, note_rejections
 from streamwood.events.served import Served, served_features
 from streamwood.events.sorting import BATCH_ROWS, Numbers, Unsorted
 from streamwood.events.spool import VALUE_BYTES, Spool
@@ -28,7 +28,7 @@ from streamwood.records.columns import Columns, Values
 from streamwood.records.decoder import to_columns
 from streamwood.records.selection import DELAY_FIELD, WEIGHT_FIELD
 from streamwood.records.wire import decode_all
-from streamwood.results import Lesson, Outcomes, Predictions, joined_predictions
+from streamwood.results import LearnResult, Outcomes, Predictions, joined_predictions
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Replayed:
 
 
 class Taught(NamedTuple):
-    lesson: Lesson
+    result: LearnResult
     batch: Batch
     source_rows: Numbers  # of each taught record; -1 for one that was waiting in the model
     known_from: Numbers  # for each of them, how many events were predicted before it was learned
@@ -67,8 +67,8 @@ class Replay:
     def __init__(self, forest: Ensemble, waiting: WaitingRecords | None = None, keep_features: bool = False) -> None:
         """`waiting` holds the records of the events that wait in the forest's join. It is kept up to date."""
         self._forest, self.join, self.keep_features = forest, Join.of(forest), keep_features
-        self.waiting = WaitingRecords.taken_from(forest.contents.extra) if waiting is None else waiting
-        self.label_rejections: dict[str, Rejections] = {}  # by code
+        self.waiting = WaitingRecords.taken_from(forest.state.extra) if waiting is None else waiting
+        self.label_rejections: dict[str, RejectedRows] = {}  # by code
         self.source_rows = np.zeros(0, np.int64)  # of all the events, in the order of their times
         self.predicted = 0
         self._unsettled, self._spool = deque[_Unsettled](), Spool[Replayed]()
@@ -82,7 +82,7 @@ class Replay:
         `sources` are the rows of tables and streams, by name. Those that the join has had before may come again.
         """
         decoder = self.join.decoder
-        if sources and JOIN_KEY in self._forest.contents.extra:
+        if sources and JOIN_KEY in self._forest.state.extra:
             self.join.reread_sources()
         self.sources = SourceReader(self.join, sources or {})
         events, labels, self.changes = inputs_of(self.join, events, labels)
@@ -143,22 +143,22 @@ class Replay:
         """All the outcomes there are, each just before the row at which it was known."""
         forest, join, unanswered, parts = self._forest, self.join, usable_rows(asked.size, asked.rejected), []
         while len(due := join.outcomes[:BATCH_ROWS]):
-            held, lessons = self._lessons(due)
+            held, results = self._results(due)
             join.release(len(due), lost=len(due) - len(held))
-            for columns in lessons:
+            for columns in results:
                 own, held = held[: columns.size], held[columns.size :]
                 (batch,) = forest.decoder.batches(columns, noting=True)
                 before = np.maximum(own["row"] - first_row, 0)
                 meanwhile, unanswered = np.split(unanswered, [unanswered.searchsorted(before[-1])])
-                lesson, predictions = forest.learn_while_asked(
+                result, predictions = forest.learn_while_asked(
                     batch, asked, meanwhile, before.searchsorted(meanwhile, side="right")
                 )
                 parts.append(predictions)
-                yield Taught(lesson, batch, self._note_labels(own, batch), self.predicted + before)
-        parts.append(predict_rows(forest.contents, asked, unanswered))
+                yield Taught(result, batch, self._note_labels(own, batch), self.predicted + before)
+        parts.append(predict_rows(forest.state, asked, unanswered))
         return joined_predictions(parts, forest.classes, forest.settings.task)
 
-    def _lessons(self, outcomes: Records) -> tuple[Records, Iterator[Columns]]:
+    def _results(self, outcomes: Records) -> tuple[Records, Iterator[Columns]]:
         """Those whose records are held, and the records with their features and labels."""
         gathered, settings = list(self.waiting.gather(outcomes["number"])), self._forest.settings
         places = np.fromiter(chain.from_iterable(own for own, _ in gathered), np.intp)

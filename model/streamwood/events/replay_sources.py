@@ -10,7 +10,7 @@ from streamwood.envelopes.opening import Passed, envelope_hint, rows_opener
 from streamwood.errors import RecordError, StreamwoodError
 from streamwood.events.changes.sources import dated, deleted_in
 from streamwood.events.join import Join
-from streamwood.events.sorting import ExternalSort, Keyed, Numbers
+from streamwood.events.sorting import ExternalSort, Numbers, SortableRows
 from streamwood.events.spool import Spool
 from streamwood.events.times import NO_TIME, read_times
 from streamwood.records.decoder import to_columns
@@ -19,16 +19,16 @@ from streamwood.settings import ModelSettings
 Batches = Iterable[Sequence[object]]
 
 
-class Rejections(NamedTuple):
+class RejectedRows(NamedTuple):
     first_row: int
     error: RecordError
     rows: int
 
 
-def note_rejections(by_code: dict[str, Rejections], rejected: Mapping[int, RecordError], places: Numbers) -> None:
+def note_rejections(by_code: dict[str, RejectedRows], rejected: Mapping[int, RecordError], places: Numbers) -> None:
     """`places` gives each row's in its file."""
     for row, error in rejected.items():
-        new = Rejections(int(places[row]), error, 0)
+        new = RejectedRows(int(places[row]), error, 0)
         known = by_code.get(error.code, new)
         by_code[error.code] = min(known, new, key=lambda own: own.first_row)._replace(rows=known.rows + 1)
 
@@ -38,9 +38,9 @@ class SourceReader:
 
     def __init__(self, join: Join, sources: Mapping[str, Batches]) -> None:
         self._join, self._has_changes = join, join.settings.envelope == "debezium"
-        self.rejections: dict[str, dict[str, Rejections]] = {name: {} for name in sources}
+        self.rejections: dict[str, dict[str, RejectedRows]] = {name: {} for name in sources}
         self.rows: dict[str, int] = {}
-        self._sorted: dict[str, Iterator[Keyed[object]]] = {}
+        self._sorted: dict[str, Iterator[SortableRows[object]]] = {}
         spool = Spool[Any]()
         for name, batches in sources.items():
             sort = ExternalSort[object](spool)

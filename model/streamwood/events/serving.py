@@ -10,12 +10,12 @@ from streamwood.events.decoder import SourceDecoder
 from streamwood.events.erased import Done, Erased
 from streamwood.events.features import store
 from streamwood.events.features.layout import Sums
-from streamwood.events.features.loop import NEW, Rows
+from streamwood.events.features.loop import NEW, EventRows
 from streamwood.events.features.plan import LAST_LABEL, Plan, feature_names
-from streamwood.events.finding.finder import Finder, MoreRows, Stretch
+from streamwood.events.finding.finder import Finder, MoreRows, TakenEvents
 from streamwood.events.finding.gathering import Gathered
 from streamwood.events.finding.histories import pairs_of
-from streamwood.events.sources.source import Source
+from streamwood.events.sources.source import SourceStore
 from streamwood.records.columns import Columns, Values
 from streamwood.records.keys import NO_KEY
 from streamwood.records.pseudonyms import Erasure
@@ -27,7 +27,12 @@ class Serving:
     """A join of format 2 goes on without a finder, until it is given a further entity or a source."""
 
     def __init__(
-        self, decoder: SourceDecoder, entities: store.Stored, finder: Body | None, default: float, erased: Erased
+        self,
+        decoder: SourceDecoder,
+        entities: store.StoredFeatures,
+        finder: Body | None,
+        default: float,
+        erased: Erased,
     ) -> None:
         self.erased = erased
         self._decoder, self._classifies = decoder, decoder.settings.task == "classification"
@@ -54,7 +59,7 @@ class Serving:
         if self.store.plan.provisional and usual_delay and self._decoder.settings.entities:
             self.store.follow(Plan.for_labels(self._decoder.settings.wait_ms, usual_delay))
 
-    def stored(self, keep_records: bool) -> tuple[store.Stored, Body | None]:
+    def stored(self, keep_records: bool) -> tuple[store.StoredFeatures, Body | None]:
         return self.store.stored(), self._finder.stored(keep_records) if self._finder else None
 
     # Events and labels
@@ -71,13 +76,13 @@ class Serving:
             yield rows, self._finder.gather(part, arrays, events.of_rows(rows), moments[rows])
 
     def take(
-        self, asked: Rows, found: Gathered, updates: Updates, numbers: Numbers, next_number: int
+        self, asked: EventRows, found: Gathered, updates: Updates, numbers: Numbers, next_number: int
     ) -> dict[str, Values]:
         updates = self.erased.muted(updates)
         own = self._named(self.store.take(asked, self._with_rated_class(updates)), asked.entity_keys)
         if self._finder is None:
             return own
-        stretch = Stretch(asked.moments, asked.roles == NEW, numbers, next_number, own)
+        stretch = TakenEvents(asked.moments, asked.roles == NEW, numbers, next_number, own)
         return own | self._finder.take(found, stretch, updates, self._covered)
 
     def hear(self, updates: Updates, next_number: int) -> None:
@@ -95,7 +100,7 @@ class Serving:
         if self._finder is not None:
             self._finder.tidy(first_number)
 
-    def peek(self, columns: Columns, events: Events, asked: Rows) -> dict[str, Values]:
+    def peek(self, columns: Columns, events: Events, asked: EventRows) -> dict[str, Values]:
         if self._finder is None:
             return self._named(self.store.read(asked), asked.entity_keys)
         keys, parts = asked.entity_keys.copy(), []
@@ -129,7 +134,7 @@ class Serving:
     # Looking
 
     @property
-    def sources(self) -> Mapping[str, Source[Any]]:
+    def sources(self) -> Mapping[str, SourceStore[Any]]:
         return self._finder.sources if self._finder else {}
 
     @property

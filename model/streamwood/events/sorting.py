@@ -28,7 +28,7 @@ _Entry = tuple[int, int, Any]  # a key, a place and a row
 _spool_keys = count()
 
 
-class Keyed(NamedTuple, Generic[Row]):
+class SortableRows(NamedTuple, Generic[Row]):
     keys: Numbers
     places: Numbers  # where each row stood before it was sorted
     rows: Sequence[Row]
@@ -50,19 +50,19 @@ class ExternalSort(Generic[Row]):
             self._batches.append((self._put((keys, self.rows, rows), size), size))
             self._last_key, self.rows = keys[-1], self.rows + len(rows)
 
-    def __iter__(self) -> Iterator[Keyed[Row]]:
+    def __iter__(self) -> Iterator[SortableRows[Row]]:
         """It can be asked for once."""
         if self._in_order:
             while self._batches:
                 keys, first, rows = self._spool.pop(self._batches.popleft()[0])
-                yield Keyed(keys, first + np.arange(len(keys)), rows)
+                yield SortableRows(keys, first + np.arange(len(keys)), rows)
             return
         total = sum(size for _, size in self._batches)
         runs = [self._next_run() for _ in iter(self._batches.__len__, 0)]
         merged = heapq.merge(*runs)  # no two places are equal, so rows are never compared
         while entries := list(islice(merged, min(BATCH_ROWS, 1 + self.rows * _RUN_BYTES // total))):
             keys, places, rows = zip(*entries, strict=True)
-            yield Keyed(np.array(keys, np.int64), np.array(places, np.int64), list(rows))
+            yield SortableRows(np.array(keys, np.int64), np.array(places, np.int64), list(rows))
 
     def _next_run(self) -> Iterator[_Entry]:
         entries, size = list[_Entry](), 0

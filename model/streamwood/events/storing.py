@@ -34,12 +34,12 @@ from streamwood.storage.formats import Body
 _KIND = "join"
 
 
-class Stored(NamedTuple):
+class StoredJoin(NamedTuple):
     known: Known
     time: Records
     labels_ahead: Records
-    labels: label_join.Stored
-    features: store.Stored
+    labels: label_join.StoredLabels
+    features: store.StoredFeatures
     without_entity: NDArray[np.int64]
     changes: ChangeState | None = None  # only once a table's changes have come
     finder: Body | None = None  # as `Finder` stores itself. A join of format 2 has none
@@ -47,18 +47,18 @@ class Stored(NamedTuple):
     erased: Sequence[Done] = ()
 
     @classmethod
-    def new(cls, settings: ModelSettings, rules: int) -> "Stored":
+    def new(cls, settings: ModelSettings, rules: int) -> "StoredJoin":
         fields, time = len(settings.entities), event_time.EventTime(0)
-        parts = label_join.Stored.new(fields), store.Stored.new(Plan.first(settings), fields)
+        parts = label_join.StoredLabels.new(fields), store.StoredFeatures.new(Plan.first(settings), fields)
         return cls(Known(rules), time.state, time.ahead, *parts, np.zeros(fields, np.int64), finder={})
 
 
-def write_join(stored: Stored) -> bytes:
+def write_join(stored: StoredJoin) -> bytes:
     names = "waiting_span", "waiting_entries", "waiting_keys"
     return seal(_KIND, _body(stored, dict(zip(names, stored.labels.waiting.kept_part(), strict=True))))
 
 
-def write_checkpoint(file: IO[bytes], stored: Stored) -> None:
+def write_checkpoint(file: IO[bytes], stored: StoredJoin) -> None:
     """It touches neither the rows nor the index, which a forked process shares with its parent."""
     waiting, segments = stored.labels.waiting, stored.labels.segments
     if segments is None or segments.uncut:
@@ -67,7 +67,7 @@ def write_checkpoint(file: IO[bytes], stored: Stored) -> None:
     write_body(file, _KIND, _body(stored, {"waiting_span": waiting.arrays.span, "waiting_segments": where}))
 
 
-def _body(stored: Stored, waiting: dict[str, Records]) -> Body:
+def _body(stored: StoredJoin, waiting: dict[str, Records]) -> Body:
     known, joined, table = stored.known, stored.labels, stored.features
     arrays = {"time": stored.time, "labels_ahead": stored.labels_ahead, "without_entity": stored.without_entity}
     arrays |= {"state": joined.state, "feed": joined.feed, "silences": joined.silences, "outcomes": joined.outcomes}
@@ -88,15 +88,15 @@ def _body(stored: Stored, waiting: dict[str, Records]) -> Body:
     return body | {"known": about, "plan": table.plan}
 
 
-def read_join(data: bytes, settings: ModelSettings) -> Stored:
+def read_join(data: bytes, settings: ModelSettings) -> StoredJoin:
     return _stored(*unseal(_KIND, data), settings, ())
 
 
-def read_checkpoint(file: IO[bytes], settings: ModelSettings, segments: Iterable[bytes] | None) -> Stored:
+def read_checkpoint(file: IO[bytes], settings: ModelSettings, segments: Iterable[bytes] | None) -> StoredJoin:
     return _stored(*read_body(file, _KIND), settings, segments)
 
 
-def _stored(version: int, body: Body, settings: ModelSettings, segments: Iterable[bytes] | None) -> Stored:
+def _stored(version: int, body: Body, settings: ModelSettings, segments: Iterable[bytes] | None) -> StoredJoin:
     """Every size and position is checked, since the kernels check no bounds."""
     with checking():
         if version == 2:
@@ -129,7 +129,7 @@ def _stored(version: int, body: Body, settings: ModelSettings, segments: Iterabl
         except BaseException:
             waiting.close()
             raise
-    return Stored(known, time, ahead, joined, table, without_entity, changes, body.get("finder"), budget, erased)
+    return StoredJoin(known, time, ahead, joined, table, without_entity, changes, body.get("finder"), budget, erased)
 
 
 @contextmanager
@@ -142,13 +142,13 @@ def checking() -> Iterator[None]:
         raise damaged(_KIND, "its parts do not fit each other, or the settings") from None
 
 
-def _label_join(body: Body, waiting: WaitingQueue) -> label_join.Stored:
+def _label_join(body: Body, waiting: WaitingQueue) -> label_join.StoredLabels:
     state, feed = array_of(body["state"], labels.STATE, 1), array_of(body["feed"], labels.FEED, 1)
     require(state["labels_taken"] == state["updates"] == state["outcomes"] == 0 <= feed["silences"])
     span = array_of(body["early_span"], labels.SPAN, 1)
     queues = waiting, queue_of(span, _entries(body, "early", span))
     silences = array_of(body["silences"], labels.SILENCE, labels.SILENCES)
-    return label_join.Stored(state, *queues, feed, silences, array_of(body["outcomes"], labels.OUTCOME))
+    return label_join.StoredLabels(state, *queues, feed, silences, array_of(body["outcomes"], labels.OUTCOME))
 
 
 def _entries(body: Body, name: str, span: Records) -> Records:
@@ -157,7 +157,7 @@ def _entries(body: Body, name: str, span: Records) -> Records:
     return array_of(body[f"{name}_entries"], labels.ENTRY, size)
 
 
-def _store(body: Body, fields: int) -> store.Stored:
+def _store(body: Body, fields: int) -> store.StoredFeatures:
     state, plan = array_of(body["store"], features.STATE, 1), msgspec.convert(body["plan"], Plan)
     size, pending, lives = int(state[0]["rows"]), int(state[0]["pending"]), plan.half_lives
     require(size >= features.FIRST_ENTITY and state["hand"] >= 0 and len(lives) > features.HABITS and min(lives) > 0)
@@ -166,6 +166,6 @@ def _store(body: Body, fields: int) -> store.Stored:
         *(rows_of(body[name], like.dtype, size, *like.shape[1:]) for name, like in blank.items())
     )
     keys, amounts = body["pending_keys"], body["pending_amounts"]
-    return store.Stored(
+    return store.StoredFeatures(
         plan, state, rows, array_of(keys, "<u8", pending, fields), array_of(amounts, "<f8", pending, AMOUNTS)
     )

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamwood.events import spool
-from streamwood.events.page_files import PageFile, Place
+from streamwood.events.page_files import PageFile, PagePlace
 from streamwood.events.pages import EVENT_BYTES, Page
 from streamwood.events.spool import VALUE_BYTES
 from streamwood.records.pseudonyms import Pseudonyms
@@ -92,7 +92,7 @@ class WaitingRecords:
             if rows:
                 yield places[held].tolist(), page.of_rows(rows)
 
-    def _oldest(self) -> Place | _Held | None:
+    def _oldest(self) -> PagePlace | _Held | None:
         if self._files and self._files[0].wanted:
             return self._files[0].place(self._files[0].wanted.start)
         return self._held[0] if self._held else None

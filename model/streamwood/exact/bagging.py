@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamwood.errors import SettingsError
-from streamwood.exact.cart import Sample, grow_tree
+from streamwood.exact.cart import TreeSample, grow_tree
 from streamwood.exact.options import FitOptions
-from streamwood.exact.ranks import Columns
-from streamwood.exact.splits import Rules
+from streamwood.exact.ranks import RankedColumns
+from streamwood.exact.splits import CartRules
 from streamwood.trees.pruning import squared_errors
 from streamwood.trees.sparse import AnyTree
 from streamwood.trees.walk import add_values
@@ -39,10 +39,12 @@ def check_sample_size(options: FitOptions, rows: int) -> None:
         raise SettingsError(f"sample_size is {size}, but there are only {rows} rows. Give at most that many.")
 
 
-class Grower:
+class BaggedGrower:
     """Grows trees on samples of one data set. A tree depends on the seed and its number alone, not on the threads."""
 
-    def __init__(self, columns: Columns, whole: Sample, rules: Rules, options: FitOptions, seed: int) -> None:
+    def __init__(
+        self, columns: RankedColumns, whole: TreeSample, rules: CartRules, options: FitOptions, seed: int
+    ) -> None:
         self._columns, self._whole, self._rules, self._seed = columns, whole, rules, seed
         self._bootstrap = options.bootstrap
         self._rows = rows = len(whole.targets)
@@ -69,7 +71,12 @@ class Grower:
 
 
 def held_out_predictions(
-    grown: Sequence[Grown], matrix: NDArray[np.float64], whole: Sample, classifies: bool, pool: Executor, threads: int
+    grown: Sequence[Grown],
+    matrix: NDArray[np.float64],
+    whole: TreeSample,
+    classifies: bool,
+    pool: Executor,
+    threads: int,
 ) -> HeldOut:
     size = min(_SUMS_AT_ONCE // whole.outputs, math.ceil(len(matrix) / threads))
 

@@ -8,15 +8,15 @@ from numpy.typing import NDArray
 
 from streamwood.compiled import allocating_kernel, cache_directory, step
 from streamwood.exact.criteria import STD, VARIANCE, add_row, clear, count_sums, is_regression, uncut_cost
-from streamwood.exact.ranks import MAX_DIGIT_BITS, Columns
-from streamwood.exact.splits import TIE, Rules, Split, Workspace, best_split, partition, threshold_of
+from streamwood.exact.ranks import MAX_DIGIT_BITS, RankedColumns
+from streamwood.exact.splits import TIE, CartRules, CartSplit, Workspace, best_split, partition, threshold_of
 from streamwood.trees.layout import LEAF, MISSING_BOTH, NO_SLOT, NODE, Tree
 from streamwood.trees.sparse import AnyTree, SparseTree, compacted
 
 MAX_BIN_SUMS = 1 << 16  # beyond this the bins would leave the cache, and sorting is faster
 
 
-class Sample(NamedTuple):
+class TreeSample(NamedTuple):
     """What one tree learns from."""
 
     targets: NDArray[np.float64]  # [all rows]; a number, or a class's index
@@ -24,7 +24,7 @@ class Sample(NamedTuple):
     outputs: int  # classes, or 1 for a number
 
 
-class Pending(NamedTuple):
+class OpenNodes(NamedTuple):
     """What is kept about each node until its turn comes to split."""
 
     start: NDArray[np.int64]  # [nodes]; its rows are rows[start:end]
@@ -32,7 +32,7 @@ class Pending(NamedTuple):
     end: NDArray[np.int64]  # [nodes]
 
 
-def grow_tree(columns: Columns, sample: Sample, rules: Rules, random: np.random.Generator) -> AnyTree:
+def grow_tree(columns: RankedColumns, sample: TreeSample, rules: CartRules, random: np.random.Generator) -> AnyTree:
     """A tree of classes is sparse."""
     rows = np.flatnonzero(sample.weights > 0)
     most_leaves = max(min(len(rows) // rules.min_samples_leaf, rules.max_leaf_nodes), 1)
@@ -51,7 +51,7 @@ def grow_tree(columns: Columns, sample: Sample, rules: Rules, random: np.random.
         counters=np.empty(1 << MAX_DIGIT_BITS, np.int64),
         features=np.arange(len(columns.ranks)),
     )
-    pending = Pending(*np.empty((3, capacity), np.int64))
+    pending = OpenNodes(*np.empty((3, capacity), np.int64))
     size = _grow(columns, sample, rows, rules, work, random, tree, pending)
     for array in tree:
         array.resize((size, *array.shape[1:]), refcheck=False)
@@ -69,14 +69,14 @@ def is_compiled() -> bool:
 
 @allocating_kernel
 def _grow(
-    columns: Columns,
-    sample: Sample,
+    columns: RankedColumns,
+    sample: TreeSample,
     rows: NDArray[np.int64],
-    rules: Rules,
+    rules: CartRules,
     work: Workspace,
     random: np.random.Generator,
     tree: Tree,
-    pending: Pending,
+    pending: OpenNodes,
 ) -> int:
     """Fill `tree` and return its size. A node's split is found when it is born, and made when its turn comes."""
     nodes = tree.nodes
@@ -110,7 +110,9 @@ def _grow(
 
 
 @step
-def _summarise(sample: Sample, rows: NDArray[np.int64], criterion: int, work: Workspace, tree: Tree, node: int) -> bool:
+def _summarise(
+    sample: TreeSample, rows: NDArray[np.int64], criterion: int, work: Workspace, tree: Tree, node: int
+) -> bool:
     """Write `node` as a leaf, and load its rows into the workspace. True if their targets differ."""
     first = sample.targets[rows[0]]
     weight, offset, mixed = 0.0, 0.0, False
@@ -134,7 +136,7 @@ def _summarise(sample: Sample, rows: NDArray[np.int64], criterion: int, work: Wo
 
 
 @step
-def _describe_split(columns: Columns, split: Split, tree: Tree, node: int) -> None:
+def _describe_split(columns: RankedColumns, split: CartSplit, tree: Tree, node: int) -> None:
     """All but the feature and the children: the node stays a leaf if `max_leaf_nodes` is reached first."""
     record = tree.nodes[node]
     record["threshold"] = threshold_of(columns, split)

@@ -7,7 +7,7 @@ from functools import partial
 import numba
 
 from streamwood.ensemble import Ensemble
-from streamwood.ensemble.table import Table
+from streamwood.ensemble.table import TrainingTable
 from streamwood.errors import StreamwoodError
 from streamwood.exact.bagging import check_sample_size
 from streamwood.exact.boosted_forest import fit_boosted, try_boosted
@@ -27,7 +27,7 @@ def fit_settings(settings: ModelSettings, options: FitOptions | None) -> ModelSe
 
 
 def fit_table(
-    table: Table,
+    table: TrainingTable,
     options: FitOptions | None,
     threads: int | None,
     progress: Callable[[int, int], None] = lambda done, total: None,
@@ -36,7 +36,7 @@ def fit_table(
 
     `threads` is every core that this process may use, if None. `progress` hears how many of how many steps are done.
     """
-    settings, threads = table.contents.settings, threads or numba.config.NUMBA_DEFAULT_NUM_THREADS
+    settings, threads = table.state.settings, threads or numba.config.NUMBA_DEFAULT_NUM_THREADS
     if not (table.weights > 0).any():
         raise StreamwoodError(
             f"No row has a usable {settings.target!r} and a weight above zero, so nothing was fitted."

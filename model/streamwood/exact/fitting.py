@@ -10,14 +10,14 @@ import numpy as np
 
 from streamwood.boosted.boosting import Labelled
 from streamwood.ensemble import Ensemble
-from streamwood.ensemble.table import Table
+from streamwood.ensemble.table import TrainingTable
 from streamwood.errors import SettingsError
-from streamwood.exact.bagging import FOLDS, Grower, Grown, HeldOut, held_out_predictions
-from streamwood.exact.cart import Sample
+from streamwood.exact.bagging import FOLDS, BaggedGrower, Grown, HeldOut, held_out_predictions
+from streamwood.exact.cart import TreeSample
 from streamwood.exact.criteria import CRITERIA
 from streamwood.exact.options import LARGEST_COUNT, FitOptions
 from streamwood.exact.ranks import rank_columns
-from streamwood.exact.splits import Rules
+from streamwood.exact.splits import CartRules
 from streamwood.exact.trial import Trial
 from streamwood.online.rules import MAX_DEPTH
 from streamwood.settings import ModelSettings
@@ -57,7 +57,7 @@ def exact_settings(settings: ModelSettings, options: FitOptions) -> ModelSetting
 
 
 def fit_exact(
-    table: Table,
+    table: TrainingTable,
     options: FitOptions,
     threads: int,
     progress: Callable[[int, int], None],
@@ -68,7 +68,7 @@ def fit_exact(
     `progress` hears how many of how many trees are grown. Intervals are as wide as those rows or the `trial` ask for:
     the first flatter a time series, and the second has few rows.
     """
-    settings = table.contents.settings
+    settings = table.state.settings
     trees, report, scored = _grow(table, options, threads, progress, scoring=True)
     errors = [np.abs(own.truth - own.predictions) for own in (trial, scored) if own and settings.task == "regression"]
     wider = max(errors, key=lambda own: float(np.quantile(own, settings.interval_level)), default=None)
@@ -76,29 +76,31 @@ def fit_exact(
 
 
 def try_exact(
-    options: FitOptions, table: Table, asked: Labelled, threads: int, progress: Callable[[int, int], None]
+    options: FitOptions, table: TrainingTable, asked: Labelled, threads: int, progress: Callable[[int, int], None]
 ) -> Trial:
     if isinstance(options.sample_size, int):
         options = msgspec.structs.replace(options, sample_size=min(options.sample_size, len(table.targets)))
     trees, _, _ = _grow(table, options, threads, progress, scoring=False)
     grown = [Grown(tree, np.ones(len(asked.targets), np.bool_)) for tree in trees]
-    whole = Sample(asked.targets, asked.weights, max(len(table.classes), 1))
+    whole = TreeSample(asked.targets, asked.weights, max(len(table.classes), 1))
     with ThreadPoolExecutor(threads) as pool:
         answered = held_out_predictions(grown, asked.matrix, whole, bool(table.classes), pool, threads)
     return Trial(asked.targets, answered.predictions)
 
 
 def _grow(
-    table: Table, options: FitOptions, threads: int, progress: Callable[[int, int], None], scoring: bool
+    table: TrainingTable, options: FitOptions, threads: int, progress: Callable[[int, int], None], scoring: bool
 ) -> tuple[list[AnyTree], FitReport, Trial | None]:
     """The pruned trees, and how they did on the rows that they had not seen."""
-    settings = table.contents.settings
+    settings = table.state.settings
     classifies = settings.task == "classification"
-    whole = Sample(np.array(table.targets, np.float64), np.array(table.weights, np.float64), max(len(table.classes), 1))
+    whole = TreeSample(
+        np.array(table.targets, np.float64), np.array(table.weights, np.float64), max(len(table.classes), 1)
+    )
     if options.single_tree:
         options = msgspec.structs.replace(options, bootstrap=False, sample_size=1.0)
     rules = _rules(settings, options, len(table.categorical))
-    grower = Grower(rank_columns(table.matrix, table.categorical), whole, rules, options, settings.seed)
+    grower = BaggedGrower(rank_columns(table.matrix, table.categorical), whole, rules, options, settings.seed)
 
     count = settings.trees if scoring else min(settings.trees, _MOST_TRIED)
     # Where every tree learns from every row, other trees are grown just to be judged.
@@ -142,11 +144,11 @@ def _grow(
     return trees[:count], report, scored
 
 
-def _rules(settings: ModelSettings, options: FitOptions, features: int) -> Rules:
+def _rules(settings: ModelSettings, options: FitOptions, features: int) -> CartRules:
     if settings.max_features is None:
         default = 1.0 if options.single_tree else MAX_FEATURES_BY_TASK[settings.task]
         settings = msgspec.structs.replace(settings, max_features=default)
-    return Rules(
+    return CartRules(
         criterion=CRITERIA[options.criterion or CRITERIA_BY_TASK[settings.task][0]],
         max_features=settings.features_per_leaf(features),
         max_depth=min(settings.max_depth or MAX_DEPTH, MAX_DEPTH),

@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.ensemble.table import Table
+from streamwood.ensemble.table import TrainingTable
 
 _LATEST = 0.2  # of the rows
 _NEARLY_ALL = 0.9
 
 
-class Order(NamedTuple):
+class RowOrder(NamedTuple):
     rows: NDArray[np.intp]  # oldest first
     date_field: str | None = None  # None if they are as in the file
 
@@ -21,23 +21,23 @@ class Order(NamedTuple):
         return self.rows[:cut], self.rows[cut:]
 
 
-def possible_orders(table: Table) -> list[Order]:
+def possible_orders(table: TrainingTable) -> list[RowOrder]:
     """Those in which the rows may have come. There is none if the file is sorted by its target, and has no date."""
     rows = np.arange(len(table.targets))
-    in_file = [] if is_sorted_by_target(table) else [Order(rows)]
+    in_file = [] if is_sorted_by_target(table) else [RowOrder(rows)]
     trends = {field: _trend(dates) for field, dates in table.dates.items() if _dates_the_rows(dates)}
     if not trends:
         return in_file
     field = max(trends, key=lambda field: abs(trends[field]))
     rows = rows if trends[field] >= 0 else rows[::-1]  # which settles the order within one date
     dates = np.nan_to_num(table.dates[field][rows], nan=-np.inf)
-    by_date = Order(rows[np.argsort(dates, kind="stable")], field)
+    by_date = RowOrder(rows[np.argsort(dates, kind="stable")], field)
     # A date that the file does not follow may be that of a shuffled event, or a birthday in a file that is in order.
     return [by_date] if abs(trends[field]) >= _NEARLY_ALL else [by_date, *in_file]
 
 
-def is_sorted_by_target(table: Table) -> bool:
-    if table.contents.settings.task == "regression":
+def is_sorted_by_target(table: TrainingTable) -> bool:
+    if table.state.settings.task == "regression":
         return abs(_trend(table.targets)) >= _NEARLY_ALL
     runs = 1 + int(np.count_nonzero(np.diff(table.targets)))
     return 1 < runs == len(np.unique(table.targets))

@@ -14,7 +14,7 @@ MAX_DIGIT_BITS = 11  # 2,048 counters stay in the first-level cache
 FEW_KEYS = 32  # up to here, clearing the counters costs more than comparing
 
 
-class Columns(NamedTuple):
+class RankedColumns(NamedTuple):
     ranks: NDArray[np.int32]  # [features, rows]; a value's index among its column's distinct values
     missing_rank: NDArray[np.int64]  # [features]; one past the last value, so that missing rows sort to the end
     values: NDArray[np.float64]  # every column's distinct values, ascending, column after column
@@ -22,14 +22,16 @@ class Columns(NamedTuple):
     categorical: NDArray[np.bool_]  # [features]
 
 
-def rank_columns(matrix: NDArray[np.float64], categorical: NDArray[np.bool_]) -> Columns:
+def rank_columns(matrix: NDArray[np.float64], categorical: NDArray[np.bool_]) -> RankedColumns:
     ranks = np.empty(matrix.shape[::-1], np.int32)
     values = []
     for feature, column in enumerate(matrix.T):
         distinct, ranks[feature] = np.unique(column, return_inverse=True)  # all NaNs count as one last value
         values.append(distinct[~np.isnan(distinct)])
     counts = np.array([len(distinct) for distinct in values], np.int64)
-    return Columns(ranks, counts, np.concatenate(values), np.cumsum(counts) - counts, np.array(categorical, np.bool_))
+    return RankedColumns(
+        ranks, counts, np.concatenate(values), np.cumsum(counts) - counts, np.array(categorical, np.bool_)
+    )
 
 
 @step

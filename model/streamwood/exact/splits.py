@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from streamwood.compiled import step
 from streamwood.exact.criteria import ROWS, add_row, add_sums, clear, cut_cost, uncut_cost
-from streamwood.exact.ranks import PLACE_MASK, RANK_SHIFT, Columns, sort_keys
+from streamwood.exact.ranks import PLACE_MASK, RANK_SHIFT, RankedColumns, sort_keys
 from streamwood.trees.layout import LEAF, MISSING_BOTH, MISSING_LEFT, MISSING_RIGHT, ONLY_MISSING
 
 # Splits closer than this share of the node's impurity are tied, and the first stays: rounding must not choose.
@@ -16,7 +16,7 @@ NO_RANK = -1  # in a split: no value goes left, only the rows that have none
 BIN_SUMS_PER_ROW = 12  # clearing and reading about this many sums costs as much as sorting one row
 
 
-class Rules(NamedTuple):
+class CartRules(NamedTuple):
     """How a tree grows and when it stops."""
 
     criterion: int
@@ -28,7 +28,7 @@ class Rules(NamedTuple):
     min_impurity_decrease: float
 
 
-class Split(NamedTuple):
+class CartSplit(NamedTuple):
     cost: float  # the weighted impurity of both sides
     feature: int  # LEAF if no split is possible
     rank: int  # the category that goes left, or the highest value that does
@@ -36,7 +36,7 @@ class Split(NamedTuple):
     missing: int
 
 
-class Candidate(NamedTuple):
+class SortedFeature(NamedTuple):
     """A feature whose keys are sorted, and how to scan them."""
 
     feature: int
@@ -63,10 +63,10 @@ class Workspace(NamedTuple):
 
 @step
 def best_split(
-    columns: Columns, rows: NDArray[np.int64], rules: Rules, work: Workspace, random: np.random.Generator
-) -> Split:
+    columns: RankedColumns, rows: NDArray[np.int64], rules: CartRules, work: Workspace, random: np.random.Generator
+) -> CartSplit:
     """Try `max_features` random features, and more while all those tried were constant."""
-    best = Split(np.inf, LEAF, 0, 0, MISSING_BOTH)
+    best = CartSplit(np.inf, LEAF, 0, 0, MISSING_BOTH)
     margin = TIE * uncut_cost(work.total, rules.criterion)
     features, any_varied = work.features, False
     for drawn in range(len(features)):
@@ -98,7 +98,7 @@ def best_split(
             present -= 1
         for attempt in range(1 if present == len(keys) else 2):
             missing = MISSING_BOTH if present == len(keys) else MISSING_RIGHT if attempt else MISSING_LEFT
-            candidate = Candidate(feature, columns.categorical[feature], missing, present, binned)
+            candidate = SortedFeature(feature, columns.categorical[feature], missing, present, binned)
             best = _scan(keys, candidate, rules, work, best, margin)
     return best
 
@@ -119,8 +119,8 @@ def _fill_bins(keys: NDArray[np.int64], lowest: int, span: int, criterion: int, 
 
 @step
 def _scan(
-    keys: NDArray[np.int64], candidate: Candidate, rules: Rules, work: Workspace, best: Split, margin: float
-) -> Split:
+    keys: NDArray[np.int64], candidate: SortedFeature, rules: CartRules, work: Workspace, best: CartSplit, margin: float
+) -> CartSplit:
     """Improve on `best` by more than `margin`, if any cut of these sorted keys does."""
     left, lacking = work.left, work.lacking
     clear(lacking)
@@ -129,7 +129,7 @@ def _scan(
             _add_key(lacking, key, candidate.binned, rules.criterion, work)
         cost = _allowed_cost(lacking, work.total, rules)
         if cost < best.cost - margin:
-            best = Split(cost, candidate.feature, NO_RANK, NO_RANK, MISSING_LEFT)
+            best = CartSplit(cost, candidate.feature, NO_RANK, NO_RANK, MISSING_LEFT)
 
     afresh = True
     for index in range(candidate.present if candidate.categorical else candidate.present - 1):
@@ -144,12 +144,14 @@ def _scan(
             continue
         cost = _allowed_cost(left, work.total, rules)
         if cost < best.cost - margin:
-            best = Split(cost, candidate.feature, rank, rank if candidate.categorical else next_rank, candidate.missing)
+            best = CartSplit(
+                cost, candidate.feature, rank, rank if candidate.categorical else next_rank, candidate.missing
+            )
     return best
 
 
 @step
-def _allowed_cost(left: NDArray[np.float64], total: NDArray[np.float64], rules: Rules) -> float:
+def _allowed_cost(left: NDArray[np.float64], total: NDArray[np.float64], rules: CartRules) -> float:
     if min(left[ROWS], total[ROWS] - left[ROWS]) < rules.min_samples_leaf:
         return np.inf
     return cut_cost(left, total, rules.criterion)
@@ -165,7 +167,7 @@ def _add_key(sums: NDArray[np.float64], key: int, binned: bool, criterion: int, 
 
 
 @step
-def threshold_of(columns: Columns, split: Split) -> float:
+def threshold_of(columns: RankedColumns, split: CartSplit) -> float:
     if split.rank == NO_RANK:
         return ONLY_MISSING
     first = columns.first_value[split.feature]
@@ -176,7 +178,7 @@ def threshold_of(columns: Columns, split: Split) -> float:
 
 
 @step
-def partition(columns: Columns, rows: NDArray[np.int64], split: Split, spare: NDArray[np.int64]) -> int:
+def partition(columns: RankedColumns, rows: NDArray[np.int64], split: CartSplit, spare: NDArray[np.int64]) -> int:
     """Move the rows that go left to the front, and count them. Both sides stay in order, which is kind to the cache."""
     ranks, missing_rank = columns.ranks[split.feature], columns.missing_rank[split.feature]
     lowest = split.rank if columns.categorical[split.feature] else 0

@@ -32,7 +32,7 @@ class Chain(NamedTuple):
     nodes: NDArray[np.void]  # [trees, capacity] of NODE
     values: NDArray[np.float64]  # [trees, capacity, outputs]
     sizes: NDArray[np.int64]  # [trees]; nodes in use
-    class_counts: NDArray[np.float64]  # [outputs]; fading, and unused in regression
+    class_counts: NDArray[np.float64]  # [outputs]; decayed, and unused in regression
     calibration: NDArray[np.void]  # [1] of CALIBRATION
 
 

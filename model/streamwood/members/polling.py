@@ -13,8 +13,8 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from streamwood.compiled import brief_kernel, kernel
-from streamwood.members.blend import Blend
 from streamwood.members.chain import CALIBRATION, LOGITS, SHARES, Chain
+from streamwood.members.stacking import StackWeights
 from streamwood.members.voting import Ballot, cast_vote, normalise
 from streamwood.trees.layout import NODE
 from streamwood.trees.walk import FORKS, Forks
@@ -32,7 +32,7 @@ _VOTER = np.dtype(
 class Poll:
     """It holds the chains, so that the addresses stay good. Make another after learning."""
 
-    def __init__(self, members: Sequence[Chain], refitted: Chain | None, blend: Blend | None, link: int) -> None:
+    def __init__(self, members: Sequence[Chain], refitted: Chain | None, blend: StackWeights | None, link: int) -> None:
         self._chains = [*members, *([refitted] if refitted and blend else [])]
         self._voters = np.zeros(len(self._chains), _VOTER)
         for index, chain in enumerate(self._chains):

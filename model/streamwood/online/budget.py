@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from streamwood.boosted.boosting import MOST_NODES
 from streamwood.errors import SettingsError
-from streamwood.members.blend import LONGEST_TRACK
 from streamwood.members.intervals import REMEMBERED
+from streamwood.members.stacking import LONGEST_TRACK
 from streamwood.members.track import NOTES
 from streamwood.online.adwin import WINDOW
 from streamwood.online.growth import BINS, CANDIDATE, SLOT, lanes_for

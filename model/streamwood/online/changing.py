@@ -8,10 +8,10 @@ from streamwood.errors import SettingsError
 from streamwood.members.chain import SparseChain, chain_of, trees_of
 from streamwood.members.track import Track
 from streamwood.online.budget import MEBIBYTE
-from streamwood.online.contents import Contents, merge
 from streamwood.online.lateness import first_delay
 from streamwood.online.learner import Timeline
 from streamwood.online.member import Member
+from streamwood.online.model_state import ModelState, merge
 from streamwood.online.refit import Refit
 from streamwood.online.sample import TARGET, WEIGHT
 from streamwood.records.classes import class_cost
@@ -28,7 +28,7 @@ CHANGEABLE = (
 )
 
 
-def changed(whole: Contents, settings: ModelSettings, shards: int) -> Contents:
+def changed(whole: ModelState, settings: ModelSettings, shards: int) -> ModelState:
     """A copy under settings that differ only in CHANGEABLE ones, or by further entities and sources.
 
     `split` then brings it within its memory limit.
@@ -38,9 +38,9 @@ def changed(whole: Contents, settings: ModelSettings, shards: int) -> Contents:
     old = merge([whole])
     _forget_ignored(old, settings)
     _reweigh_sample(old, settings)
-    new = Contents.without_members(settings, old.record_rules, old.delay)
+    new = ModelState.without_members(settings, old.record_rules, old.delay)
     _move_names(old, new)
-    new.field_notations, new.fence, new.extra = old.field_notations, old.fence, old.extra
+    new.field_notations, new.outlier_filter, new.extra = old.field_notations, old.outlier_filter, old.extra
     new.members = [_member(old, settings, index, shards) for index in range(settings.members)]
     new.shard_extras = {
         tuple(range(indices[0], settings.members, shards)): extra for indices, extra in old.shard_extras.items()
@@ -56,47 +56,47 @@ def changed(whole: Contents, settings: ModelSettings, shards: int) -> Contents:
     return new
 
 
-def _forget_ignored(contents: Contents, settings: ModelSettings) -> None:
-    vocabulary, selection = contents.vocabulary, Selection.of(settings)
+def _forget_ignored(state: ModelState, settings: ModelSettings) -> None:
+    vocabulary, selection = state.vocabulary, Selection.of(settings)
     kept = {feature: usage for feature, usage in vocabulary.usage.items() if treatment(feature.field, selection)}
     vocabulary.unused = {name: why for name, why in vocabulary.unused.items() if treatment(name, selection)}
     if len(kept) == len(vocabulary.usage):
         return
     if not kept:
         raise SettingsError("ignore would leave the model no field to go by. Name fewer.")
-    before, all_terms = list(vocabulary.features), contents.terms()
+    before, all_configs = list(vocabulary.features), state.config()
     vocabulary.replace_features(kept)
     vocabulary.reviewed_features = sum(not usage.id_like for usage in kept.values())
-    for member, terms in zip(contents.members, all_terms, strict=True):
-        member.learner(terms)
+    for member, config in zip(state.members, all_configs, strict=True):
+        member.learner(config)
         member.set_columns(vocabulary.columns_of(before))
-        member.track = Track.empty(contents.outputs, member.track.count)  # it was earned with the field
+        member.track = Track.empty(state.outputs, member.track.count)  # it was earned with the field
         if member.refit and member.refit.tracks:
             member.refit.tracks = replace(member.track), replace(member.track)
 
 
-def _fit_now(contents: Contents, lead: Member, refit: Refit) -> None:
+def _fit_now(state: ModelState, lead: Member, refit: Refit) -> None:
     """Trees that leant on a lost field have little left, and the sample still knows the other fields."""
-    refit.fit_in(lead.records, contents.refit_terms)
+    refit.fit_in(lead.records, state.refit_config)
     if refit.chain is not None and refit.sample.size:
         refit.schedule = replace(refit.schedule, start=lead.records, end=lead.records, rows=refit.sample.size)
-        refit.advance(lead.records, lead.track.count, contents.vocabulary.categorical, contents.refit_terms)
+        refit.advance(lead.records, lead.track.count, state.vocabulary.categorical, state.refit_config)
 
 
-def _reweigh_sample(contents: Contents, settings: ModelSettings) -> None:
+def _reweigh_sample(state: ModelState, settings: ModelSettings) -> None:
     """Or the refitted trees would go by the old weights until the sample had turned over."""
-    refit, names = contents.members[0].refit, contents.classes.names
-    if refit is None or settings.class_weight == contents.settings.class_weight:
+    refit, names = state.members[0].refit, state.classes.names
+    if refit is None or settings.class_weight == state.settings.class_weight:
         return
     before, after = (
         {class_name(label, names): weight for label, weight in own.class_weight.items()}
-        for own in (contents.settings, settings)
+        for own in (state.settings, settings)
     )
     ratios = np.array([after.get(name, 1.0) / before.get(name, 1.0) for name in names])
     refit.sample.rows[:, WEIGHT] *= ratios[refit.sample.rows[:, TARGET].astype(np.intp)]
 
 
-def _move_names(old: Contents, new: Contents) -> None:
+def _move_names(old: ModelState, new: ModelState) -> None:
     vocabulary, classes = new.vocabulary, new.classes
     vocabulary.replace_features(old.vocabulary.usage)
     vocabulary.records, vocabulary.unused = old.vocabulary.records, old.vocabulary.unused
@@ -128,7 +128,7 @@ def _move_names(old: Contents, new: Contents) -> None:
     vocabulary.replace_features(vocabulary.usage)
 
 
-def _member(old: Contents, settings: ModelSettings, index: int, shards: int) -> Member:
+def _member(old: ModelState, settings: ModelSettings, index: int, shards: int) -> Member:
     kin = old.members[index % shards :: shards]
     member = kin[index // shards % len(kin)].own_copy()
     if member.index != index:  # its own seed soon sets it apart

@@ -10,9 +10,9 @@ from streamwood.members.chain import MEAN, SHARES, SUM, Chain, chain_of
 from streamwood.online.adwin import DRIFT, WARNING, WINDOW
 from streamwood.online.budget import Room
 from streamwood.online.learning import UNWATCHED, Span, learn_rows
-from streamwood.online.rules import Rules
-from streamwood.online.sapling import Sapling
-from streamwood.online.watch import Watch, new_watch
+from streamwood.online.rules import HoeffdingRules
+from streamwood.online.tree_grower import TreeGrower
+from streamwood.online.watch import DriftDetectors, new_watch
 from streamwood.online.workspace import Examples, Scratch, Votes
 from streamwood.trees.layout import empty_tree
 
@@ -25,10 +25,10 @@ _CLEAR_LEAD_IN_NUMBERS = 0.1  # of the usual squared error
 ONE_INCIDENT = 1_000  # drift signals closer together than this count once
 
 
-class Terms(NamedTuple):
+class MemberConfig(NamedTuple):
     """What a member learns under."""
 
-    rules: Rules
+    rules: HoeffdingRules
     room: Room
     spare_room: Room
     scratch: Scratch
@@ -58,19 +58,21 @@ class Timeline:
 
 @dataclass
 class Learner:
-    main: Sapling
-    watch: Watch
-    spare: Sapling | None = None
+    main: TreeGrower
+    watch: DriftDetectors
+    spare: TreeGrower | None = None
 
     @classmethod
-    def taking_up(cls, chain: Chain, rules: Rules) -> "Learner":
-        return cls(Sapling.grown_from(chain, rules.typical_curvature), new_watch(chain.values.shape[2]))
+    def taking_up(cls, chain: Chain, rules: HoeffdingRules) -> "Learner":
+        return cls(TreeGrower.grown_from(chain, rules.typical_curvature), new_watch(chain.values.shape[2]))
 
     @property
-    def saplings(self) -> list[Sapling]:
+    def growers(self) -> list[TreeGrower]:
         return [self.main] if self.spare is None else [self.main, self.spare]
 
-    def learn(self, examples: Examples, records: int, timeline: Timeline, terms: Terms, votes: Votes) -> list[int]:
+    def learn(
+        self, examples: Examples, records: int, timeline: Timeline, config: MemberConfig, votes: Votes
+    ) -> list[int]:
         """Score, then learn, each row, having learned `records` before. Returns the rows at which drift was found."""
         drift_rows, row, rows = [], 0, len(examples.targets)
         while row < rows:
@@ -81,30 +83,30 @@ class Learner:
                 pause, least_signal = timeline.next_trial, DRIFT
             else:
                 pause, least_signal = records + rows, WARNING
-            span = Span(row, min(pause - records, rows), records, terms.room.slots, least_signal)
-            reached, signal = self._advance(self.main, terms.room, examples, span, terms, votes)
+            span = Span(row, min(pause - records, rows), records, config.room.slots, least_signal)
+            reached, signal = self._advance(self.main, config.room, examples, span, config, votes)
             while self.spare is not None and row < reached:
-                span = Span(row, reached, records, terms.spare_room.slots, UNWATCHED)
+                span = Span(row, reached, records, config.spare_room.slots, UNWATCHED)
                 unheard = Votes(np.empty_like(votes.own), votes.asked[:0])
-                row, _ = self._advance(self.spare, terms.spare_room, examples, span, terms, unheard)
+                row, _ = self._advance(self.spare, config.spare_room, examples, span, config, unheard)
             row, now = reached, records + reached
-            if signal >= least_signal and self._react(signal, now, timeline, examples.targets[row - 1], terms.rules):
+            if signal >= least_signal and self._react(signal, now, timeline, examples.targets[row - 1], config.rules):
                 drift_rows.append(row - 1)
             if self.spare is not None and now == pause and now > timeline.trial_start:
-                self._judge(self.spare, now, timeline, terms.rules.link)
+                self._stacker(self.spare, now, timeline, config.rules.link)
         return drift_rows
 
-    def fit_in(self, terms: Terms) -> None:
-        self.main.make_room(terms.room)
+    def fit_in(self, config: MemberConfig) -> None:
+        self.main.make_room(config.room)
         if self.spare is not None:
-            self.spare.make_room(terms.spare_room)
+            self.spare.make_room(config.spare_room)
 
     def set_classes(self, sources: NDArray[np.intp], link: int) -> None:
-        for sapling in self.saplings:
-            sapling.set_classes(sources, link)
+        for grower in self.growers:
+            grower.set_classes(sources, link)
         self.watch = self.watch._replace(by_class=np.append(self.watch.by_class, np.zeros(1, WINDOW))[sources])
 
-    def _react(self, signal: int, now: int, timeline: Timeline, target: float, rules: Rules) -> bool:
+    def _react(self, signal: int, now: int, timeline: Timeline, target: float, rules: HoeffdingRules) -> bool:
         """Start a trial if none is under way. Returns whether the signal is a new drift."""
         drifted = signal == DRIFT and now - timeline.last_drift >= ONE_INCIDENT
         if self.spare is None:
@@ -113,7 +115,7 @@ class Learner:
             starts = drifted and timeline.swapped_in_this_trial  # the old trees' second chance gives way
         if starts:
             trees, _, outputs = self.main.chain.values.shape
-            self.spare = Sapling.grown_from(seedling(trees, outputs, target, rules.link), rules.typical_curvature)
+            self.spare = TreeGrower.grown_from(seedling(trees, outputs, target, rules.link), rules.typical_curvature)
             timeline.warnings += 1
             timeline.trial_start = now
         if drifted:
@@ -121,7 +123,7 @@ class Learner:
             timeline.last_drift = now
         return drifted
 
-    def _judge(self, spare: Sapling, now: int, timeline: Timeline, link: int) -> None:
+    def _stacker(self, spare: TreeGrower, now: int, timeline: Timeline, link: int) -> None:
         """A drift swaps the replacement in, once it is clearly ahead: leaves often adapt faster than new trees grow."""
         pace = self.main.growth.pace[0]
         lead = pace["recent_loss"] - spare.growth.pace[0]["recent_loss"]
@@ -140,14 +142,14 @@ class Learner:
                 timeline.next_trial = now + _REST
 
     def _advance(
-        self, sapling: Sapling, room: Room, examples: Examples, span: Span, terms: Terms, votes: Votes
+        self, grower: TreeGrower, room: Room, examples: Examples, span: Span, config: MemberConfig, votes: Votes
     ) -> tuple[int, int]:
-        sapling.make_room(room)
+        grower.make_room(room)
         reached, signal, full = learn_rows(
-            sapling.chain, sapling.growth, self.watch, terms.rules, examples, span, terms.scratch, *votes
+            grower.chain, grower.growth, self.watch, config.rules, examples, span, config.scratch, *votes
         )
         if full:
-            sapling.fitted = None
+            grower.fitted = None
         return reached, signal
 
 

@@ -16,10 +16,10 @@ from streamwood.online.adwin import STEADY
 from streamwood.online.growth import TRACKED, TREND, Growth
 from streamwood.online.leaves import tune_forgetting, update_leaf
 from streamwood.online.residuals import class_residuals, number_residual, relative_weight
-from streamwood.online.rules import Rules
+from streamwood.online.rules import HoeffdingRules
 from streamwood.online.slots import claim_slot, draw_candidates, gather, slots_of, track_class
 from streamwood.online.splitting import try_split
-from streamwood.online.watch import Watch, watch_class, watch_number
+from streamwood.online.watch import DriftDetectors, watch_class, watch_number
 from streamwood.online.workspace import Examples, Scratch
 from streamwood.trees.layout import LEAF, NO_SLOT
 
@@ -41,8 +41,8 @@ class Span(NamedTuple):
 def learn_rows(
     chain: Chain,
     growth: Growth,
-    watch: Watch,
-    rules: Rules,
+    watch: DriftDetectors,
+    rules: HoeffdingRules,
     examples: Examples,
     span: Span,
     scratch: Scratch,
@@ -83,8 +83,8 @@ def _answer(
 def _learn_row(
     chain: Chain,
     growth: Growth,
-    watch: Watch,
-    rules: Rules,
+    watch: DriftDetectors,
+    rules: HoeffdingRules,
     examples: Examples,
     index: int,
     span: Span,
@@ -169,7 +169,7 @@ def _study(
     weight: float,
     rival: int,
     bits: int,
-    rules: Rules,
+    rules: HoeffdingRules,
     scratch: Scratch,
     outputs: int,
 ) -> bool:

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from streamwood.compiled import step, unsigned
 from streamwood.members.chain import LOGITS, Chain
 from streamwood.online.growth import CURVATURE, TREND, Growth
-from streamwood.online.rules import LONGEST_MEMORY, Rules
+from streamwood.online.rules import LONGEST_MEMORY, HoeffdingRules
 
 FIRST_FORGETTING = 1 / 40**2
 _LEAST_FORGETTING = 1 / LONGEST_MEMORY**2
@@ -23,17 +23,17 @@ def update_leaf(
     leaf: int,
     slopes: NDArray[np.float32],
     curvatures: NDArray[np.float32],
-    rules: Rules,
+    rules: HoeffdingRules,
     outputs: int,
 ) -> None:
     """One Newton step on the record's weighted loss. Old curvature fades as it does in a Kalman filter."""
     values, steps = chain.values[tree, unsigned(leaf)], growth.steps[tree, unsigned(leaf)]
-    fading = np.float32(growth.pace[0]["forgetting"] / rules.typical_curvature)
+    decay = np.float32(growth.pace[0]["forgetting"] / rules.typical_curvature)
     rate, damping = np.float32(rules.leaf_rate), np.float32(rules.damping)
     limit = _MAX_LOGIT_STEP if rules.link == LOGITS else np.float32(np.inf)
     for output in range(outputs):
         before = steps[CURVATURE, output]
-        curvature = before / (np.float32(1) + fading * before) + curvatures[output]
+        curvature = before / (np.float32(1) + decay * before) + curvatures[output]
         steps[CURVATURE, output] = curvature
         steps[TREND, output] = _TREND_KEPT * steps[TREND, output] + slopes[output]
         values[output] += min(max(rate * slopes[output] / (curvature + damping), -limit), limit)

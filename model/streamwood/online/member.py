@@ -25,7 +25,7 @@ from streamwood.members.track import Track
 from streamwood.members.voting import mean_votes
 from streamwood.online.budget import Budget, Room
 from streamwood.online.lateness import period_at
-from streamwood.online.learner import Learner, Terms, Timeline, seedling
+from streamwood.online.learner import Learner, MemberConfig, Timeline, seedling
 from streamwood.online.refit import Refit
 from streamwood.online.workspace import Examples, Votes
 from streamwood.trees.collapse import strongest_part
@@ -69,7 +69,7 @@ class Member:
     def _own_bytes(self, budget: Budget) -> int:
         outputs = len(self.chain.class_counts)
         if isinstance(self.state, Learner):
-            return budget.fixed_bytes(outputs) + sum(sapling.size_bytes for sapling in self.state.saplings)
+            return budget.fixed_bytes(outputs) + sum(grower.size_bytes for grower in self.state.growers)
         if isinstance(self.state, SparseChain):
             return budget.fixed_bytes(0) + self.state.class_counts.nbytes + self.state.tree.size_bytes
         return budget.fixed_bytes(outputs) + chain_bytes(self.state)
@@ -96,58 +96,58 @@ class Member:
         twin.refit = self.refit and self.refit.own_copy()
         return twin
 
-    def learner(self, terms: Terms) -> Learner:
+    def learner(self, config: MemberConfig) -> Learner:
         if isinstance(self.state, SparseChain):
-            self.state = _dense_within(self.state, terms.room)
+            self.state = _dense_within(self.state, config.room)
         if not isinstance(self.state, Learner):
-            self.state = Learner.taking_up(self.state, terms.rules)
+            self.state = Learner.taking_up(self.state, config.rules)
         return self.state
 
-    def learn(self, examples: Examples, terms: Terms) -> tuple[Votes, list[int]]:
+    def learn(self, examples: Examples, config: MemberConfig) -> tuple[Votes, list[int]]:
         """Returns its votes, and the rows at which drift was found. The caller trims its track afterwards."""
-        learner, rows, width = self.learner(terms), len(examples.targets), len(self.chain.class_counts) + 1
+        learner, rows, width = self.learner(config), len(examples.targets), len(self.chain.class_counts) + 1
         votes = Votes(np.empty((rows, width)), np.empty((len(examples.asked), width)))
         drift_rows: list[int] = []
         judged, late_votes, start = [], [], 0
         while start < rows:
             stop = min(rows, start + HALF_LIFE - self.records % HALF_LIFE)
-            if terms.delay:
-                period = period_at(self.records, terms.delay)
+            if config.delay:
+                period = period_at(self.records, config.delay)
                 stop = min(stop, start + period.stop - self.records)
                 if self.earlier is None:
-                    learner.fit_in(terms)
+                    learner.fit_in(config)
                     self.earlier = copied(learner.main.chain)
                 judged.append(start + period.judged(self.records, self.records + stop - start))
-                late_votes.append(mean_votes([self.earlier], terms.rules.link, examples.matrix[judged[-1]]))
+                late_votes.append(mean_votes([self.earlier], config.rules.link, examples.matrix[judged[-1]]))
                 if self.records + stop - start == period.stop:
                     self.earlier = None
             part = Votes(votes.own[start:stop], votes.asked)
-            found = learner.learn(examples.between(start, stop), self.records, self.timeline, terms, part)
+            found = learner.learn(examples.between(start, stop), self.records, self.timeline, config, part)
             drift_rows += [start + row for row in found]
             self.records += stop - start
             start = stop
             if self.records % HALF_LIFE == 0:
-                for sapling in learner.saplings:
-                    sapling.fade()
-        learner.fit_in(terms)
-        if terms.track_length:
-            own = np.concatenate(judged) if terms.delay else slice(None)
-            given = np.concatenate(late_votes) if terms.delay else votes.own
-            self.track.add(given, examples.targets[own], examples.weights[own], terms.rules.link == LOGITS)
+                for grower in learner.growers:
+                    grower.fade()
+        learner.fit_in(config)
+        if config.track_length:
+            own = np.concatenate(judged) if config.delay else slice(None)
+            given = np.concatenate(late_votes) if config.delay else votes.own
+            self.track.add(given, examples.targets[own], examples.weights[own], config.rules.link == LOGITS)
         return votes, drift_rows
 
     def trim_tracks(self, length: int) -> None:
         for track in (self.track, *(self.refit.tracks if self.refit else ())):
             track.trim(length)
 
-    def judge_anew(self, count: int, terms: Terms, keep: bool) -> None:
+    def judge_anew(self, count: int, config: MemberConfig, keep: bool) -> None:
         """Under another delay. Shards that change it at different records still count their judged ones alike."""
         self.earlier = None
         if self.refit is not None:
             self.refit.earlier, self.refit.rounded_from = None, 0
         for track in (self.track, *(self.refit.tracks if self.refit else ())):
             track.count = count
-        self.trim_tracks(min(count, terms.track_length) if keep else 0)
+        self.trim_tracks(min(count, config.track_length) if keep else 0)
 
     def set_classes(self, sources: NDArray[np.intp], link: int) -> None:
         """`sources` gives each new class's old index, or -1."""
@@ -167,8 +167,8 @@ class Member:
             self.refit.set_columns(columns)
         self.earlier = None
         if isinstance(self.state, Learner):
-            for sapling in self.state.saplings:
-                sapling.set_columns(columns)
+            for grower in self.state.growers:
+                grower.set_columns(columns)
         elif isinstance(self.state, SparseChain):
             self.state = sparse_with_columns(self.state, columns)
         else:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamwood.boosted.asking import Requests, boosted_votes, follow
 from streamwood.boosted.boosting import Boosting, Labelled
+from streamwood.boosted.predicting import AskedRows, boosted_votes, follow
 from streamwood.members.chain import LOGITS, Chain, chain_bytes, chain_of, trees_of, with_classes, with_columns
 from streamwood.members.track import Track
 from streamwood.online.lateness import period_at
@@ -33,7 +33,7 @@ _THINNED_TO = 7 / 8
 _REFILLED = 0.75  # of a sample that was left behind, before trees are fitted again
 
 
-class RefitTerms(NamedTuple):
+class RefitConfig(NamedTuple):
     link: int
     outputs: int
     seed: int
@@ -113,27 +113,27 @@ class Refit:
         return replace(self, schedule=replace(self.schedule), sample=sample, chain=chain, tracks=tracks, boosting=None)
 
     def learn(
-        self, given: Labelled, asked: Requests, records: int, terms: RefitTerms
+        self, given: Labelled, asked: AskedRows, records: int, config: RefitConfig
     ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Judge the chain on the rows and have it `follow` them, having learned `records` before."""
         chain, rows = self.chain, len(given.targets)
         assert chain is not None
-        looseness = self.looseness * self._boldness(terms)
-        if not terms.delay:
-            votes, answers = follow(chain, terms.link, given, asked, looseness)
-            self.note(chain, given, votes, terms.link)
+        looseness = self.looseness * self._boldness(config)
+        if not config.delay:
+            votes, answers = follow(chain, config.link, given, asked, looseness)
+            self.note(chain, given, votes, config.link)
             return votes, answers
         parts, start = [], 0
         while start < rows:
-            period = period_at(records + start, terms.delay)
+            period = period_at(records + start, config.delay)
             stop, earlier = min(rows, period.stop - records), self.earlier or _with_own_values(chain)
             judged = start + period.judged(records + start, records + stop)
-            self.note(earlier, Labelled(*(array[judged] for array in given)), None, terms.link)
+            self.note(earlier, Labelled(*(array[judged] for array in given)), None, config.link)
             self.earlier = earlier if records + stop < period.stop else None
             own = slice(*asked.moments.searchsorted([start, stop]))
             part = Labelled(*(array[start:stop] for array in given))
             parts.append(
-                follow(chain, terms.link, part, Requests(asked.matrix[own], asked.moments[own] - start), looseness)
+                follow(chain, config.link, part, AskedRows(asked.matrix[own], asked.moments[own] - start), looseness)
             )
             start = stop
         return np.concatenate([votes for votes, _ in parts]), np.concatenate([answers for _, answers in parts])
@@ -147,63 +147,63 @@ class Refit:
         for track, own in zip(self.tracks, (votes, base), strict=True):
             track.add(own, given.targets, given.weights, link == LOGITS)
 
-    def remember(self, given: Labelled, records: int, terms: RefitTerms, owners: Owners | None = None) -> None:
+    def remember(self, given: Labelled, records: int, config: RefitConfig, owners: Owners | None = None) -> None:
         """Add rows to the sample, having learned `records` before them."""
         sample, start = self.sample, 0
         owners = np.zeros((len(given.targets), 0), np.uint32) if owners is None else owners
         while start < len(given.targets):
             if not (fitting := sample.fitting(given.matrix[start:])):
                 sample.widen(given.matrix[start])
-                self.fit_in(records + start, terms)
+                self.fit_in(records + start, config)
                 continue
-            if not (room := terms.room(sample.width)):
+            if not (room := config.room(sample.width)):
                 return
             if sample.size == room:
-                self._thin(int(_THINNED_TO * room), records + start, terms)
+                self._thin(int(_THINNED_TO * room), records + start, config)
             stop = start + min(fitting, room - sample.size)
             sample.add(Labelled(*(array[start:stop] for array in given)), owners[start:stop], room)
             start = stop
 
-    def advance(self, records: int, judged: int, categorical: NDArray[np.bool_], terms: RefitTerms) -> None:
+    def advance(self, records: int, judged: int, categorical: NDArray[np.bool_], config: RefitConfig) -> None:
         """Do the fitting that is due, now that `records` are learned and `judged` of them judged."""
         schedule = self.schedule
         if records >= schedule.start and not schedule.end:
-            room = terms.room(self.sample.width)
+            room = config.room(self.sample.width)
             if (lacking := min(schedule.least_rows, room // 2) - self.sample.size) > 0 and self.chain is not None:
                 schedule.start = records + lacking
                 return
-            span = min(self._wait(records, terms) * self.sample.size // (2 * MAX_ROWS), room // 8)
+            span = min(self._wait(records, config) * self.sample.size // (2 * MAX_ROWS), room // 8)
             span *= self.sample.size > _FITTED_AT_ONCE
             # Where rows are too wide for all to be kept, the newest must not outweigh the rest.
             crowded = room < min(records - schedule.since, MAX_ROWS)
-            self._thin(int(_THINNED_TO * room) if crowded else room - span, records, terms)
+            self._thin(int(_THINNED_TO * room) if crowded else room - span, records, config)
             schedule.start, schedule.end, schedule.rows = records, records + span, self.sample.size
         if not schedule.end:
             return
         if self.boosting is None and schedule.rows:
-            given = self.sample.oldest(schedule.rows, terms.link == LOGITS)
-            seed = terms.seed * 1_000_003 + 1_009 * schedule.start
-            self.boosting = Boosting(given, categorical, terms.link == LOGITS, terms.max_nodes, seed)
+            given = self.sample.oldest(schedule.rows, config.link == LOGITS)
+            seed = config.seed * 1_000_003 + 1_009 * schedule.start
+            self.boosting = Boosting(given, categorical, config.link == LOGITS, config.max_nodes, seed)
         if records >= schedule.end:
-            self.adopt(self.boosting, schedule.start, records, judged, terms)
+            self.adopt(self.boosting, schedule.start, records, judged, config)
         elif self.boosting is not None:
             self.boosting.grow((records - schedule.start) / (schedule.end - schedule.start))
 
-    def adopt(self, fit: Boosting | None, begun: int, records: int, judged: int, terms: RefitTerms) -> None:
+    def adopt(self, fit: Boosting | None, begun: int, records: int, judged: int, config: RefitConfig) -> None:
         """Answer with the trees of a fit that was `begun` at that count, and plan the next."""
         if fit is not None:
-            self.chain, self.care, self.looseness = fit.finished(terms.outputs), fit.care, fit.looseness
-            self.tracks = self.tracks or (Track.empty(terms.outputs, judged), Track.empty(terms.outputs, judged))
-        start = max(begun + self._wait(begun, terms), records + 1)
+            self.chain, self.care, self.looseness = fit.finished(config.outputs), fit.care, fit.looseness
+            self.tracks = self.tracks or (Track.empty(config.outputs, judged), Track.empty(config.outputs, judged))
+        start = max(begun + self._wait(begun, config), records + 1)
         self.boosting, self.schedule = None, Schedule(self.schedule.since, start)
 
-    def fit_in(self, records: int, terms: RefitTerms) -> None:
+    def fit_in(self, records: int, config: RefitConfig) -> None:
         """More classes or columns leave room for fewer rows and trees."""
-        room = terms.room(self.sample.width)
+        room = config.room(self.sample.width)
         if self.sample.size > room:
-            self._thin(int(_THINNED_TO * room), records, terms)
-        if self.chain is not None and self.chain.sizes.sum() > terms.max_nodes:
-            kept = max(int(np.searchsorted(self.chain.sizes.cumsum(), terms.max_nodes, side="right")), 1)
+            self._thin(int(_THINNED_TO * room), records, config)
+        if self.chain is not None and self.chain.sizes.sum() > config.max_nodes:
+            kept = max(int(np.searchsorted(self.chain.sizes.cumsum(), config.max_nodes, side="right")), 1)
             self.chain = chain_of(trees_of(self.chain)[:kept], like=self.chain)
 
     def drop_rows(self, unwanted: NDArray[np.bool_]) -> int:
@@ -231,23 +231,23 @@ class Refit:
             trees = [dense(collapse(tree, np.isin(tree.nodes["feature"], gone))) for tree in whole]
             self.chain = with_columns(chain_of(trees, like=self.chain), columns)
 
-    def _thin(self, most: int, records: int, terms: RefitTerms) -> None:
+    def _thin(self, most: int, records: int, config: RefitConfig) -> None:
         if self.sample.size > most:
             span = min(records - self.schedule.since, MAX_ROWS)
-            self.sample.thin(most, terms.link == LOGITS, (terms.seed + records) % 2**63, span)
+            self.sample.thin(most, config.link == LOGITS, (config.seed + records) % 2**63, span)
             # A fit under way has left room for what comes meanwhile, unless the rows have grown wider.
             self.boosting, self.schedule.rows = None, min(self.schedule.rows, self.sample.size)
 
-    def _boldness(self, terms: RefitTerms) -> float:
+    def _boldness(self, config: RefitConfig) -> float:
         """From 0 to 1: how freely the leaves follow new records. With a weak signal they would follow noise."""
-        return 0.0 if terms.is_hastened else (1 - self.care) * (_UNDER_DELAY if terms.delay else 1.0)
+        return 0.0 if config.is_hastened else (1 - self.care) * (_UNDER_DELAY if config.delay else 1.0)
 
-    def _wait(self, records: int, terms: RefitTerms) -> int:
+    def _wait(self, records: int, config: RefitConfig) -> int:
         """The less the leaves follow, the sooner the trees are stale."""
         age = records - self.schedule.since
-        growth = _STILL_GROWTH + self._boldness(terms) * (_FOLLOWING_GROWTH - _STILL_GROWTH)
-        if terms.is_hastened:
-            growth *= min(max(age / _MATURE, 1 / min(terms.outputs, 5)), 1.0)
+        growth = _STILL_GROWTH + self._boldness(config) * (_FOLLOWING_GROWTH - _STILL_GROWTH)
+        if config.is_hastened:
+            growth *= min(max(age / _MATURE, 1 / min(config.outputs, 5)), 1.0)
         return min(max(int(growth * age), _SHORTEST_WAIT), _LONGEST_WAIT)
 
 

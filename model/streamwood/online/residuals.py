@@ -7,7 +7,7 @@ from streamwood.arithmetic import softmax
 from streamwood.compiled import step
 from streamwood.members.chain import LOGITS, SHARES, Chain
 from streamwood.online.leaves import tune_sharpness
-from streamwood.online.rules import Rules
+from streamwood.online.rules import HoeffdingRules
 from streamwood.online.workspace import Scratch
 
 _OUTLIER = 30  # times the usual error; a residual beyond it is cut down to it
@@ -41,7 +41,7 @@ def class_residuals(
     pace: np.void,
     label: int,
     weight: float,
-    rules: Rules,
+    rules: HoeffdingRules,
     vote: NDArray[np.float64],
     scratch: Scratch,
     outputs: int,

@@ -12,7 +12,7 @@ MAX_DEPTH = 1_000
 _SHORTEST_MEMORY, LONGEST_MEMORY = 2.5, 1_000  # records, of a leaf
 
 
-class Rules(NamedTuple):
+class HoeffdingRules(NamedTuple):
     link: int
     seed: int  # this member's own
     max_depth: int
@@ -32,7 +32,7 @@ class Rules(NamedTuple):
     drift_level: float
 
 
-def rules_for(settings: ModelSettings, member: int, delay: int) -> Rules:
+def rules_for(settings: ModelSettings, member: int, delay: int) -> HoeffdingRules:
     link, trees, classes = link_of(settings), settings.trees_of_member(member), settings.task == "classification"
     # A label says little, so two trees in five start early. The others keep their top splits for what really matters.
     eager = [tree for tree in range(trees) if classes and (member + tree) % 5 >= 3]
@@ -40,7 +40,7 @@ def rules_for(settings: ModelSettings, member: int, delay: int) -> Rules:
     drift_level = math.inf if settings.drift_signal == "off" else 11.5 + 1.25 * (member % 6)
     delta = settings.split_confidence or (0.03 if classes else 0.05)
     memory = min(delay, LONGEST_MEMORY) if is_slow(settings, member, delay) else _SHORTEST_MEMORY
-    return Rules(
+    return HoeffdingRules(
         link=link,
         seed=(settings.seed * 1_000_003 + member) % 2**63,
         max_depth=min(settings.max_depth or DEFAULT_DEPTH, MAX_DEPTH),

@@ -15,7 +15,7 @@ FIRST_PATIENCE = 200
 _WORTH_TRACKING = 0.3  # a class's residual
 
 
-class Slots(NamedTuple):
+class SplitSlots(NamedTuple):
     """One tree's part of `Growth`."""
 
     heads: NDArray[np.void]  # [slots] of SLOT
@@ -24,8 +24,8 @@ class Slots(NamedTuple):
 
 
 @step
-def slots_of(growth: Growth, tree: int) -> Slots:
-    return Slots(growth.slots[tree], growth.candidates[tree], growth.bins[tree])
+def slots_of(growth: Growth, tree: int) -> SplitSlots:
+    return SplitSlots(growth.slots[tree], growth.candidates[tree], growth.bins[tree])
 
 
 @subroutine
@@ -65,7 +65,7 @@ def hand_over(nodes: NDArray[np.void], leaf: int, heads: NDArray[np.void], slot:
 
 @subroutine
 def draw_candidates(
-    slots: Slots, slot: int, row: NDArray[np.float64], categorical: NDArray[np.bool_], key: int
+    slots: SplitSlots, slot: int, row: NDArray[np.float64], categorical: NDArray[np.bool_], key: int
 ) -> None:
     """Empty a slot and choose its features among those that this row has, so vanished ones are never chosen."""
     head, candidates = slots.heads[slot], slots.candidates[slot]
@@ -107,7 +107,7 @@ def track_class(head: np.void, output: int, residuals: NDArray[np.float32]) -> N
 
 
 @step
-def gather(slots: Slots, slot: int, row: NDArray[np.float64], entry: NDArray[np.float32], lanes: int) -> None:
+def gather(slots: SplitSlots, slot: int, row: NDArray[np.float64], entry: NDArray[np.float32], lanes: int) -> None:
     """Add `entry` (a weight, then weighted residuals) to the bin that the row falls in, for each candidate."""
     candidates, bins = slots.candidates[unsigned(slot)], slots.bins[unsigned(slot)]
     for index in range(len(candidates)):

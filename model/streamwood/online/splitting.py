@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from streamwood.compiled import as_int, step, subroutine, unsigned
 from streamwood.members.chain import LOGITS, Chain
 from streamwood.online.growth import BINS, CURVATURE, CUTS, MISSING_BIN, NO_FEATURE, TRACKED, TREND, Growth
-from streamwood.online.rules import Rules
-from streamwood.online.slots import Slots, hand_over, slots_of
+from streamwood.online.rules import HoeffdingRules
+from streamwood.online.slots import SplitSlots, hand_over, slots_of
 from streamwood.trees.layout import LEAF, MISSING_BOTH, MISSING_LEFT, MISSING_RIGHT, NO_SLOT, ONLY_MISSING
 
 _LIGHTEST_SIDE = 2.5  # records
@@ -20,7 +20,7 @@ _MAX_PATIENCE = 1 << 20  # far below where float32 sums stop growing
 TOTAL, LEFT, BEST = 0, 1, 2  # rows of `sums`
 
 
-class Split(NamedTuple):
+class LeafSplit(NamedTuple):
     gain: float  # the drop in squared residuals
     runner_up: float  # the best gain on any other feature
     candidate: int
@@ -29,7 +29,9 @@ class Split(NamedTuple):
 
 
 @subroutine
-def try_split(chain: Chain, growth: Growth, tree: int, leaf: int, rules: Rules, sums: NDArray[np.float64]) -> None:
+def try_split(
+    chain: Chain, growth: Growth, tree: int, leaf: int, rules: HoeffdingRules, sums: NDArray[np.float64]
+) -> None:
     """Split the leaf, or set when to try next."""
     slots, slot = slots_of(growth, tree), chain.nodes[tree, leaf]["slot"]
     head = slots.heads[slot]
@@ -59,7 +61,9 @@ def try_split(chain: Chain, growth: Growth, tree: int, leaf: int, rules: Rules, 
 
 
 @step
-def _is_settled(split: Split, head: np.void, total: NDArray[np.float64], rules: Rules, caution: float) -> bool:
+def _is_settled(
+    split: LeafSplit, head: np.void, total: NDArray[np.float64], rules: HoeffdingRules, caution: float
+) -> bool:
     """A split's merit is its correlation with the residuals, less what chance alone would give."""
     records = total[0] ** 2 / head["squared_weights"]  # uneven weights count as fewer records
     variation = rules.variance_prior
@@ -76,7 +80,7 @@ def _is_settled(split: Split, head: np.void, total: NDArray[np.float64], rules: 
 
 
 @step
-def _best_split(slots: Slots, slot: int, sums: NDArray[np.float64], lanes: int) -> Split:
+def _best_split(slots: SplitSlots, slot: int, sums: NDArray[np.float64], lanes: int) -> LeafSplit:
     """Leaves the leaf's sums in `sums[TOTAL]`, and those of the best split's left side in `sums[BEST]`."""
     head = slots.heads[slot]
     for lane in range(lanes):
@@ -84,7 +88,7 @@ def _best_split(slots: Slots, slot: int, sums: NDArray[np.float64], lanes: int) 
         for position in range(BINS):
             sums[TOTAL, lane] += slots.bins[slot, 0, position, lane]
     one_record = head["squared_weights"] / sums[TOTAL, 0] / 2  # Poisson counts double the mean square
-    best = Split(0.0, 0.0, 0, 0.0, MISSING_BOTH)
+    best = LeafSplit(0.0, 0.0, 0, 0.0, MISSING_BOTH)
     for index in range(slots.candidates.shape[1]):
         candidate, bins = slots.candidates[slot, index], slots.bins[slot, index]
         if candidate["categorical"] and not candidate["repeated"]:
@@ -106,12 +110,12 @@ def _best_split(slots: Slots, slot: int, sums: NDArray[np.float64], lanes: int) 
                 if gain > best.gain:
                     runner_up = best.runner_up if best.candidate == index else best.gain
                     missing = MISSING_LEFT if missing_left else MISSING_RIGHT if routed else MISSING_BOTH
-                    best = Split(gain, runner_up, index, _threshold(candidate, cut), missing)
+                    best = LeafSplit(gain, runner_up, index, _threshold(candidate, cut), missing)
                     for lane in range(lanes):
                         sums[BEST, lane] = sums[LEFT, lane]
                 own_best = max(own_best, gain)
         if best.candidate != index and own_best > best.runner_up:
-            best = Split(best.gain, own_best, best.candidate, best.threshold, best.missing)
+            best = LeafSplit(best.gain, own_best, best.candidate, best.threshold, best.missing)
     return best
 
 
@@ -146,7 +150,7 @@ def _start_child(
     side: int,
     head: np.void,
     sums: NDArray[np.float64],
-    rules: Rules,
+    rules: HoeffdingRules,
 ) -> None:
     """A new leaf starts from its parent's value, moved part of the way toward what its side's records asked for."""
     nodes, values, steps = chain.nodes[tree], chain.values[tree], growth.steps[tree]

@@ -1,4 +1,4 @@
-"""The arithmetic of a target table: what one category's entry tells, and how a record changes it."""
+"""The arithmetic of a target encoding: what one category's entry tells, and how a record changes it."""
 
 import numpy as np
 from numpy.typing import NDArray

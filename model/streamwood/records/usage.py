@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamwood.records.relevance import RELEVANCE_BYTES, Relevance
-from streamwood.records.target_table import TABLE_BYTES, TargetTable
+from streamwood.records.target_encoding import TABLE_BYTES, TargetEncoding
 from streamwood.records.turnover import Presence
 
 RECENT_VALUES = 128  # of a categorical feature, kept to tell ids and free text from categories
@@ -26,7 +26,7 @@ class Usage(Presence):
     recent: bytes = b""  # the last category codes, as little-endian uint32
     names: dict[float, str] = field(default_factory=dict)  # category code -> name
     relevance: Relevance | None = None  # while it is many-valued
-    table: TargetTable | None = None  # while it has very many categories, and they are related to the target
+    table: TargetEncoding | None = None  # while it has very many categories, and they are related to the target
     names_withheld: bool = False  # from the file that the model came from, so `names` may be a few of many
 
     @property

@@ -16,7 +16,7 @@ from streamwood.records.features import Feature
 from streamwood.records.limits import MAX_FIELDS
 from streamwood.records.relevance import RELEVANCE_BYTES, Relevance
 from streamwood.records.selection import Selection, treatment
-from streamwood.records.target_table import TargetTable, share_room, table_features
+from streamwood.records.target_encoding import TargetEncoding, share_room, table_features
 from streamwood.records.turnover import SCARCE, WAITING_BYTES, Newcomers, gone_at_review, repeated, stopped
 from streamwood.records.usage import MANY_VALUES, NAME_BYTES, NAME_COST, RECENT_VALUES, Usage
 from streamwood.records.values import hash_text
@@ -33,7 +33,7 @@ Sighting = tuple[int, str, Unused]  # the first row, the field, and why
 Rows = tuple[Batch, NDArray[np.intp]]
 
 
-class Asked(NamedTuple):
+class InterleavedRequests(NamedTuple):
     """Requests that come while a stretch is being learned."""
 
     batch: Batch
@@ -134,7 +134,11 @@ class Vocabulary:
         return matrix
 
     def learn(
-        self, batch: Batch, rows: NDArray[np.intp], targets: NDArray[np.float64], asked: Asked | None = None
+        self,
+        batch: Batch,
+        rows: NDArray[np.intp],
+        targets: NDArray[np.float64],
+        asked: InterleavedRequests | None = None,
     ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Take in a stretch of rows. `targets` are numbers, or the codes of classes.
 
@@ -332,7 +336,7 @@ class Vocabulary:
                 continue
             sample = usage.relevance.sample
             if usage.table is None and self._has_room_for(*given):
-                usage.table = TargetTable.starting_from(sample, self.of_classes)
+                usage.table = TargetEncoding.starting_from(sample, self.of_classes)
                 self.replace_features(self.usage | {feature: Usage() for feature in given})
             if usage.table is not None and self.of_classes:
                 usual_class = self.usage[given[-1]]

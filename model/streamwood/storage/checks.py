@@ -9,7 +9,7 @@ from streamwood.online.adwin import BUCKETS
 from streamwood.online.growth import CURVATURE, CUTS, NO_FEATURE, TRACKED, Growth
 from streamwood.online.refit import Refit
 from streamwood.online.sample import FEATURES, SHARE, TARGET, WEIGHT
-from streamwood.online.watch import Watch
+from streamwood.online.watch import DriftDetectors
 from streamwood.records.limits import MAX_TARGET
 from streamwood.storage.envelope import damaged
 from streamwood.trees.layout import LEAF, MISSING_BOTH, NO_SLOT
@@ -105,7 +105,7 @@ def check_growth(chain: Chain, growth: Growth, features: int) -> None:
     )
 
 
-def check_watch(watch: Watch) -> None:
+def check_watch(watch: DriftDetectors) -> None:
     for windows in (watch.overall, watch.by_class):
         require(_within(windows["buckets"], 0, BUCKETS - 2), "a drift window has too many buckets")
 

@@ -11,7 +11,7 @@ from streamwood.records.features import Feature
 from streamwood.records.limits import MAX_TARGET
 from streamwood.records.relevance import CELLS, Relevance
 from streamwood.records.running_targets import LONGEST_MEMORY, SHORTEST_MEMORY, TUNING
-from streamwood.records.target_table import TargetTable, entry_dtype
+from streamwood.records.target_encoding import TargetEncoding, entry_dtype
 from streamwood.records.turnover import SCARCE, Newcomers
 from streamwood.records.usage import Usage
 from streamwood.records.values import CODE_RANGE
@@ -141,7 +141,7 @@ def _read_feature(stored: StoredFeature, of_classes: bool) -> tuple[Feature, Usa
     return Feature(stored.name, stored.categorical, stored.field), usage
 
 
-def _read_table(stored: StoredTable, of_classes: bool) -> TargetTable:
+def _read_table(stored: StoredTable, of_classes: bool) -> TargetEncoding:
     size, dtype = len(stored.keys) // 4, entry_dtype(of_classes)
     keys, tuning = array_of(stored.keys, "<u4", size), array_of(stored.tuning, TUNING, 1)
     entries, overall = array_of(stored.entries, dtype, size), array_of(stored.overall, dtype, 1)
@@ -155,7 +155,7 @@ def _read_table(stored: StoredTable, of_classes: bool) -> TargetTable:
         and _within(tuning["squared_surprise"], 0, _FARTHEST**2),
         "a table's tuning is out of range",
     )
-    return TargetTable(keys, entries, overall, tuning, stored.room)
+    return TargetEncoding(keys, entries, overall, tuning, stored.room)
 
 
 def _written_newcomers(newcomers: Newcomers, form: Form) -> dict[str, Any]:

@@ -73,7 +73,7 @@ class StoredModel(StoredNames, kw_only=True):
     notations: dict[str, Notation] = field(default_factory=dict)
     settings: dict[str, Any]
     members: Annotated[list[StoredMember], Meta(min_length=1)]
-    fence: dict[str, float]
+    fence: dict[str, float]  # the outlier filter
     extra: dict[str, Any]
     shard_extras: list[tuple[tuple[Count, ...], dict[str, Any]]]
     origin: dict[str, Any] | None

@@ -48,10 +48,10 @@ def refit_without_records(refit: Refit) -> Refit:
     return replace(refit, schedule=schedule, sample=Sample.empty(), earlier=None, boosting=None)
 
 
-def fence_without_records(fence: NDArray[np.void]) -> NDArray[np.void]:
+def filter_without_records(bounds: NDArray[np.void]) -> NDArray[np.void]:
     """Only the two ends of the targets' range stay. Predictions are kept within those."""
-    kept = fence.copy()
-    kept["part_low"], kept["part_high"], kept["last"] = fence["low"], fence["high"], fence["high"]
+    kept = bounds.copy()
+    kept["part_low"], kept["part_high"], kept["last"] = bounds["low"], bounds["high"], bounds["high"]
     return kept
 
 

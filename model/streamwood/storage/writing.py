@@ -9,33 +9,33 @@ from numpy.typing import NDArray
 
 from streamwood.members.chain import AnyChain, SparseChain, in_use
 from streamwood.members.track import Track
-from streamwood.online.contents import Contents
 from streamwood.online.growth import NODE_ARRAYS, SLOT_ARRAYS
 from streamwood.online.learner import Learner
 from streamwood.online.member import Member
+from streamwood.online.model_state import ModelState
 from streamwood.online.refit import Refit
-from streamwood.online.sapling import Sapling
+from streamwood.online.tree_grower import TreeGrower
 from streamwood.storage.envelope import seal
 from streamwood.storage.formats import Body
 from streamwood.storage.names import write_names
-from streamwood.storage.withholding import EXTRA_IN_FILES, Form, fence_without_records, refit_without_records
+from streamwood.storage.withholding import EXTRA_IN_FILES, Form, filter_without_records, refit_without_records
 
 
-def write_model(contents: Contents, form: Form, origin: Body | None) -> bytes:
+def write_model(state: ModelState, form: Form, origin: Body | None) -> bytes:
     whole = form == "whole"
-    fence = contents.fence if whole else fence_without_records(contents.fence)
-    extra = {key: value for key, value in contents.extra.items() if whole or (form == "file" and key in EXTRA_IN_FILES)}
-    settings = msgspec.to_builtins(contents.settings, order="deterministic")
+    bounds = state.outlier_filter if whole else filter_without_records(state.outlier_filter)
+    extra = {key: value for key, value in state.extra.items() if whole or (form == "file" and key in EXTRA_IN_FILES)}
+    settings = msgspec.to_builtins(state.settings, order="deterministic")
     body = {
-        "record_rules": contents.record_rules,
-        "notations": msgspec.to_builtins(contents.field_notations, order="deterministic"),
-        "settings": msgspec.to_builtins(msgspec.convert(settings, type(contents.settings))),  # 64 is stored as 64.0
-        **write_names(contents.vocabulary, contents.classes, form),
-        "members": [_member(member, whole) for member in contents.members],
-        "fence": {name: float(fence[name][0]) for name in fence.dtype.names or ()},
+        "record_rules": state.record_rules,
+        "notations": msgspec.to_builtins(state.field_notations, order="deterministic"),
+        "settings": msgspec.to_builtins(msgspec.convert(settings, type(state.settings))),  # 64 is stored as 64.0
+        **write_names(state.vocabulary, state.classes, form),
+        "members": [_member(member, whole) for member in state.members],
+        "fence": {name: float(bounds[name][0]) for name in bounds.dtype.names or ()},
         "extra": extra,
-        "shard_extras": sorted(contents.shard_extras.items()) if whole else [],
-        "delay": contents.delay,
+        "shard_extras": sorted(state.shard_extras.items()) if whole else [],
+        "delay": state.delay,
         "origin": origin,
     }
     return seal("model", body)
@@ -94,11 +94,11 @@ def _chain(chain: AnyChain) -> Body:
     return {**trees, "class_counts": chain.class_counts.tobytes(), "calibration": chain.calibration.tobytes()}
 
 
-def _growth(sapling: Sapling) -> Body:
-    growth = sapling.growth
+def _growth(grower: TreeGrower) -> Body:
+    growth = grower.growth
     return {
         "features_per_leaf": growth.candidates.shape[2],
-        **{name: _by_tree(getattr(growth, name), sapling.chain.sizes) for name in NODE_ARRAYS},
+        **{name: _by_tree(getattr(growth, name), grower.chain.sizes) for name in NODE_ARRAYS},
         **{name: _by_tree(getattr(growth, name), growth.slots_used) for name in SLOT_ARRAYS},
         "pace": growth.pace.tobytes(),
     }

@@ -26,7 +26,7 @@ def test_it_does_as_well_as_one_that_is_told_the_delay(deploy, shards):
         loss_of_answers(own, records, "y") for own in (model.answers(range(len(records))), told, at_once)
     )
     assert measured < 1.01 * told < 0.95 * at_once
-    assert model.export().contents.delay == 256
+    assert model.export().state.delay == 256
 
 
 def test_requests_over_http_count_but_dry_runs_do_not_and_the_setting_overrules(deploy):
@@ -37,7 +37,7 @@ def test_requests_over_http_count_but_dry_runs_do_not_and_the_setting_overrules(
         for part in learned:
             model.send("train", part)
             model.caught_up()
-        return model.export().contents.delay
+        return model.export().state.delay
 
     with model.embedded("train", "predict", http_port=port) as worker:
         model.send("train", RECORDS[:500])

@@ -36,7 +36,7 @@ def rewrite_newest(model, times):
         for count in times:
             records = []
             for _ in range(count):
-                manifest = next_manifest(manifest, manifest.edition, 0, frozen)
+                manifest = next_manifest(manifest, manifest.model_version, 0, frozen)
                 records += records_of(model.names.snapshots, manifest, frozen.data)
             assert producer.commit(records, membership)
     return manifest

@@ -44,8 +44,8 @@ def test_it_answers_at_once_and_goes_on_from_the_stored_positions(deploy, versio
         model.send("train", further("classification"), partition=0)  # the other shard stays in its old format
         assert model.caught_up() == [twin.records_learned for twin in twins]
         exported = model.export()
-        del exported.contents.extra["delay_meter"]  # the requests above
-        exported.contents.shard_extras.clear()
+        del exported.state.extra["delay_meter"]  # the requests above
+        exported.state.shard_extras.clear()
         assert exported.to_bytes() == Ensemble.merge(twins).to_bytes()
         newest = list(map(without_id, Ensemble.merge(twins).answers(requests("classification"), explain=True)))
         wait_for(lambda: served() == newest, "the two shards to answer together")

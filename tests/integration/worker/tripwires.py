@@ -12,8 +12,8 @@ from streamwood_worker.cli.app import main
 from streamwood_worker.kafka import clients
 from streamwood_worker.kafka.ownership import Ownership
 from streamwood_worker.kafka.transactions import FencedProducer
-from streamwood_worker.roles.lessons import Lessons
 from streamwood_worker.roles.replies import Replies
+from streamwood_worker.roles.trainer_task import TrainerTask
 from streamwood_worker.snapshots.generations import Assembler
 
 
@@ -64,7 +64,7 @@ def killed_in_the_midst_of_an_order():
 
 
 def killed_while_carrying_out_an_order():
-    before(Lessons, "restored", lambda lessons, state, seconds, snapshot, _: "command" in snapshot.notes and die())
+    before(TrainerTask, "restored", lambda lessons, state, seconds, snapshot, _: "command" in snapshot.notes and die())
 
 
 def frozen_before_a_commit():
@@ -90,7 +90,7 @@ def frozen_before_a_commit():
                 print("tried to commit", flush=True)
 
     Ownership.poll, FencedProducer.commit = locked_poll, commit_as_a_zombie
-    before(Lessons, "learn", lambda *_: armed.set())
+    before(TrainerTask, "learn", lambda *_: armed.set())
 
 
 def hangs_once(call):
@@ -104,7 +104,7 @@ def hangs_once(call):
         return getattr(Producer, call)(producer, *arguments)
 
     clients.Producer = type("Hanging", (Producer,), {call: hanging})
-    before(Lessons, "learn", lambda *_: learned.set())
+    before(TrainerTask, "learn", lambda *_: learned.set())
 
 
 def offsets_that_hang():
@@ -117,7 +117,7 @@ def a_commit_that_hangs():
 
 
 def a_bug_in_learning():
-    before(Lessons, "learn", lambda *_: 1 / 0)
+    before(TrainerTask, "learn", lambda *_: 1 / 0)
 
 
 def a_bug_in_answering():

@@ -6,8 +6,8 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.metrics import log_loss
 from threadpoolctl import threadpool_limits
 
-from streamwood.boosted.asking import Requests, boosted_votes, follow
 from streamwood.boosted.boosting import Boosting, Labelled
+from streamwood.boosted.predicting import AskedRows, boosted_votes, follow
 from streamwood.members.chain import LOGITS, SUM
 from streamwood.members.voting import combine, mean_votes
 from streamwood.storage.checks import check_chain
@@ -62,7 +62,7 @@ def test_walking_in_step_gives_the_bits_of_the_ordinary_walk(classes):
 def followed(fit, classes, given, asked=None, moments=()):
     """The chain of a finished fit, and the votes."""
     chain = fit.finished(classes or 1)
-    requests = Requests(given.matrix[:0] if asked is None else asked, np.array(moments, np.intp))
+    requests = AskedRows(given.matrix[:0] if asked is None else asked, np.array(moments, np.intp))
     return chain, *follow(chain, LOGITS if classes else SUM, given, requests, fit.looseness)
 
 
@@ -82,7 +82,7 @@ def test_a_request_is_answered_by_the_leaves_as_they_stand_at_its_moment(classes
     given, asked, moments = rows(classes, 1_100, seed=1), rows(classes, 40, seed=2).matrix, np.arange(40) * 28
     fit, link = boosting(rows(classes, 300), classes), LOGITS if classes else SUM
     together, votes, found = followed(fit, classes, given, asked, moments)
-    alone, unasked = fit.finished(classes or 1), Requests(asked[:0], moments[:0])
+    alone, unasked = fit.finished(classes or 1), AskedRows(asked[:0], moments[:0])
     for row in range(1_100):
         for place in np.flatnonzero(moments == row):
             assert np.array_equal(found[place], mean_votes([alone], link, asked[[place]])[0, :-1])

@@ -106,8 +106,8 @@ def test_the_learned_rows_are_bounded_and_stored_with_the_model(monkeypatch):
     monkeypatch.setattr(learned_rows, "GENERATION", 100)
     model = Ensemble(settings_for(envelope="debezium"))
     updates = [change("u", after=ROW | {"id": key}) for key in range(1_050)]
-    opened(*updates, extra=model.contents.extra)
-    extra = Ensemble.from_bytes(model.to_bytes()).contents.extra
+    opened(*updates, extra=model.state.extra)
+    extra = Ensemble.from_bytes(model.to_bytes()).state.extra
     assert sum(map(len, extra[learned_rows.EXTRA_KEY])) == 150
     assert opened(updates[-100], updates[0], extra=extra) == [Passed.UNCHANGED, updates[0]["after"]]
 

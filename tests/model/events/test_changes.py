@@ -9,7 +9,7 @@ from streamwood.envelopes.opening import opener_of
 from streamwood.events import row_memory
 from streamwood.events.changes.events import Kind, kinds_if_next, kinds_of
 from streamwood.events.changes.labels import labels_in
-from streamwood.events.changes.rows import Log
+from streamwood.events.changes.rows import Changelog
 from streamwood.events.join import Join
 from streamwood.events.replay import Replay
 from streamwood.settings import ModelSettings
@@ -140,7 +140,7 @@ class Table:
         at = START + hour * HOUR
         row = {"id": id, "time": iso(START + born * HOUR), **fields}
         record = opener_of(self.join.settings, "table").open(self.form(Step(op, at, None, row)))
-        log = Log([record], np.array([at + self.stamps_ahead]), np.array([direct]))
+        log = Changelog([record], np.array([at + self.stamps_ahead]), np.array([direct]))
         foreseen = kinds_if_next(self.join, log, self.holds_labels).tolist()
         assert kinds_of(self.join, log, self.holds_labels).tolist() == foreseen
         if self.holds_labels:
@@ -210,6 +210,6 @@ def test_a_table_goes_on_from_a_join_of_two_files():
     events, labels, _ = history(500)
     replay = Replay(Ensemble(settings_with()))
     list(replay.run([events], [labels]))
-    log = Log([events[-1] | {"fraud": True}], np.array([START]))
+    log = Changelog([events[-1] | {"fraud": True}], np.array([START]))
     assert kinds_of(replay.join, log, holds_labels=True).tolist() == [UPDATED]
     assert [label["id"] for label in labels_in(replay.join, log)[1]] == [events[-1]["id"]]

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from streamwood.events.arrays import UPDATE, Updates
-from streamwood.events.features.loop import NEW, Rows
+from streamwood.events.features.loop import NEW, EventRows
 from streamwood.events.features.plan import COUNTS, Plan
-from streamwood.events.features.store import FeatureStore, Stored
+from streamwood.events.features.store import FeatureStore, StoredFeatures
 from streamwood.events.times import NO_TIME
 from streamwood.records.decoder import to_columns
 from tests.model.events.joins import START, WAIT, Driver, event, joined, label, random_streams, settings_with, steady
@@ -47,9 +47,9 @@ def twin_features(events, labels, row, entity, lives=LIVES):
 
 
 def test_it_can_be_driven_with_arrays_alone():
-    store = FeatureStore(Stored.new(Plan((1000, 2000, 4000, 8000)), 1), False, 100, 2**20)
+    store = FeatureStore(StoredFeatures.new(Plan((1000, 2000, 4000, 8000)), 1), False, 100, 2**20)
     keys, moments = np.array([[7], [7], [7], [8]], np.uint64), np.array([0, 0, 1000, 1000])
-    events = Rows(np.full(4, NEW, np.uint8), moments, keys, np.full((4, 4), np.nan))
+    events = EventRows(np.full(4, NEW, np.uint8), moments, keys, np.full((4, 4), np.nan))
     features = store.take(events, Updates(np.zeros(0, UPDATE), keys[:0]))
     assert features[:, 0, COUNTS].tolist() == [1, 1, 2, 1]
 

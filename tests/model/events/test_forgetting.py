@@ -132,11 +132,11 @@ def test_a_forest_loses_their_rows_and_goes_on_learning(is_feature):
     records = [{"who": f"c{n % 10}", "n": n, "y": n % 3 == 0} for n in range(3_000)]
     (forest := Ensemble(settings_with(entities=["who"], trees=5, **given))).learn(records)
     forest = Ensemble.from_bytes(forest.to_bytes())
-    before = forest.contents.members[0].refit.sample.size
-    assert erase(forest.contents, [erasure(Driver(entities=["who"]).join, "who", "c7")]) == 300
+    before = forest.state.members[0].refit.sample.size
+    assert erase(forest.state, [erasure(Driver(entities=["who"]).join, "who", "c7")]) == 300
     forest = Ensemble.from_bytes(forest.to_bytes())
-    sample = forest.contents.members[0].refit.sample
+    sample = forest.state.members[0].refit.sample
     assert sample.size == before - 300 and not np.isin(sample.rows, np.arange(7, 3_000, 10)).any()
-    assert b"c7" not in repr([own.names for own in forest.contents.vocabulary.usage.values()]).encode()
+    assert b"c7" not in repr([own.names for own in forest.state.vocabulary.usage.values()]).encode()
     forest.learn(records)
     assert forest.records_learned == 6_000

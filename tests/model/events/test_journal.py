@@ -12,7 +12,7 @@ import msgspec
 import pytest
 
 from streamwood.envelopes.opening import opener_of
-from streamwood.events.changes.rows import Log
+from streamwood.events.changes.rows import Changelog
 from streamwood.events.journal import Diverged, Journaled
 from streamwood.records.decoder import to_columns
 from streamwood.settings import ModelSettings
@@ -72,7 +72,7 @@ def test_the_predictions_that_tell_of_blocking_are_replayed():
 def test_a_tables_changes_are_replayed():
     settings = ModelSettings.parse(SETTINGS | {"envelope": "debezium"})
     owner, standby, opener = Journaled(settings), Journaled(settings), opener_of(settings, "table")
-    log = Log([opener.open(envelope(step)) for step in history(4_000)[2]] + [None])
+    log = Changelog([opener.open(envelope(step)) for step in history(4_000)[2]] + [None])
     assert len(owner.labels_in_changes(log)[0]) and len(set(owner.kinds_of_changes(log, True))) > 1
     assert_follows(standby, owner)
 

@@ -7,7 +7,7 @@ import pytest
 
 from streamwood.events.arrays import LABEL, Events, Ordered
 from streamwood.events.labels import matching
-from streamwood.events.labels.label_join import LabelJoin, Stored
+from streamwood.events.labels.label_join import LabelJoin, StoredLabels
 from streamwood.events.labels.layout import JoinConfig
 from streamwood.events.losses import losses
 from tests.model.events.joins import (
@@ -41,7 +41,7 @@ def none_is_wrong(result, labels):
 
 
 def test_it_can_be_driven_with_arrays_alone():
-    join = LabelJoin(JoinConfig(100, 2, 10, np.nan, False, False), Stored.new(1))
+    join = LabelJoin(JoinConfig(100, 2, 10, np.nan, False, False), StoredLabels.new(1))
     times, keys, labels = np.array([0, 10, 20]), np.array([7, 8, 9], np.uint64), np.zeros(1, LABEL)
     labels[["key", "time", "earliest", "value"]] = (7, 15, 15, 2.5)
     events = Events(np.ones(3, np.bool_), keys, times, keys[:, None] * 10, np.zeros((3, 0)))

@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from streamwood.exact.cart import Sample, grow_tree
+from streamwood.exact.cart import TreeSample, grow_tree
 from streamwood.exact.criteria import CRITERIA
 from streamwood.exact.ranks import rank_columns
-from streamwood.exact.splits import Rules
+from streamwood.exact.splits import CartRules
 from streamwood.trees.layout import LEAF
 from streamwood.trees.sparse import dense
 
 
 def grow(matrix, targets, criterion="variance", weights=None, categorical=(), **limits):
     matrix, targets = np.array(matrix, float), np.array(targets, float)
-    rules = Rules(CRITERIA[criterion], matrix.shape[1], 1000, 2, 1, 2**31, 0.0)._replace(**limits)
+    rules = CartRules(CRITERIA[criterion], matrix.shape[1], 1000, 2, 1, 2**31, 0.0)._replace(**limits)
     outputs = 1 if criterion in ("variance", "std") else int(targets.max()) + 1
-    sample = Sample(targets, np.ones(len(targets)) if weights is None else np.array(weights, float), outputs)
+    sample = TreeSample(targets, np.ones(len(targets)) if weights is None else np.array(weights, float), outputs)
     columns = rank_columns(matrix, np.isin(np.arange(matrix.shape[1]), categorical))
     return grow_tree(columns, sample, rules, np.random.default_rng(0))
 

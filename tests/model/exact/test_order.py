@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from streamwood import Forest
-from streamwood.ensemble.table import Table
+from streamwood.ensemble.table import TrainingTable
 from streamwood.exact.choosing import fit_table
 from streamwood.exact.fitting import FitReport
 from streamwood.exact.order import possible_orders
@@ -49,7 +49,7 @@ def test_intervals_hold_on_the_next_rows_of_a_time_series(options):
 
 
 def table_of(rows, **settings):
-    return Table.read([rows.to_dict("records")], ModelSettings(target="y", **{"task": "regression"} | settings))
+    return TrainingTable.read([rows.to_dict("records")], ModelSettings(target="y", **{"task": "regression"} | settings))
 
 
 def test_the_latest_targets_reach_nothing_that_the_trial_is_given():
@@ -63,7 +63,7 @@ def test_the_latest_targets_reach_nothing_that_the_trial_is_given():
     np.testing.assert_array_equal(known.matrix, other_known.matrix)
     np.testing.assert_array_equal(asked.matrix, other_asked.matrix)
 
-    (batch,) = known.contents.decoder.batches(rows[8_000:].to_dict("records"), labelled=False)
+    (batch,) = known.state.decoder.batches(rows[8_000:].to_dict("records"), labelled=False)
     np.testing.assert_array_equal(asked.matrix, known.vocabulary.encode(batch, np.arange(2_000)))
     assert known.vocabulary.sources and np.nanmean(np.abs(asked.matrix[:, -1] - asked.targets)) < 0.3
 
@@ -91,7 +91,7 @@ def test_a_date_field_tells_the_latest_rows(arranged, ignore, when):
 def test_the_sample_that_a_model_learns_on_from_ends_with_the_latest_rows():
     rows = spells(100).assign(when=HOURS)
     forest, _ = fit_table(table_of(rows[::-1]), None, 1)
-    assert forest.contents.members[0].refit.sample.rows[:, TARGET].tolist() == rows["y"].tolist()
+    assert forest.state.members[0].refit.sample.rows[:, TARGET].tolist() == rows["y"].tolist()
 
 
 def test_dates_that_tell_of_something_else_do_not_flatter():

@@ -40,7 +40,7 @@ def fitted(records=None, options=None, **settings):
 
 
 def is_sparse(model):
-    return [isinstance(member.state, SparseChain) for member in model.contents.members]
+    return [isinstance(member.state, SparseChain) for member in model.state.members]
 
 
 def dense_twin(model):
@@ -133,7 +133,7 @@ def test_it_merges_with_a_shard_that_has_other_classes_and_columns():
     other.learn([{"d": 1.0, "c": row["c"], "a": row["a"], "y": row["y"]} for row in rows(900, classes=15, seed=3)])
 
     def merged(whole):
-        half = Ensemble.of(replace(whole.contents, members=whole.contents.members[::2]))
+        half = Ensemble.of(replace(whole.state, members=whole.state.members[::2]))
         return Ensemble.from_bytes(Ensemble.merge([half, other]).to_bytes())
 
     forest = merged(model)
@@ -146,7 +146,7 @@ def test_a_class_can_be_dropped():
     model = fitted()
     twin = dense_twin(model)
     for each in (model, twin):
-        each.contents.members[0].set_classes(np.array([5, -1, 0]), each.contents.link)
+        each.state.members[0].set_classes(np.array([5, -1, 0]), each.state.link)
     assert np.array_equal(model.trees[0].values, twin.trees[0].values)
 
 

@@ -16,7 +16,7 @@ RECORDS, UNSEEN = threshold_stream(4_000), threshold_stream(1_000, seed=1)
 def under(model, shards=1, **changes):
     """As the trainers would restore it."""
     settings = msgspec.structs.replace(model.settings, **changes)
-    parts = Ensemble.of(changed(model.contents, settings, shards)).split(shards)
+    parts = Ensemble.of(changed(model.state, settings, shards)).split(shards)
     return [Ensemble.from_bytes(part.to_bytes()) for part in parts]
 
 
@@ -60,7 +60,7 @@ def test_other_trees_answer_as_well_at_once_and_grow_apart(trees, wanted):
     assert accuracy(Ensemble.merge(parts)) >= accuracy(model) - 0.005 > 0.98
     for part in parts:
         part.learn(threshold_stream(2_000, seed=2, noise=0.1))
-    members = Ensemble.merge(parts).contents.members
+    members = Ensemble.merge(parts).state.members
     assert len({member.chain.values.tobytes() for member in members}) == len(members) == wanted // 5
 
 

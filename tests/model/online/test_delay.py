@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from streamwood.ensemble import Ensemble
-from streamwood.ensemble.blending import Blender
+from streamwood.ensemble.stacked_forest import StackedForest
 from streamwood.events.replay import Replay, Taught
 from streamwood.online.delay_meter import DelayMeter
 from streamwood.online.lateness import judged_before, judged_rows
@@ -67,7 +67,7 @@ def test_records_that_tell_of_a_delay_change_it_at_their_place_however_they_are_
     for start in range(0, len(records), 200):
         learn_in_batches(in_parts, records[start : start + 200], 37)
         in_parts = Ensemble.from_bytes(in_parts.to_bytes())
-        delays.append(in_parts.contents.delay)
+        delays.append(in_parts.state.delay)
     assert delays == [32, 32, 256, 256, 0, 0]
     assert whole.to_bytes() == in_parts.to_bytes() and "__delay" not in whole.vocabulary.fields
 
@@ -75,7 +75,7 @@ def test_records_that_tell_of_a_delay_change_it_at_their_place_however_they_are_
 def test_the_setting_overrules_what_is_measured():
     at_once, late = forest(label_delay=1), forest(label_delay=900)
     at_once.follow_delay(5_000), late.follow_delay(5_000)
-    assert (at_once.contents.delay, late.contents.delay) == (0, 1_024)
+    assert (at_once.state.delay, late.state.delay) == (0, 1_024)
 
 
 def test_shards_that_take_up_a_delay_at_different_records_are_judged_together_again():
@@ -84,9 +84,9 @@ def test_shards_that_take_up_a_delay_at_different_records_are_judged_together_ag
         shard.learn(records[:moment])
         shard.follow_delay(200)
         shard.learn(records[moment:])
-    first, second = (shard.contents.members[0].track for shard in shards)
+    first, second = (shard.state.members[0].track for shard in shards)
     assert first.count == second.count and np.array_equal(first.last[:, -1], second.last[:, -1])
-    assert len(set(Blender(Ensemble.merge(shards).contents).present().members)) == 2  # the quick, and the slow
+    assert len(set(StackedForest(Ensemble.merge(shards).state).present().members)) == 2  # the quick, and the slow
 
 
 @pytest.mark.parametrize(("given", "delay"), [({"default_label": False}, 512), ({}, 64)])
@@ -97,4 +97,4 @@ def test_the_join_tells_the_forest_its_delay(given, delay):
     model = Ensemble(settings_with(trees=5, let_through=1, **given))
     told = np.concatenate([own.batch.delays for own in Replay(model).run([events], [labels]) if type(own) is Taught])
     assert told[np.isfinite(told)] == pytest.approx(500 if given else 62.5, rel=0.15)
-    assert model.contents.delay == delay
+    assert model.state.delay == delay

@@ -68,7 +68,7 @@ def test_counts_grow_past_the_edges_of_small_types(count):
     model = forest()
     model.learn(threshold_stream(500))
     model.vocabulary.records = count - 5
-    for member in model.contents.members:
+    for member in model.state.members:
         member.records = member.state.main.growth.pace["records"][0] = count - 5
         member.chain.nodes["weight"][:, 0] = count - 5
     model.learn(threshold_stream(4, seed=1))

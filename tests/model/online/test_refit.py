@@ -26,7 +26,7 @@ def part(columns, start, stop):
 
 
 def refit_of(model):
-    return model.contents.members[0].refit
+    return model.state.members[0].refit
 
 
 def test_refitting_lowers_the_error_on_a_steady_stream():

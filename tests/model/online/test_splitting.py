@@ -39,7 +39,7 @@ def test_a_strict_bound_does_not_split_on_noise():
 def test_max_features_sets_how_many_a_leaf_considers(given, count):
     random, model = np.random.default_rng(0), forest(trees=5, max_features=given)
     model.learn(arrays(model, y=random.random(20) < 0.5, **{f"x{n}": random.random(20) for n in range(100)}))
-    for slot in model.contents.members[0].state.main.growth.candidates[:, 0]:
+    for slot in model.state.members[0].state.main.growth.candidates[:, 0]:
         assert len(set(slot["feature"])) == count
 
 

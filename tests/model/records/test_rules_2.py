@@ -113,7 +113,7 @@ def test_batch_sizes_and_restarts_leave_no_trace(size):
         parts.learn(records[start : start + size])
         parts = Ensemble.from_bytes(parts.to_bytes()) if start % 50 == 0 else parts
     assert parts.to_bytes() == whole.to_bytes()
-    written = [notation for notation in whole.contents.field_notations.values() if not notation.is_plain]
+    written = [notation for notation in whole.state.field_notations.values() if not notation.is_plain]
     assert 4 < len(written) < 60  # the junk has filled their room
     assert {field.name: field.kind for field in whole.fields()}.items() >= {"size": "numeric", "at": "date"}.items()
 
@@ -121,11 +121,11 @@ def test_batch_sizes_and_restarts_leave_no_trace(size):
 def test_notations_go_with_shards_and_published_models_and_asking_changes_none():
     model = forest("regression", trees=10)
     model.learn(list(written_variously(200)))
-    noted = dict(model.contents.field_notations)
+    noted = dict(model.state.field_notations)
     served = Ensemble.merge([Ensemble.from_bytes(part.to_bytes(published=True)) for part in model.split(2)])
     served.answers([{"new": "13/01/2026"}])
     served.learn([{"new": "13/01/2026", "y": "many"}, {"new": "13/01/2026"}])
-    assert served.contents.field_notations == noted
+    assert served.state.field_notations == noted
 
 
 def test_a_field_that_was_learned_in_iso_can_be_asked_in_epoch_times():

@@ -11,7 +11,7 @@ def stored(model):
 
 
 def extras(shards):
-    return [shard.contents.extra for shard in shards]
+    return [shard.state.extra for shard in shards]
 
 
 def uneven_shards():
@@ -19,14 +19,14 @@ def uneven_shards():
     shards = forest("regression", trees=15).split(3)
     for shard, count in zip(shards, (20, 60, 40), strict=True):
         shard.learn(RECORDS[:count])
-        shard.contents.extra["sample"] = {"rows": [count], "bins": b"\x00\xff"}
+        shard.state.extra["sample"] = {"rows": [count], "bins": b"\x00\xff"}
     return shards
 
 
 def test_it_is_stored_but_not_published():
     shard = uneven_shards()[0]
-    assert stored(shard).contents.extra == {"sample": {"rows": [20], "bins": b"\x00\xff"}}
-    assert Ensemble.from_bytes(shard.to_bytes(published=True)).contents.extra == {}
+    assert stored(shard).state.extra == {"sample": {"rows": [20], "bins": b"\x00\xff"}}
+    assert Ensemble.from_bytes(shard.to_bytes(published=True)).state.extra == {}
     assert b"bins" not in Ensemble.merge(uneven_shards()).to_bytes(published=True)
 
 
@@ -39,7 +39,7 @@ def test_each_shard_gets_its_own_back_from_a_merged_forest():
 
 def test_regrouped_shards_and_a_forest_that_learns_on_take_that_of_the_furthest():
     shards = uneven_shards()
-    whole, furthest = stored(Ensemble.merge(shards)), shards[1].contents.extra
+    whole, furthest = stored(Ensemble.merge(shards)), shards[1].state.extra
     assert extras(whole.split(2)) == [furthest] * 2
     whole.learn(RECORDS[:5])
     assert extras(whole.split(3)) == [furthest] * 3
@@ -49,7 +49,7 @@ def test_no_two_models_share_it():
     shards = uneven_shards()
     whole = Ensemble.merge(shards)
     for model in (*whole.split(3), whole.with_trees(whole.trees)):
-        model.contents.extra["sample"]["rows"].append("changed")
+        model.state.extra["sample"]["rows"].append("changed")
     assert extras(whole.split(3)) == extras(uneven_shards())
-    whole.contents.extra["sample"]["rows"].append("changed")
+    whole.state.extra["sample"]["rows"].append("changed")
     assert extras(shards) == extras(uneven_shards())

@@ -39,9 +39,9 @@ def test_the_latest_targets_cannot_be_worked_out_from_the_errors(tmp_path):
     model = forest("regression", target="bonus")
     since = 150  # records, with no fit among them
     model.learn(STAFF[:-since])
-    assert model.contents.members[0].refit.next_event > len(STAFF)
+    assert model.state.members[0].refit.next_event > len(STAFF)
     model.learn(STAFF[-since:])
-    refit = Ensemble.from_bytes(saved(model, tmp_path)).contents.members[0].refit
+    refit = Ensemble.from_bytes(saved(model, tmp_path)).state.members[0].refit
     track = refit.tracks[1].last
     misses = base_of(refit.chain)[0] - track[-since:, 0] - [each["bonus"] for each in STAFF[-since:]]
     assert np.mean(np.abs(misses) < 0.01) < 0.02
@@ -113,7 +113,7 @@ def test_refitted_trees_are_not_replaced_by_ones_from_a_few_records(task, tmp_pa
     model.learn(records[:3_000])
 
     def rows_fitted():
-        return model.contents.members[0].refit.chain.nodes[0, 0]["weight"]
+        return model.state.members[0].refit.chain.nodes[0, 0]["weight"]
 
     before = rows_fitted()
     for start in range(3_000, 5_000, 500):  # as a job does that loads, learns and saves

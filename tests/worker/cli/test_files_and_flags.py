@@ -10,7 +10,7 @@ import pytest
 from streamwood import Forest
 from streamwood.errors import SettingsError
 from streamwood_worker.files.dialect import Dialect
-from streamwood_worker.files.source import Source
+from streamwood_worker.files.source import DataSource
 from streamwood_worker.operations.change import added_up
 from tests.model.streams import settings_for
 from tests.worker.cli.running import run_cli
@@ -46,7 +46,7 @@ def clean(tmp_path_factory):
 
 
 def records(path):
-    return [record for batch in Source(path, Dialect()).batches() for record in batch]
+    return [record for batch in DataSource(path, Dialect()).batches() for record in batch]
 
 
 def test_a_repeated_list_flag_adds_up(save, tmp_path):

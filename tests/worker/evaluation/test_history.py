@@ -4,12 +4,12 @@ import pytest
 from streamwood.results import Outcomes, Predictions
 from streamwood.scoring.scorer import Scorer
 from streamwood.settings import ModelSettings
-from streamwood_worker.evaluation.history import MOST_POINTS, History
+from streamwood_worker.evaluation.history import MOST_POINTS, ScoreHistory
 
 
 def test_a_curve_is_the_score_of_each_window_in_a_bounded_number_of_points():
     errors = np.random.default_rng(0).normal(size=9000) * np.repeat([1, 10, 1], 3000)
-    history, scorer = History(), Scorer(ModelSettings(target="y", task="regression"))
+    history, scorer = ScoreHistory(), Scorer(ModelSettings(target="y", task="regression"))
     for rows in np.array_split(np.arange(9000), 7):
         predictions = Predictions((), errors[rows, None], np.ones(len(rows), bool))
         for part in history.cut(Outcomes(rows, predictions, np.zeros(len(rows)))):

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamwood_worker.files.dialect import BATCH_ROWS, MAX_LINE_LENGTH, Dialect, FileError
-from streamwood_worker.files.source import Source
+from streamwood_worker.files.source import DataSource
 from tests.datasets import data_file
 
 CLEAN = (
@@ -26,7 +26,7 @@ ROWS = "".join(f"{number},x,{number % 2}\n" for number in range(300))
 
 
 def read_all(path, **flags):
-    return [record for records in Source(path, Dialect(**flags)).batches() for record in records]
+    return [record for records in DataSource(path, Dialect(**flags)).batches() for record in records]
 
 
 @pytest.fixture
@@ -184,7 +184,7 @@ def test_a_pipe_is_streamed_not_loaded(tmp_path):
 
     writer = threading.Thread(target=write)
     writer.start()
-    source = Source(pipe, Dialect())
+    source = DataSource(pipe, Dialect())
     assert writer.is_alive()
     may_end.set()
     assert [len(records) for records in source.batches()] == [BATCH_ROWS, 4500 - BATCH_ROWS]

@@ -13,7 +13,7 @@ from streamwood.records.decoder import Decoder, Payloads
 from streamwood.records.notations import Notations
 from streamwood.records.wire import encode_messagepack
 from streamwood_worker.files.dialect import Dialect
-from streamwood_worker.files.source import Source
+from streamwood_worker.files.source import DataSource
 from tests.model.records.test_rules import features_of
 from tests.model.streams import settings_for
 
@@ -46,7 +46,7 @@ def read(records, rules=2, notations=None):
 
 
 def from_file(path, rules=2):
-    source = Source(path, Dialect(record_rules=rules))
+    source = DataSource(path, Dialect(record_rules=rules))
     return read(source.head, rules, source.notations)
 
 

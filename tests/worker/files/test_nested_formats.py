@@ -6,14 +6,14 @@ import pytest
 
 from streamwood.records.wire import encode_json
 from streamwood_worker.files.dialect import Dialect, FileError
-from streamwood_worker.files.source import Source
+from streamwood_worker.files.source import DataSource
 
 RECORD = {"zip": "02134", "price": 12.5, "gap": None, "day": "2026-01-02", "card": {"age": 3}, "tags": [1], 'a"b': True}
 
 
 def read(path):
     """As `produce` would send them: NaN becomes null."""
-    return [json.loads(encode_json(record)) for records in Source(path, Dialect()).batches() for record in records]
+    return [json.loads(encode_json(record)) for records in DataSource(path, Dialect()).batches() for record in records]
 
 
 def write_parquet(path, query):

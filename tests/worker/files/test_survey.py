@@ -3,7 +3,7 @@ import pytest
 from streamwood.settings import ModelSettings
 from streamwood_worker.config.load import Given
 from streamwood_worker.files.dialect import Dialect, FileError
-from streamwood_worker.files.source import Source
+from streamwood_worker.files.source import DataSource
 from streamwood_worker.files.survey import infer_task, settings_for
 
 
@@ -36,7 +36,7 @@ def test_each_fields_kind_is_told_and_a_given_task_stands(tmp_path, capsys):
         '{"id": 2, "n": "2.5", "m": "one", "out": {"y": 1}}\n'
     )
     given = Given({"target": "out.y", "task": "regression"})
-    assert settings_for(Source(tmp_path / "a.jsonl", Dialect()), given, ModelSettings).task == "regression"
+    assert settings_for(DataSource(tmp_path / "a.jsonl", Dialect()), given, ModelSettings).task == "regression"
     assert capsys.readouterr().err.splitlines()[1:6] == [
         "  numeric (1): n",
         "  categorical (1): c\\x1b",

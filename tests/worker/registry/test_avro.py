@@ -11,7 +11,7 @@ import pytest
 from streamwood.envelopes.opening import opener_of
 from streamwood.errors import RecordError
 from streamwood_worker.files.dialect import Dialect, FileError
-from streamwood_worker.files.source import Source
+from streamwood_worker.files.source import DataSource
 from streamwood_worker.registry.answers import ANSWER_SCHEMA, LET_THROUGH_SCHEMA
 from tests.model.streams import settings_for
 from tests.worker.mutations import mutated
@@ -148,7 +148,7 @@ def test_an_answer_is_written_under_a_schema_that_is_registered_once(server, con
 def test_an_avro_file_is_read(tmp_path, codec):
     with (path := tmp_path / "orders").open("wb") as file:
         fastavro.writer(file, ORDER, [SENT] * 500, codec)
-    assert Source(path, Dialect()).head == [AS_JSON] * 500
+    assert DataSource(path, Dialect()).head == [AS_JSON] * 500
     path.write_bytes(path.read_bytes()[:-40])
     with pytest.raises(FileError, match="Avro file cannot be read"):
-        Source(path, Dialect())
+        DataSource(path, Dialect())

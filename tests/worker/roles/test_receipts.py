@@ -5,7 +5,7 @@ import pytest
 
 from streamwood.results import Predictions
 from streamwood_worker.roles.intake import headers_of
-from streamwood_worker.roles.joiner.given import Given
+from streamwood_worker.roles.joiner.given import StandbyReceipts
 from streamwood_worker.roles.joiner.receipts import Seal, features_with, predictions_with, receipts_for
 from tests.worker.messages import message
 
@@ -47,7 +47,7 @@ def test_served_rows_get_their_own_features_and_predictions_and_the_others_keep_
 
 
 def test_a_standby_remembers_within_its_limit_and_forgets_what_an_owner_has_logged():
-    given = Given(most_bytes=10_000)
+    given = StandbyReceipts(most_bytes=10_000)
     for offset in range(1_000):
         given.add(message(offset), FIRST)
     assert 2 < len(given) < 20

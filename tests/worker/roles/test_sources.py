@@ -10,7 +10,7 @@ from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.kafka.ends import Probe
 from streamwood_worker.roles.joiner import sources as module
 from streamwood_worker.roles.joiner.labels import PATIENCE_SECONDS
-from streamwood_worker.roles.joiner.source_reader import Batch, Place
+from streamwood_worker.roles.joiner.source_reader import RowBatch, SourcePosition
 from streamwood_worker.roles.joiner.sources import LIVE_PATIENCE_SECONDS, Need, Sources
 from tests.worker.messages import message
 
@@ -49,7 +49,7 @@ class Reader:
             self.rig.now += seconds
             return None
         self.rig.now, self.read = self.rig.now + 0.5, self.read + 1
-        return Batch(self.decode(self.messages[self.read - 1 : self.read]), Place("id", {0: self.read}))
+        return RowBatch(self.decode(self.messages[self.read - 1 : self.read]), SourcePosition("id", {0: self.read}))
 
     def probes(self, since):
         return [] if self.trouble else [Probe(self.rig.now, {0: len(self.messages)}, {0: len(self.messages)})]

@@ -7,9 +7,9 @@ import pytest
 from streamwood.errors import SettingsError
 from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.owned.pacing import BYTES_PER_SECOND, Pace, has_passed
-from streamwood_worker.roles.served import Part, parts_to_serve
+from streamwood_worker.roles.served import PublishedShard, parts_to_serve
 from streamwood_worker.snapshots.adoption import adopt
-from streamwood_worker.snapshots.manifest import Edition
+from streamwood_worker.snapshots.manifest import ModelVersion
 from streamwood_worker.snapshots.transfer import Origin, resume_positions
 
 
@@ -52,7 +52,9 @@ def test_an_import_keeps_each_shards_position_unless_the_shards_change():
 
 
 def part(lineage, shards):
-    return Part(SimpleNamespace(edition=Edition(lineage, SimpleNamespace(shards=shards))), object())
+    return PublishedShard(
+        SimpleNamespace(model_version=ModelVersion(lineage, SimpleNamespace(shards=shards))), object()
+    )
 
 
 def test_lineages_are_never_mixed_and_a_new_one_is_served_only_when_complete():

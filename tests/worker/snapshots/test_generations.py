@@ -9,13 +9,13 @@ from streamwood.storage.envelope import FORMAT, seal
 from streamwood_worker.kafka.transactions import Record
 from streamwood_worker.snapshots import generations
 from streamwood_worker.snapshots.generations import FORMAT_HEADER, Frozen, next_manifest, records_of
-from streamwood_worker.snapshots.manifest import Edition, LaterFormatError, Setup
+from streamwood_worker.snapshots.manifest import LaterFormatError, ModelVersion, Setup
 from streamwood_worker.snapshots.search import newest_generation, newest_manifest
 from tests.worker.messages import FakePartition, message
 from tests.worker.mutations import mutated
 
 SETUP = Setup(shards=1, sharding="trees", settings=ModelSettings(target="y", task="regression"))
-EDITION = Edition.new("a", {"train": "t"}, 1, SETUP)
+EDITION = ModelVersion.new("a", {"train": "t"}, 1, SETUP)
 
 
 @pytest.fixture(autouse=True)

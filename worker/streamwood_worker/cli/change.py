@@ -47,7 +47,7 @@ def change(
     with Cluster(of_cluster.cluster()) as cluster:
         with command(cluster, "change") as step:
             stored = step.model()
-            old = stored.edition.setup
+            old = stored.model_version.setup
             lists = added_up(old.settings, {name: given.get(name) for name in given.flags}, defaults, let_in)
             new = wanted_setup(old, {**given.values, **defaults, **lists}, flags)
             for name in set(old.overruled) - flags:

@@ -52,7 +52,7 @@ def evaluate(
 
     from streamwood.replaying import save
     from streamwood_worker.evaluation.features_file import FeaturesFile
-    from streamwood_worker.evaluation.history import History
+    from streamwood_worker.evaluation.history import ScoreHistory
     from streamwood_worker.evaluation.predictions_csv import write_event_predictions, write_predictions
     from streamwood_worker.evaluation.prequential import Evaluation
     from streamwood_worker.evaluation.replaying import JoinedEvaluation
@@ -67,7 +67,7 @@ def evaluate(
     features = FeaturesFile(features_out) if features_out else None
     if plot:
         check_picture(plot)
-    history = History() if plot else None
+    history = ScoreHistory() if plot else None
     evaluation: Evaluation | JoinedEvaluation
     if labels:
         forest, settings, pair, sides = open_forest_and_pair(file, labels, dialect, given, model)

@@ -19,7 +19,7 @@ from streamwood_worker.terminal import tell, warn
 
 if TYPE_CHECKING:
     from streamwood.ensemble import Ensemble
-    from streamwood.ensemble.table import Table
+    from streamwood.ensemble.table import TrainingTable
     from streamwood.exact.fitting import FitReport
 
 _METHODS = {"out_of_bag": "Out-of-bag", "cross_validation": "Cross-validated", "held_out": "Held-out"}
@@ -54,7 +54,7 @@ def fit(
     as_json: JsonFlag = False,
 ) -> None:
     """Fit a boosted forest on a whole file; or exact trees, given any of their flags. Needs no Kafka."""
-    from streamwood.ensemble.table import Table
+    from streamwood.ensemble.table import TrainingTable
     from streamwood.exact.choosing import fit_settings
     from streamwood_worker.evaluation.summary import fields_object, warn_of_model
     from streamwood_worker.files.opening import open_source
@@ -86,7 +86,7 @@ def fit(
     check_outputs([model_out], [file])
     source = open_source(file, dialect, given.values)
     settings = fit_settings(settings_for(source, given, ModelSettings), options)
-    table = Table.read(source.batches(), settings, source.notations)
+    table = TrainingTable.read(source.batches(), settings, source.notations)
     if table.rejected:
         row, error = min(table.rejected.items())
         warn(f"{len(table.rejected):,} unusable rows were skipped. The first is data row {row + 1:,}: {error}")
@@ -129,7 +129,7 @@ def _number_or_text(text: str | None) -> float | str | None:
 
 
 def _fit_with_progress(
-    table: "Table", options: FitOptions | None, threads: int | None
+    table: "TrainingTable", options: FitOptions | None, threads: int | None
 ) -> tuple["Ensemble", "FitReport"]:
     from rich.console import Console
     from rich.progress import Progress
@@ -138,8 +138,8 @@ def _fit_with_progress(
     from streamwood.exact.choosing import fit_table
     from streamwood_worker.kernels import load_kernels
 
-    if table.contents.settings.ensemble == "boosting":
-        load_kernels(table.contents.settings.task)
+    if table.state.settings.ensemble == "boosting":
+        load_kernels(table.state.settings.task)
     elif not is_compiled():
         tell("Compiling the kernels for exact trees. That happens once, and takes a few seconds.")
     console = Console(stderr=True)

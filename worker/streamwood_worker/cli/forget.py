@@ -32,12 +32,12 @@ def forget(
         with command(cluster, "forget") as step:
             stored = step.model()
             erasures = erasures_of(named, stored)
-            forgotten = still_needed(cluster, stored.edition.setup, erasures)
-            rows = sum(erase(shard.contents, erasures) for shard in stored.shards)
+            forgotten = still_needed(cluster, stored.model_version.setup, erasures)
+            rows = sum(erase(shard.state, erasures) for shard in stored.shards)
             tell(f"Entities to forget: {len(named):,}. Their rows in the forest's sample: {rows:,}.")
             order = None if dry_run else step.forget(Order.of(stored), forgotten)
         tell(await_order(cluster, order, wait) if order else "Nothing was changed.")
-        joins = bool(order and stored.edition.setup.settings.label_wait)
+        joins = bool(order and stored.model_version.setup.settings.label_wait)
         has_followed = await_join(cluster, erasures[0].at_ms, wait) if joins else None
     if joins:
         tell("The join has forgotten them." if has_followed else "The join forgets them once a joiner has that model.")

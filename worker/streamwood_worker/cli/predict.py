@@ -42,7 +42,7 @@ def predict(
 
     forest = Ensemble.load(model)
     if forest.settings.decided_by or any(name in given for name in DECISION_SETTINGS):
-        set_decision(forest.contents, given.values)
+        set_decision(forest.state, given.values)
     settings = forest.settings
     if doubt := threshold_warning(forest.settings, forest.classes):
         warn(doubt)
@@ -50,7 +50,7 @@ def predict(
     source.tell_model(forest)
     load_kernels(settings.task, joins=settings.label_wait is not None)
     join = None if settings.label_wait is None else Join.of(forest)
-    if (settings.entities or settings.sources) and JOIN_KEY not in forest.contents.extra:
+    if (settings.entities or settings.sources) and JOIN_KEY not in forest.state.extra:
         warn(f"{model} holds no history of its entities or sources, so each key counts as new.")
 
     present = fields_with_items(source.head)

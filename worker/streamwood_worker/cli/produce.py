@@ -18,7 +18,7 @@ from streamwood_worker.files.dialect import Dialect
 from streamwood_worker.terminal import tell, warn
 
 if TYPE_CHECKING:
-    from streamwood_worker.files.source import Source
+    from streamwood_worker.files.source import DataSource
 
 DELIVERY_SECONDS = 60.0
 
@@ -85,10 +85,10 @@ def produce(
         tell(f"Sent {sent:,} records to {topic}.")
 
 
-def _opened(file: Path, dialect: Dialect, values: Mapping[str, Any], settings: WorkerSettings, to: str) -> "Source":
+def _opened(file: Path, dialect: Dialect, values: Mapping[str, Any], settings: WorkerSettings, to: str) -> "DataSource":
     """Its fields are read as `evaluate` reads them, but its envelopes stay on."""
     from streamwood_worker.files.opening import key_fields, named_fields
-    from streamwood_worker.files.source import Source
+    from streamwood_worker.files.source import DataSource
     from streamwood_worker.operations.sending import OWN_TOPICS, time_field_of
 
     if to in OWN_TOPICS:
@@ -97,6 +97,6 @@ def _opened(file: Path, dialect: Dialect, values: Mapping[str, Any], settings: W
     else:
         id_field, *keys = key_fields(values, to)
         names = frozenset(filter(None, (id_field, *keys, time_field_of(settings, to))))
-    return Source(
+    return DataSource(
         file, replace(dialect, expected_names=names), id_field, keys, tombstones=settings.envelope is not None
     )

@@ -40,7 +40,7 @@ def promote(
             else:
                 with Cluster(settings_of_other(settings, other)) as others:
                     order = promotion(this, current_model(others, History(others)), other)
-            changes = differences(this.edition.setup, order.edition.setup)
+            changes = differences(this.model_version.setup, order.model_version.setup)
             learned = max(shard.records_learned for shard in order.shards)
             who = "The model from before the last promotion" if other in (None, settings.name) else other
             tell(f"{who}, which has learned {learned:,} records, takes the place of {settings.name}.")
@@ -53,5 +53,7 @@ def promote(
         )
     if as_json:
         print(
-            json.dumps({"lineage": order.edition.identity.lineage, "records_learned": learned, "stored": not dry_run})
+            json.dumps(
+                {"lineage": order.model_version.identity.lineage, "records_learned": learned, "stored": not dry_run}
+            )
         )

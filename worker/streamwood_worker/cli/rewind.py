@@ -49,12 +49,12 @@ def rewind(
         with command(cluster, "rewind") as step:
             stored = step.model()
             skip = None if until_ms is None else skip_between(cluster, from_ms, until_ms)
-            order, point = rewinding(step, stored.edition, to_ms, skip, forget_skips)
+            order, point = rewinding(step, stored.model_version, to_ms, skip, forget_skips)
             about = _about(point)
             tell(f"Going back to {about['written_at']}, when {about['records_learned']:,} records had been learned.")
-            for own in order.edition.setup.skips:
+            for own in order.model_version.setup.skips:
                 tell(f"Skipping the training records from {moment(own.from_ms / 1000)} to {moment(own.to_ms / 1000)}.")
-            if not order.edition.setup.skips:
+            if not order.model_version.setup.skips:
                 tell("Every later record is learned again. To leave out bad ones, give --skip-from and --skip-to.")
             if not dry_run:
                 order = step.give(order, stored)
@@ -73,12 +73,12 @@ def _milliseconds(flag: str, text: str | None) -> int | None:
 
 def _list(cluster: "Cluster", as_json: bool) -> None:
     from streamwood_worker.operations.rewind import restore_points
-    from streamwood_worker.snapshots.current import current_edition
+    from streamwood_worker.snapshots.current import current_version
     from streamwood_worker.snapshots.history import History
 
-    edition = current_edition(cluster, history := History(cluster))
-    skips = edition.setup.skips if edition else ()
-    points = list(map(_about, restore_points(cluster, history, edition, skips))) if edition else []
+    model_version = current_version(cluster, history := History(cluster))
+    skips = model_version.setup.skips if model_version else ()
+    points = list(map(_about, restore_points(cluster, history, model_version, skips))) if model_version else []
     skipped = [{"from": moment(skip.from_ms / 1000), "to": moment(skip.to_ms / 1000)} for skip in skips]
     if as_json:
         return print(json.dumps({"restore_points": points, "skipped": skipped}))

@@ -31,7 +31,7 @@ SAMPLES_KEPT = 5
 
 
 @dataclass(frozen=True)
-class Sample:
+class SampleRequest:
     request: Record
     truth: object
     answer: dict[str, Any]
@@ -41,7 +41,7 @@ class Pipeline:
     def __init__(self, cluster: Cluster, worker: Worker) -> None:
         self.settings = cluster.settings
         self.sent = self.answered = 0
-        self.samples: deque[Sample] = deque(maxlen=SAMPLES_KEPT)
+        self.samples: deque[SampleRequest] = deque(maxlen=SAMPLES_KEPT)
         self._names, self._worker = cluster.names, worker
         self._outbox = Outbox(cluster, patience=PATIENCE_SECONDS)
         self._answers = TopicTail(cluster, cluster.names.predictions, "earliest")
@@ -121,7 +121,7 @@ class Pipeline:
             answer, asked = msgspec.json.decode(message.value() or b""), self._asked.pop(message.key() or b"", None)
             if asked and answer["status"] != "not_ready":
                 self.answered += 1
-                self.samples.append(Sample(*asked, answer))
+                self.samples.append(SampleRequest(*asked, answer))
         self._follow()
 
     def _has_room(self) -> bool:

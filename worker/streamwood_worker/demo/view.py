@@ -11,7 +11,7 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from streamwood_worker.demo.pipeline import Pipeline, Sample
+from streamwood_worker.demo.pipeline import Pipeline, SampleRequest
 from streamwood_worker.evaluation.report import NAMES, format_score
 from streamwood_worker.terminal import printable, tell
 
@@ -36,7 +36,7 @@ def watch(pipeline: Pipeline, ticks: Iterator[None]) -> None:
             live.update(_panel(pipeline, frame, list(trend), width), refresh=True)
 
 
-def sample_line(sample: Sample) -> str:
+def sample_line(sample: SampleRequest) -> str:
     """What was predicted, how surely, and what was true."""
     answer = sample.answer
     if answer["status"] != "ok":
@@ -51,14 +51,14 @@ def sample_line(sample: Sample) -> str:
     return printable(said if sample.truth is None else f"{said}, truly {_shown(sample.truth)}")
 
 
-def request_text(sample: Sample) -> str:
+def request_text(sample: SampleRequest) -> str:
     return printable("  " + json.dumps(sample.request, ensure_ascii=False)[:300])
 
 
-class Frame:
+class Screen:
     """The pipeline's state at one moment."""
 
-    def __init__(self, pipeline: Pipeline, seconds: float, earlier: "Frame | None") -> None:
+    def __init__(self, pipeline: Pipeline, seconds: float, earlier: "Screen | None") -> None:
         score, recent = pipeline.headline, pipeline.scorer.recent()
         self.seconds = seconds
         self.learned: int = pipeline.total("records_learned_total")
@@ -71,18 +71,18 @@ class Frame:
             self.scores += [(NAMES[name].lower(), format_score(score, each)) for name, each in recent.baselines.items()]
 
 
-def _frames(pipeline: Pipeline, ticks: Iterator[None], every: float) -> Iterator[Frame]:
+def _frames(pipeline: Pipeline, ticks: Iterator[None], every: float) -> Iterator[Screen]:
     started = time.monotonic()
-    frames: deque[Frame] = deque(maxlen=max(1, round(LINE_SECONDS / every)))  # throughput is taken across these
+    frames: deque[Screen] = deque(maxlen=max(1, round(LINE_SECONDS / every)))  # throughput is taken across these
     due = every
     for _ in ticks:
         if (seconds := time.monotonic() - started) >= due:
-            frames.append(Frame(pipeline, seconds, frames[0] if frames else None))
+            frames.append(Screen(pipeline, seconds, frames[0] if frames else None))
             due = (seconds // every + 1) * every
             yield frames[-1]
 
 
-def _panel(pipeline: Pipeline, frame: Frame, trend: list[float], width: int) -> Panel:
+def _panel(pipeline: Pipeline, frame: Screen, trend: list[float], width: int) -> Panel:
     scores = Table.grid(padding=(0, 1))
     (name, value), *baselines = frame.scores
     scores.add_row(Text(name, "bold"), Text(value, "bold", justify="right"))

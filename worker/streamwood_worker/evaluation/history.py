@@ -14,7 +14,7 @@ WINDOWS = 40  # a curve is smoothed over this fraction of the stream
 LEAST_WINDOW = 30  # records
 
 
-class History:
+class ScoreHistory:
     """Keeps running totals at evenly spaced points. When they get too many, every other one goes."""
 
     def __init__(self) -> None:

@@ -12,12 +12,12 @@ from streamwood.ensemble import Ensemble
 from streamwood.errors import RecordError
 from streamwood.events.served import Served
 from streamwood.records.columns import Values
-from streamwood.results import Lesson, Outcomes, Predictions
+from streamwood.results import LearnResult, Outcomes, Predictions
 from streamwood.scoring.baselines import Guesses
 from streamwood.scoring.scorer import Scorer
 from streamwood.settings import ModelSettings
 from streamwood_worker.evaluation.flags import FlagCount
-from streamwood_worker.evaluation.history import History
+from streamwood_worker.evaluation.history import ScoreHistory
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,9 @@ class Rejections:
 
 
 class Ledger:
-    def __init__(self, forest: Ensemble, settings: ModelSettings, history: History | None, positives: int = 0) -> None:
+    def __init__(
+        self, forest: Ensemble, settings: ModelSettings, history: ScoreHistory | None, positives: int = 0
+    ) -> None:
         """`positives` lengthens the window of the recent scores, as it does for a `Scorer`."""
         self.forest, self.history = forest, history
         self.settings = settings  # the forest's, but for what only scores depend on
@@ -74,15 +76,15 @@ class Ledger:
             if self.history:
                 self.history.note_scores(first_row + int(part.rows[-1]) + 1, self.scorer)
 
-    def _note_lesson(self, lesson: Lesson, rows: NDArray[np.int64]) -> None:
+    def _note_result(self, result: LearnResult, rows: NDArray[np.int64]) -> None:
         """`rows` gives each taught record's row in the file, from 0."""
-        self.learned += len(lesson.outcomes.rows)
-        self.unlabelled += lesson.unlabelled
-        self.restarts += [int(rows[index]) + 1 for index in lesson.restarts]
-        for index, error in sorted(lesson.rejected.items()):
+        self.learned += len(result.outcomes.rows)
+        self.unlabelled += result.unlabelled
+        self.restarts += [int(rows[index]) + 1 for index in result.restarts]
+        for index, error in sorted(result.rejected.items()):
             self._set_aside(int(rows[index]), error)
         if self.history:
-            self.history.note_drifts(int(rows[index]) for index in lesson.drift_rows)
+            self.history.note_drifts(int(rows[index]) for index in result.drift_rows)
 
     def _set_aside(self, row: int, error: RecordError) -> None:
         self.rejections.setdefault(error.code, Rejections(row + 1, error.message)).count += 1

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
 from streamwood.scoring.scorer import Scorer
-from streamwood_worker.evaluation.history import History
+from streamwood_worker.evaluation.history import ScoreHistory
 from streamwood_worker.evaluation.report import NAMES, format_score
 from streamwood_worker.terminal import printable
 
@@ -20,7 +20,7 @@ DRIFT_COLOUR = "#c0392b"
 DRIFT_BARS = 150
 
 
-def draw(history: History, scorer: Scorer, title: str, path: Path) -> None:
+def draw(history: ScoreHistory, scorer: Scorer, title: str, path: Path) -> None:
     window, rows, curves = history.curves(scorer)
     total, classifies = scorer.cumulative(), scorer.headline == "accuracy"
     overall = {"forest": total.values.get(scorer.headline, 0.0), **total.baselines}

@@ -14,10 +14,10 @@ from streamwood.records.batch import Batch
 from streamwood.records.decoder import Sent
 from streamwood.records.review_budget import ReviewBudget
 from streamwood.records.selection import Selection, treatment
-from streamwood.results import Lesson, Outcomes, joined_outcomes
+from streamwood.results import LearnResult, Outcomes, joined_outcomes
 from streamwood.scoring.baselines import Guesses
 from streamwood.settings import ModelSettings
-from streamwood_worker.evaluation.history import History
+from streamwood_worker.evaluation.history import ScoreHistory
 from streamwood_worker.evaluation.ledger import Ledger, Predicted
 
 
@@ -29,7 +29,7 @@ class Evaluation(Ledger):
         forest: Ensemble,
         settings: ModelSettings,
         delay: int = 0,
-        history: History | None = None,
+        history: ScoreHistory | None = None,
         hidden: Collection[str] = (),
     ) -> None:
         """With a `delay`, rows are answered without their `hidden` fields."""
@@ -49,8 +49,8 @@ class Evaluation(Ledger):
             self._learn(self._held.popleft())
 
     def _at_once(self, batch: Batch) -> Predicted:
-        lesson = self._learn(batch)
-        return self._scored(batch, lesson.outcomes, lesson.rejected, None)
+        result = self._learn(batch)
+        return self._scored(batch, result.outcomes, result.rejected, None)
 
     def _late(self, batch: Batch) -> Iterator[Predicted]:
         """Each row is predicted just before the one `delay` rows ahead of it in the file is learned."""
@@ -67,10 +67,10 @@ class Evaluation(Ledger):
             asked = self._as_asked(batch.between(start, start := start + due.size))
             with self._timed():
                 rows = asked.labelled_rows()
-                lesson, predictions = self.forest.learn_while_asked(due, asked, rows, rows)
+                result, predictions = self.forest.learn_while_asked(due, asked, rows, rows)
                 outcomes = beside_truth(predictions, asked, 0, self.settings.task)
-            self._count(lesson, due.size)
-            guesses = self.scorer.reveal(lesson.outcomes)[lesson.outcomes.rows.searchsorted(outcomes.rows)]
+            self._count(result, due.size)
+            guesses = self.scorer.reveal(result.outcomes)[result.outcomes.rows.searchsorted(outcomes.rows)]
             yield self._scored(asked, outcomes, asked.rejected, guesses)
 
     def _as_asked(self, batch: Batch) -> Batch:
@@ -94,12 +94,12 @@ class Evaluation(Ledger):
         self._score(batch.size, outcomes, guesses)
         return step
 
-    def _learn(self, batch: Batch) -> Lesson:
+    def _learn(self, batch: Batch) -> LearnResult:
         with self._timed():
-            lesson = self.forest.learn(batch)
-        self._count(lesson, batch.size)
-        return lesson
+            result = self.forest.learn(batch)
+        self._count(result, batch.size)
+        return result
 
-    def _count(self, lesson: Lesson, rows: int) -> None:
-        self._note_lesson(lesson, self._rows_taught + np.arange(rows))
+    def _count(self, result: LearnResult, rows: int) -> None:
+        self._note_result(result, self._rows_taught + np.arange(rows))
         self._rows_taught += rows

@@ -13,7 +13,7 @@ from streamwood.events.counts import Counts
 from streamwood.events.replay import Replay, Replayed, Taught
 from streamwood.results import joined_outcomes
 from streamwood.settings import ModelSettings
-from streamwood_worker.evaluation.history import History
+from streamwood_worker.evaluation.history import ScoreHistory
 from streamwood_worker.evaluation.leaks import LeakWatch
 from streamwood_worker.evaluation.ledger import Ledger, Predicted
 from streamwood_worker.files.dialect import Record
@@ -27,7 +27,11 @@ class JoinedEvaluation(Ledger):
     """Like the forest, the baselines know only the labels that had been learned when an event was predicted."""
 
     def __init__(
-        self, forest: Ensemble, settings: ModelSettings, history: History | None = None, keep_features: bool = False
+        self,
+        forest: Ensemble,
+        settings: ModelSettings,
+        history: ScoreHistory | None = None,
+        keep_features: bool = False,
     ) -> None:
         super().__init__(forest, settings, history, WINDOW_POSITIVES)
         self.replay = Replay(forest, None, keep_features)
@@ -63,9 +67,9 @@ class JoinedEvaluation(Ledger):
                     yield self._scored(step)
 
     def _note_taught(self, step: Taught) -> None:
-        self._note_lesson(step.lesson, np.maximum(step.source_rows, 0))
+        self._note_result(step.result, np.maximum(step.source_rows, 0))
         self.leaks.add(step.batch)
-        if len((learned := step.lesson.outcomes).rows):
+        if len((learned := step.result.outcomes).rows):
             self._guesses.append((step.known_from[learned.rows], self.scorer.reveal(learned)[1:]))
 
     def _scored(self, step: Replayed) -> Predicted:

@@ -14,7 +14,7 @@ from streamwood_worker.files.dialect import Dialect
 from streamwood_worker.files.opening import open_source
 from streamwood_worker.files.pair import Pair, are_one_table, describe_pair, settings_for_pair
 from streamwood_worker.files.side_files import check_key_fields, open_sources
-from streamwood_worker.files.source import Source
+from streamwood_worker.files.source import DataSource
 from streamwood_worker.files.survey import settings_for
 from streamwood_worker.snapshots.adoption import FREE_TO_CHANGE
 from streamwood_worker.terminal import warn
@@ -22,7 +22,7 @@ from streamwood_worker.terminal import warn
 
 def open_forest_and_source(
     file: Path, dialect: Dialect, given: Given, model: Path | None, delay: int
-) -> tuple[Ensemble, ModelSettings, Source]:
+) -> tuple[Ensemble, ModelSettings, DataSource]:
     saved, stored = _saved(model, given)
     if wait := stored.get("label_wait") or given.get("label_wait"):
         where = "" if "label_wait" in given else f" in {model}"
@@ -42,7 +42,7 @@ def open_forest_and_source(
 
 def open_forest_and_pair(
     events: Path, labels: Path, dialect: Dialect, given: Given, model: Path | None
-) -> tuple[Ensemble, ModelSettings, Pair, dict[str, Source]]:
+) -> tuple[Ensemble, ModelSettings, Pair, dict[str, DataSource]]:
     saved, stored = _saved(model, given)
     if saved and saved.settings.label_wait is None:
         raise SettingsError(
@@ -89,12 +89,12 @@ def _plain(setting: Any) -> Any:
     return msgspec.to_builtins(setting) if isinstance(setting, dict) else setting
 
 
-def _forest(saved: Ensemble | None, settings: ModelSettings, given: Given, *sources: Source) -> Ensemble:
+def _forest(saved: Ensemble | None, settings: ModelSettings, given: Given, *sources: DataSource) -> Ensemble:
     Ensemble(settings, 0, given.get("shards"))  # refuses the shard counts that a worker would
     if given.get("sharding") == "records" and given.get("shards") > 1:
         warn('this scores one forest that learns every row, as sharding = "trees" does. "records" will score lower.')
     if saved and settings.decided_by:
-        set_decision(saved.contents, msgspec.structs.asdict(settings))
+        set_decision(saved.state, msgspec.structs.asdict(settings))
     forest = saved or Ensemble(settings)
     for source in sources:
         source.tell_model(forest)

@@ -8,7 +8,7 @@ import msgspec
 from streamwood.records.local_numbers import Mark, figure_in
 from streamwood.records.notation import Notation
 from streamwood.records.values_2 import BOOLEANS
-from streamwood_worker.files.dates import Dates
+from streamwood_worker.files.dates import DateFormat
 from streamwood_worker.files.dialect import Dialect, FileError
 from streamwood_worker.terminal import tell, warn
 
@@ -29,7 +29,7 @@ class Column:
         self.name = name
         self._is_id = is_id  # answers repeat an id, so 12e3 must not become 12000.0
         texts = [] if is_id else list(map(str.strip, dict.fromkeys(first_cells)))
-        self._dates = None if is_id else Dates(name, texts, dialect)
+        self._dates = None if is_id else DateFormat(name, texts, dialect)
         self._mark_is_given = dialect.decimal is not None
         self.decimal: Mark | None = dialect.mark
         self.holds_numbers = _mostly_numbers(texts[:_SAMPLE])

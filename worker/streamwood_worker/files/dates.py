@@ -21,7 +21,7 @@ _FIRST_FORMS = re.compile(r"(\d{1,2}[-/. ](\d{1,2}|[A-Za-z]{3})[-/. ]\d{4}|\d{4}
 _TRIED = 20  # values, of which a given format must fit one
 
 
-class Dates:
+class DateFormat:
     """One field's. It is false for a field that holds none."""
 
     def __init__(self, name: str, first_texts: Sequence[str], dialect: Dialect) -> None:

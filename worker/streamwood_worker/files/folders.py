@@ -14,7 +14,7 @@ _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 _TABLE_FORMATS = {"_delta_log": "a Delta", ".hoodie": "a Hudi", "metadata/*.metadata.json": "an Iceberg"}
 
 
-class Part(NamedTuple):
+class PartFile(NamedTuple):
     path: Path
     size: int  # bytes; 0 for a pipe
     partition: dict[str, str]  # from folders such as day=2026-01-31, as the cells of a CSV file would hold them
@@ -45,10 +45,10 @@ def in_full_batches(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
         yield held
 
 
-def parts_of(path: Path) -> list[Part]:
+def parts_of(path: Path) -> list[PartFile]:
     """A file is its own only part."""
     if not path.is_dir():
-        return [Part(path, path.stat().st_size if path.is_file() else 0, {})]
+        return [PartFile(path, path.stat().st_size if path.is_file() else 0, {})]
     for mark, name in _TABLE_FORMATS.items():
         if any(path.glob(mark)):
             raise FileError(f"this is {name} table, whose files hold old rows too. Export it as plain Parquet.")
@@ -69,7 +69,7 @@ def parts_of(path: Path) -> list[Part]:
     return parts
 
 
-def _parts_below(folder: Path, partition: dict[str, str]) -> Iterator[Part]:
+def _parts_below(folder: Path, partition: dict[str, str]) -> Iterator[PartFile]:
     for path in sorted(folder.iterdir(), key=_in_natural_order):
         name, is_partition, value = path.name.partition("=")
         if is_partition and path.is_dir():
@@ -79,7 +79,7 @@ def _parts_below(folder: Path, partition: dict[str, str]) -> Iterator[Part]:
         elif path.is_dir():
             yield from _parts_below(path, partition)
         elif size := path.stat().st_size:
-            yield Part(path, size, partition)
+            yield PartFile(path, size, partition)
 
 
 def _in_natural_order(path: Path) -> tuple[list[str | int], str]:

@@ -7,7 +7,7 @@ from typing import Any
 from streamwood.records.limits import MAX_NESTING
 from streamwood.records.notation import PLAIN, Notation, shown_by
 from streamwood_worker.files.cells import local_number
-from streamwood_worker.files.dates import Dates
+from streamwood_worker.files.dates import DateFormat
 from streamwood_worker.files.dialect import Dialect, Record
 
 Place = tuple[dict[str, Any], str]  # an object, and a key of it
@@ -19,11 +19,11 @@ class Texts:
     def __init__(self, first: Sequence[Record], dialect: Dialect, id_fields: Sequence[str]) -> None:
         self.notations: dict[str, Notation] = {}
         self._decimal, self._whole_numbers = dialect.mark, dialect.date_format is not None  # as in 20260131
-        self._dates: dict[str, Dates] = {}
+        self._dates: dict[str, DateFormat] = {}
         self._id_fields = id_fields
         for name, places in self._places(first).items():
             texts = list(dict.fromkeys(str(holder[key]).strip() for holder, key in places))
-            if dates := Dates(name, texts, dialect):
+            if dates := DateFormat(name, texts, dialect):
                 self._dates[name] = dates
             notation = Notation(dates.format, (not dates and self._decimal) or shown_by(texts).decimal)
             if notation != PLAIN:

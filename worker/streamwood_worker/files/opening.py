@@ -12,7 +12,7 @@ from streamwood.envelopes.opening import Use, opener_of, rows_opener
 from streamwood.settings import ModelSettings
 from streamwood_worker.config.load import Given
 from streamwood_worker.files.dialect import Dialect
-from streamwood_worker.files.source import Source
+from streamwood_worker.files.source import DataSource
 
 _OF_ONE_FIELD = ("target", "id_field", "weight_field", "time_field")
 _OF_SEVERAL = ("entities", "features", "ignore", "numeric", "categorical")
@@ -48,27 +48,27 @@ def key_fields(settings: Mapping[str, Any], source: str | None = None) -> list[s
 
 def open_rows(
     path: Path, dialect: Dialect, settings: ModelSettings, name: str, saved: Ensemble | None = None
-) -> Source:
+) -> DataSource:
     """The file of a side table or a stream."""
     key, *others = key_fields(given := msgspec.structs.asdict(settings), name)
     features = named_fields(given).union(saved.vocabulary.fields if saved else ())
     fields = {own.split(".")[1] for own in features if own.startswith(f"{name}.")}
     expected = frozenset(filter(None, (key, *others, *fields, settings.source_time_field(name))))
-    return Source(path, replace(dialect, expected_names=expected), key, others, rows_opener(settings, name))
+    return DataSource(path, replace(dialect, expected_names=expected), key, others, rows_opener(settings, name))
 
 
 def open_source(
     path: Path, dialect: Dialect, settings: Mapping[str, Any], use: Use = "train", saved: Ensemble | None = None
-) -> Source:
+) -> DataSource:
     """`settings` are as many as are known. The task may not be, since the first rows tell it."""
     known = Given({"target": "(none)", **settings})
     names = named_fields(settings)
     if saved:
         names |= saved.vocabulary.fields
-        dialect = replace(dialect, remembered=saved.contents.field_notations, record_rules=saved.contents.record_rules)
+        dialect = replace(dialect, remembered=saved.state.field_notations, record_rules=saved.state.record_rules)
     dialect = replace(dialect, expected_names=names)
     of_envelopes = {name: known.get(name) for name in ("envelope", "target", "id_field", "missing")}
     if use == "labels":
         of_envelopes["id_field"] = known.get("labels").get("id_field", known.get("id_field"))
     opener = opener_of(ModelSettings(task="classification", **of_envelopes), use, {}, dialect.expected_names)
-    return Source(path, dialect, of_envelopes["id_field"], () if use == "labels" else key_fields(settings), opener)
+    return DataSource(path, dialect, of_envelopes["id_field"], () if use == "labels" else key_fields(settings), opener)

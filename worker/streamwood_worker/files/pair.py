@@ -15,7 +15,7 @@ from streamwood.settings import ModelSettings
 from streamwood_worker.config.load import Given
 from streamwood_worker.files.dialect import FileError
 from streamwood_worker.files.opening import cost_fields
-from streamwood_worker.files.source import Source
+from streamwood_worker.files.source import DataSource
 from streamwood_worker.files.survey import (
     describe_fields,
     field_names,
@@ -32,8 +32,8 @@ SERIAL_DAYS = (25_569, 73_051)
 
 
 class Pair(NamedTuple):
-    events: Source
-    labels: Source
+    events: DataSource
+    labels: DataSource
 
     @property
     def is_one_table(self) -> bool:
@@ -88,7 +88,7 @@ def settings_for_pair(pair: Pair, given: Given, **fallbacks: Any) -> ModelSettin
     return settings
 
 
-def describe_pair(pair: Pair, sources: Mapping[str, Source], settings: ModelSettings) -> None:
+def describe_pair(pair: Pair, sources: Mapping[str, DataSource], settings: ModelSettings) -> None:
     in_events, arrays = field_names(pair.events.head), item_fields(pair.events.head)
     names = [name for name in in_events if name not in arrays] + [own for each in arrays.values() for own in each]
     names += (f"{name}.{own}" for name, source in sources.items() for own in field_names(source.head))
@@ -102,7 +102,7 @@ def describe_pair(pair: Pair, sources: Mapping[str, Source], settings: ModelSett
         warn(hint)
 
 
-def _of_table(table: Source, known: Given) -> list[str]:
+def _of_table(table: DataSource, known: Given) -> list[str]:
     """Its fields. Those of its label may first come with an update, long after the first rows."""
     if known.get("labels").get("id_field", known.get("id_field")) != known.get("id_field"):
         raise FileError(
@@ -144,7 +144,7 @@ def _check_times(pair: Pair, settings: ModelSettings) -> None:
     tell(f"Times: the first event is dated {', and the first label '.join(starts)}.")
 
 
-def warn_of_serials(source: Source, name: str, times: NDArray[np.int64]) -> None:
+def warn_of_serials(source: DataSource, name: str, times: NDArray[np.int64]) -> None:
     """A spreadsheet counts days from 1900. These would be its years 1970 to 2099."""
     if len(times) and SERIAL_DAYS[0] <= times.min() / 1000 and times.max() / 1000 < SERIAL_DAYS[1]:
         warn(

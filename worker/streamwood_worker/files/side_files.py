@@ -13,7 +13,7 @@ from streamwood.source_settings import parent_of, table_of
 from streamwood_worker.files.dialect import Dialect, FileError
 from streamwood_worker.files.opening import open_rows
 from streamwood_worker.files.pair import warn_of_serials
-from streamwood_worker.files.source import Source
+from streamwood_worker.files.source import DataSource
 from streamwood_worker.files.survey import field_names, fields_with_items, first_values, item_fields, require_field
 from streamwood_worker.terminal import tell, warn
 
@@ -26,7 +26,7 @@ class Key(NamedTuple):
 
 def open_sources(
     files: Mapping[str, Path], dialect: Dialect, settings: ModelSettings, saved: Ensemble | None
-) -> dict[str, Source]:
+) -> dict[str, DataSource]:
     sources = {}
     for name in settings.sources:
         section = _section(name, settings)
@@ -54,7 +54,7 @@ def keys_named(settings: ModelSettings) -> Iterator[Key]:
         yield Key(f"{_section(name, settings)} `on` field", field, table)
 
 
-def check_key_fields(events: Source, sources: Mapping[str, Source], settings: ModelSettings) -> None:
+def check_key_fields(events: DataSource, sources: Mapping[str, DataSource], settings: ModelSettings) -> None:
     in_events = fields_with_items(events.head)
     for what, field, table in keys_named(settings):
         if table is None:
@@ -64,7 +64,7 @@ def check_key_fields(events: Source, sources: Mapping[str, Source], settings: Mo
             require_field(sources[table], [f"{table}.{own}" for own in field_names(sources[table].head)], what, field)
 
 
-def _refuse_unread_array(events: Source, names: Sequence[str], field: str) -> None:
+def _refuse_unread_array(events: DataSource, names: Sequence[str], field: str) -> None:
     outer = field.rpartition(".")[0]
     if events.is_delimited and field not in names and outer in names and outer not in item_fields(events.head):
         raise FileError(
@@ -73,7 +73,7 @@ def _refuse_unread_array(events: Source, names: Sequence[str], field: str) -> No
         )
 
 
-def _tell_of_time(source: Source, name: str, settings: ModelSettings) -> None:
+def _tell_of_time(source: DataSource, name: str, settings: ModelSettings) -> None:
     time = str(settings.source_time_field(name))
     if time in field_names(source.head):
         times = read_times(first_values(source, time)).starts

@@ -21,7 +21,7 @@ from streamwood_worker.extras import require_extra
 from streamwood_worker.files.capitals import nested_respellings, note_of, respelt
 from streamwood_worker.files.delimited import Cells, as_records, read_cells
 from streamwood_worker.files.dialect import MAX_LINE_LENGTH, Dialect, FileError, Record
-from streamwood_worker.files.folders import Part, Piece, in_full_batches, parts_of
+from streamwood_worker.files.folders import PartFile, Piece, in_full_batches, parts_of
 from streamwood_worker.files.jsonlines import Objects, read_json_lines
 from streamwood_worker.files.nested import Texts
 from streamwood_worker.files.others import refuse_other_bytes
@@ -35,7 +35,7 @@ GZIP, PARQUET, AVRO = b"\x1f\x8b", b"PAR1\x15", b"Obj\x01"
 STARTS_AS_JSON = re.compile(r"""\s*(\{\s*(["'}]|$)|\[\s*(\{|$)|null\s*$)""")
 
 
-class Source:
+class DataSource:
     """Reads the first batch at once, so that a file can be looked at, or refused, before any work starts."""
 
     def __init__(
@@ -78,7 +78,7 @@ class Source:
     def tell_model(self, forest: "Ensemble") -> None:
         """How the fields are written. It reads them so from now on, wherever they come from."""
         if not self._dialect.first_rules:
-            forest.contents.notations.take_in(self.notations, overriding=True)
+            forest.state.notations.take_in(self.notations, overriding=True)
 
     def _passed_over(self) -> str:
         counts = ", ".join(f"{count:,} {reason.replace('_', ' ')}" for reason, count in sorted(self.passed.items()))
@@ -126,7 +126,7 @@ class Source:
             done += part.size
         self._at = self.path
 
-    def _read_part(self, part: Part) -> Iterator[Cells | Objects]:
+    def _read_part(self, part: PartFile) -> Iterator[Cells | Objects]:
         with ExitStack() as stack:
             raw = stack.enter_context(part.path.open("rb"))
             content = stack.enter_context(gzip.GzipFile(fileobj=raw)) if raw.peek(2).startswith(GZIP) else raw
@@ -147,7 +147,7 @@ class Source:
                 self._report(raw.tell() / part.size if part.size else None)
                 yield piece
 
-    def _read_text(self, lines: Iterator[str], part: Part) -> Iterator[Cells | Objects]:
+    def _read_text(self, lines: Iterator[str], part: PartFile) -> Iterator[Cells | Objects]:
         opening = [next(lines, "").removeprefix("\ufeff") or "\n"]
         while opening[-1].isspace() and (line := next(lines, None)):
             opening.append(line)

@@ -21,7 +21,7 @@ from streamwood.settings import ModelSettings, Task
 from streamwood_worker.config.load import Given, Settings
 from streamwood_worker.files.dialect import FileError, Record
 from streamwood_worker.files.opening import cost_fields
-from streamwood_worker.files.source import Source
+from streamwood_worker.files.source import DataSource
 from streamwood_worker.terminal import listing, nearest_names, tell, warn
 
 MOST_NUMBERED_CLASSES = 20
@@ -29,7 +29,7 @@ _ITEMS_SEEN = 8  # of each array
 EPOCH_UNITS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
 
 
-def settings_for(source: Source, given: Given, kind: type[Settings], **fallbacks: Any) -> Settings:
+def settings_for(source: DataSource, given: Given, kind: type[Settings], **fallbacks: Any) -> Settings:
     """The settings for learning from `source`, with the task inferred unless it was given. Says what it found."""
     names = field_names(source.head)
     if "target" not in given and "target" not in fallbacks:
@@ -52,7 +52,7 @@ def settings_for(source: Source, given: Given, kind: type[Settings], **fallbacks
     return settings
 
 
-def task_of(source: Source, known: Given) -> Task:
+def task_of(source: DataSource, known: Given) -> Task:
     target = known.get("target")
     task, reason = infer_task(
         target, first_values(source, target), known.get("missing"), source.notations.get(target, PLAIN)
@@ -61,7 +61,7 @@ def task_of(source: Source, known: Given) -> Task:
     return task
 
 
-def first_values(source: Source, name: str) -> list[Any]:
+def first_values(source: DataSource, name: str) -> list[Any]:
     return [value for part in to_columns(source.head) for value in part.values.get(name, [None] * part.size)]
 
 
@@ -126,7 +126,7 @@ def _refuse_amounts(target: str, labels: Sequence[object]) -> None:
         )
 
 
-def require_field(source: Source, names: Sequence[str], setting: str, name: str) -> None:
+def require_field(source: DataSource, names: Sequence[str], setting: str, name: str) -> None:
     if name not in names:
         usual = "If those are not names, give --no-header or --delimiter." if source.is_delimited else "Name one."
         raise FileError(
@@ -147,7 +147,7 @@ def warn_of_idle_globs(names: Sequence[str], settings: ModelSettings, made: tupl
                 warn(f"{glob!r} in {setting} matches no field. The nearest are {nearest_names(glob, names)}.")
 
 
-def warn_of_misreads(source: Source, settings: ModelSettings, notations: Mapping[str, Notation]) -> None:
+def warn_of_misreads(source: DataSource, settings: ModelSettings, notations: Mapping[str, Notation]) -> None:
     columns = next(to_columns(source.head))
     if settings.envelope != "debezium" and (hint := envelope_hint(columns.values)):
         warn(hint)
@@ -155,7 +155,7 @@ def warn_of_misreads(source: Source, settings: ModelSettings, notations: Mapping
         warn(message)
 
 
-def describe_fields(source: Source, names: Sequence[str], settings: ModelSettings) -> None:
+def describe_fields(source: DataSource, names: Sequence[str], settings: ModelSettings) -> None:
     records, notations = source.head, Notations(dict(source.notations))
     decoder = Decoder(settings, source.record_rules, notations)
     for _ in decoder.batches(records, labelled=False, noting=True):

@@ -4,7 +4,7 @@ import asyncio
 import time
 from typing import NamedTuple
 
-from streamwood.ensemble.answers import Answer
+from streamwood.ensemble.answers import Prediction
 from streamwood.envelopes.opening import Passed, opener_of
 from streamwood.errors import RecordError
 from streamwood.records.decoder import Payloads, Sent
@@ -84,7 +84,7 @@ class Direct:
         return self._encoded(self._replies.answers(self._opened(values), headers, served), values, served, started)
 
     def _encoded(
-        self, answers: list[Answer], values: list[bytes], served: Served | None, started: float
+        self, answers: list[Prediction], values: list[bytes], served: Served | None, started: float
     ) -> list[bytes]:
         encoded, statuses = self._replies.encoded(answers, values, served)
         self._metrics.note(answers, served.forest if served else None)

@@ -23,14 +23,14 @@ from streamwood_worker.roles.replies import Replies
 from streamwood_worker.roles.role import Context
 
 
-class Predicted(NamedTuple):
+class ServedEvent(NamedTuple):
     answer: bytes
     event: Event | None  # to be logged
 
 
 class FromCopy:
     def __init__(self, context: Context) -> None:
-        settings, lineage = context.settings, context.replicas[0].edition.identity.lineage
+        settings, lineage = context.settings, context.replicas[0].model_version.identity.lineage
         self._context, self._replies, self._seal = context, Replies(settings), Seal(settings.name, lineage)
         self._opener = opener_of(settings, "table" if settings.one_table else "events")
 
@@ -43,10 +43,10 @@ class FromCopy:
     def holds(self, join: Journaled) -> bool:
         return any(replica.join is join for replica in self._context.replicas.values())
 
-    def predict(self, join: Journaled, values: list[bytes], wishes: Sequence[Wishes]) -> list[Predicted]:
+    def predict(self, join: Journaled, values: list[bytes], wishes: Sequence[Wishes]) -> list[ServedEvent]:
         """All are dry runs, or none is. Each is predicted as if it came next, so none knows of another."""
         started, now, served = time.perf_counter(), round(1000 * time.time()), self._context.served.current
-        metrics, records, predicted = self._context.metrics.predictor(), self._opened(join, values), list[Predicted]()
+        metrics, records, predicted = self._context.metrics.predictor(), self._opened(join, values), list[ServedEvent]()
         for columns in to_columns(records):
             rows = slice(len(predicted), len(predicted) + columns.size)
             stamps, headers = np.full(columns.size, now), [own.headers for own in wishes[rows]]
@@ -59,7 +59,7 @@ class FromCopy:
             metrics.note(answers, served.forest if served else None)
             metrics.answered(statuses, time.perf_counter() - started)
             if features is None:
-                predicted += (Predicted(answer, None) for answer in encoded)
+                predicted += (ServedEvent(answer, None) for answer in encoded)
                 continue
             explainer = served.forest if served and self._context.settings.log_explanations else None
             decisions = decisions_in(answers, range(columns.size), asked, explainer)
@@ -69,7 +69,7 @@ class FromCopy:
                 own = [(ASKED_HEADER, b"true"), self._seal.header(receipt, value), *headers[row]]
                 # With no key a compacted topic would refuse it, and with another's it would take that one's place.
                 event = Event(key or uuid.uuid4().hex.encode(), value, own, now)
-                predicted.append(Predicted(encoded[row], None if columns.rejected.get(row) is NO_REQUEST else event))
+                predicted.append(ServedEvent(encoded[row], None if columns.rejected.get(row) is NO_REQUEST else event))
         return predicted
 
     def _opened(self, join: Journaled, values: list[bytes]) -> Sent:

@@ -14,7 +14,7 @@ from confluent_kafka import TopicPartition as Place
 from streamwood_worker.background import in_background
 from streamwood_worker.kafka.cluster import BRIEF, FULL, Cluster, Patience, Position, TopicInfo
 from streamwood_worker.kafka.failures import ClusterError, raise_if_lasting
-from streamwood_worker.kafka.merge import Lane, Merge, TimedLane, TimesOf
+from streamwood_worker.kafka.merge import EventTimeBuffer, Merge, ReorderBuffer, TimesOf
 from streamwood_worker.kafka.receiving import waiting
 from streamwood_worker.kafka.tail import LOOK_SECONDS
 
@@ -61,7 +61,7 @@ class Feed:
         self._cluster, self._topic, self._source = cluster, source.topic, source
         self._start, self._wanted, self._on_gap = position, wanted, on_gap
         self._merge = Merge(math.inf) if source.whole else Merge()
-        self._lanes = self._merge.lanes
+        self._buffers = self._merge.buffers
         self._paused: set[int] = set()
         self._stopped: set[int] = set()  # by an offset out of range
         self.held_from: Position = {}  # where the reader still needs records that it has read: `position` stays there
@@ -99,41 +99,41 @@ class Feed:
 
     def put_back(self, message: Message) -> None:
         """Undo the reading of the last record, so that `position` lies before it."""
-        lane = self._lanes[message.partition() or 0]
-        lane.messages.appendleft(message)
-        lane.value_bytes += len(message)
+        buffer = self._buffers[message.partition() or 0]
+        buffer.messages.appendleft(message)
+        buffer.value_bytes += len(message)
 
     def peek(self, most: int) -> list[Message]:
         """Some of the next records of each partition, if they have been fetched. They are not taken."""
         if not self._merge.has_batch(most):
             self._sort(waiting(self._consumer, BATCH_RECORDS)[0])
-        holding = [lane.messages for lane in self._lanes.values() if lane.messages]
+        holding = [buffer.messages for buffer in self._buffers.values() if buffer.messages]
         return [message for messages in holding for message in islice(messages, most // len(holding) + 1)]
 
     @property
     def position(self) -> Position:
-        return {partition: lane.position for partition, lane in self._lanes.items()} | self.held_from
+        return {partition: buffer.position for partition, buffer in self._buffers.items()} | self.held_from
 
     @property
     def lag(self) -> int | None:
         """None until every partition's leader has answered."""
-        lags = [max(0, lane.end - lane.position) for lane in self._lanes.values() if lane.end is not None]
-        return sum(lags) if len(lags) == len(self._lanes) else None
+        lags = [max(0, buffer.end - buffer.position) for buffer in self._buffers.values() if buffer.end is not None]
+        return sum(lags) if len(lags) == len(self._buffers) else None
 
     def close(self) -> None:
         self._consumer.close()
 
     def _take(self, most: int) -> list[Message]:
-        for partition, lane in self._lanes.items():
+        for partition, buffer in self._buffers.items():
             end = self._consumer.get_watermark_offsets(Place(self._topic, partition), cached=True)[1]
-            lane.end = end if end >= 0 else None
+            buffer.end = end if end >= 0 else None
         batch = self._merge.take(most, time.monotonic())
         self._flowing = bool(batch)
         self._hold_back_leaders()
         return batch
 
     def _gather(self) -> None:
-        if self._drained and not (self._flowing and any(lane.messages for lane in self._lanes.values())):
+        if self._drained and not (self._flowing and any(buffer.messages for buffer in self._buffers.values())):
             time.sleep(GATHER_SECONDS)
         messages, self._drained = waiting(self._consumer, BATCH_RECORDS)
         self._sort(messages)
@@ -141,16 +141,18 @@ class Feed:
     def _assign(self, partitions: int, patience: Patience) -> None:
         self._cluster.find_leaders(self._consumer, self._topic, partitions, patience)
         for partition in filter(self._wanted, range(partitions)):
-            if partition not in self._lanes:
+            if partition not in self._buffers:
                 start, times_of = self._start.get(partition, 0), self._source.times_of
-                lane = self._lanes[partition] = TimedLane(start, times_of) if times_of else Lane(start)
-                self._consumer.incremental_assign([Place(self._topic, partition, lane.fetched)])
+                buffer = self._buffers[partition] = (
+                    EventTimeBuffer(start, times_of) if times_of else ReorderBuffer(start)
+                )
+                self._consumer.incremental_assign([Place(self._topic, partition, buffer.fetched)])
         self._partitions = partitions
 
     def _sort(self, messages: list[Message]) -> None:
         for partition, run in groupby(messages, lambda message: None if message.error() else message.partition()):
             if partition is not None:
-                self._lanes[partition].add(list(run))
+                self._buffers[partition].add(list(run))
             else:
                 for event in run:
                     self._handle(event)
@@ -159,9 +161,9 @@ class Feed:
         error, partition, offset = event.error(), event.partition(), event.offset()
         assert error is not None
         if error.code() == KafkaError._PARTITION_EOF and partition is not None and offset is not None:
-            self._lanes[partition].skip_to(offset)
+            self._buffers[partition].skip_to(offset)
             if self._source.times_of and not self._source.whole:  # the rest is in a transaction that is still open
-                self._lanes[partition].excused = True
+                self._buffers[partition].excused = True
         elif error.code() == KafkaError._AUTO_OFFSET_RESET and partition is not None:
             self._stopped.add(partition)
             self._next_look = 0
@@ -171,13 +173,13 @@ class Feed:
 
     def _hold_back_leaders(self) -> None:
         """Pause a partition that has run far ahead in time, or waiting for the others would fill the memory."""
-        most = max(HELD_BYTES // len(self._lanes), LEAST_HELD_BYTES)
-        for partition, lane in self._lanes.items():
-            if partition not in self._paused and lane.held_bytes > most:
+        most = max(HELD_BYTES // len(self._buffers), LEAST_HELD_BYTES)
+        for partition, buffer in self._buffers.items():
+            if partition not in self._paused and buffer.held_bytes > most:
                 self._consumer.pause([Place(self._topic, partition)])
                 self._paused.add(partition)
-            elif partition in self._paused and lane.held_bytes < most // 2:
-                self._fetch_from(partition, lane.fetched)
+            elif partition in self._paused and buffer.held_bytes < most // 2:
+                self._fetch_from(partition, buffer.fetched)
 
     def _fetch_from(self, partition: int, offset: int) -> None:
         """A fresh assignment starts at once and exactly there; `resume` and `seek` each promise only half of that."""
@@ -217,15 +219,15 @@ class Feed:
 
     def _recover(self, partition: int) -> None:
         """Go on from the earliest record if retention has overtaken us."""
-        lane = self._lanes[partition]
+        buffer = self._buffers[partition]
         earliest = self._cluster.offsets(self._topic, "earliest", [partition], BRIEF)[partition]
         latest = self._cluster.offsets(self._topic, "latest", [partition], BRIEF, uncommitted=True)[partition]
-        if lane.fetched > latest:
+        if buffer.fetched > latest:
             raise ClusterError(
-                f"Partition {partition} of {self._topic} ends at offset {latest}, but was read up to {lane.fetched}: "
+                f"Partition {partition} of {self._topic} ends at offset {latest}, but was read up to {buffer.fetched}: "
                 f"Kafka has lost records, and new ones would be skipped. {self._source.remedy}"
             )
-        if lane.fetched < earliest:
-            self._on_gap(partition, earliest - lane.fetched)
-            lane.skip_to(earliest)
-        self._fetch_from(partition, lane.fetched)
+        if buffer.fetched < earliest:
+            self._on_gap(partition, earliest - buffer.fetched)
+            buffer.skip_to(earliest)
+        self._fetch_from(partition, buffer.fetched)

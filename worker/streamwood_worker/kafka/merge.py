@@ -18,7 +18,7 @@ TimesOf = Callable[[Sequence[Any]], list[int]]  # each message's own time; NO_TI
 
 
 @dataclass
-class Lane:
+class ReorderBuffer:
     """One partition's records, fetched and not yet handed on."""
 
     fetched: int  # the next offset to come from the broker
@@ -56,7 +56,7 @@ class Lane:
         return int(self.messages[0].timestamp()[1])
 
 
-class TimedLane(Lane):
+class EventTimeBuffer(ReorderBuffer):
     """A lane whose records say themselves when they happened, and may be wrong."""
 
     def __init__(self, fetched: int, times_of: TimesOf) -> None:
@@ -100,60 +100,60 @@ class TimedLane(Lane):
 
 class Merge:
     def __init__(self, patience_seconds: float = PATIENCE_SECONDS) -> None:
-        self.lanes: dict[int, Lane] = {}
+        self.buffers: dict[int, ReorderBuffer] = {}
         self._patience_seconds = patience_seconds
         self._blocked_since: float | None = None
 
     def has_batch(self, limit: int) -> bool:
         """Whether `take` would fill a batch from what is held, so that fetching more would only use memory."""
-        lanes = self.lanes.values()
-        enough = sum(len(lane.messages) for lane in lanes) >= limit
-        enough |= sum(lane.value_bytes for lane in lanes) >= BATCH_BYTES
-        return enough and not any(lane.awaited for lane in lanes)
+        buffers = self.buffers.values()
+        enough = sum(len(buffer.messages) for buffer in buffers) >= limit
+        enough |= sum(buffer.value_bytes for buffer in buffers) >= BATCH_BYTES
+        return enough and not any(buffer.awaited for buffer in buffers)
 
     def take(self, limit: int, now: float) -> list[Any]:
         """The oldest records, up to BATCH_BYTES or the point where an awaited partition might hold an older one."""
-        holding = [lane for lane in self.lanes.values() if lane.messages]
-        awaited = [lane for lane in self.lanes.values() if lane.awaited]
-        if any(lane is not other for lane in awaited for other in holding):
+        holding = [buffer for buffer in self.buffers.values() if buffer.messages]
+        awaited = [buffer for buffer in self.buffers.values() if buffer.awaited]
+        if any(buffer is not other for buffer in awaited for other in holding):
             self._blocked_since = now if self._blocked_since is None else self._blocked_since
             if now - self._blocked_since < self._patience_seconds:
                 return []
-            for lane in self.lanes.values():
-                lane.excused = True
+            for buffer in self.buffers.values():
+                buffer.excused = True
         self._blocked_since = None
         return _first_of(holding[0], limit) if len(holding) == 1 else _oldest_first(holding, limit)
 
 
-def _first_of(lane: Lane, limit: int) -> list[Any]:
-    batch = list(islice(lane.messages, limit))
+def _first_of(buffer: ReorderBuffer, limit: int) -> list[Any]:
+    batch = list(islice(buffer.messages, limit))
     while (size := sum(map(len, batch))) > BATCH_BYTES and len(batch) > 1:
         del batch[len(batch) // 2 :]
-    if len(batch) == len(lane.messages):
-        lane.messages.clear()
+    if len(batch) == len(buffer.messages):
+        buffer.messages.clear()
     else:
         for _ in batch:
-            lane.messages.popleft()
-    lane.value_bytes -= size
+            buffer.messages.popleft()
+    buffer.value_bytes -= size
     return batch
 
 
-def _oldest_first(lanes: list[Lane], limit: int) -> list[Any]:
-    heads = [(lane.next_time, index) for index, lane in enumerate(lanes)]
+def _oldest_first(buffers: list[ReorderBuffer], limit: int) -> list[Any]:
+    heads = [(buffer.next_time, index) for index, buffer in enumerate(buffers)]
     heapq.heapify(heads)
     batch: list[Any] = []
     room = BATCH_BYTES
     while heads and len(batch) < limit and room > 0:
         index = heads[0][1]
-        lane = lanes[index]
-        batch.append(lane.messages.popleft())
+        buffer = buffers[index]
+        batch.append(buffer.messages.popleft())
         size = len(batch[-1])
-        lane.value_bytes -= size
+        buffer.value_bytes -= size
         room -= size
-        if len(lane.messages) <= LOOKAHEAD_RECORDS and lane.awaited:
+        if len(buffer.messages) <= LOOKAHEAD_RECORDS and buffer.awaited:
             break
-        if lane.messages:
-            heapq.heapreplace(heads, (lane.next_time, index))
+        if buffer.messages:
+            heapq.heapreplace(heads, (buffer.next_time, index))
         else:
             heapq.heappop(heads)
     return batch

@@ -17,7 +17,7 @@ WARN_SECONDS = 15.0
 log = logging.getLogger(__name__)
 
 
-class Receipt:
+class Delivery:
     """For some records that were sent."""
 
     def __init__(self, failed: Callable[[KafkaError, Message], None]) -> None:
@@ -44,7 +44,7 @@ class Outbox:
         largest_bytes: int = LARGEST_MESSAGE_BYTES,
         receipts: bool = False,  # they cost a call for each record
     ) -> None:
-        self._receipt = Receipt(self._failed) if receipts else None
+        self._receipt = Delivery(self._failed) if receipts else None
         self._cancelled = cancelled
         self._failure: ClusterError | None = None
         self._producer = cluster.producer(
@@ -81,7 +81,7 @@ class Outbox:
 
     def mark(self) -> Callable[[], None]:
         """A wait, for any thread, until what was sent since the last mark is stored. Later ones do not hold it up."""
-        receipt, self._receipt = self._receipt, Receipt(self._failed)
+        receipt, self._receipt = self._receipt, Delivery(self._failed)
         assert receipt is not None
 
         def unsent() -> int:

@@ -69,7 +69,7 @@ class TopicPlan(NamedTuple):
     configs: dict[str, str]
 
 
-class AnswerLimits(NamedTuple):
+class PredictionLimits(NamedTuple):
     """What the predictions topic takes."""
 
     largest_bytes: int
@@ -232,10 +232,10 @@ def source_topic_warning(settings: WorkerSettings, topic: str, configs: Mapping[
     return None
 
 
-def answer_limits(topic: str, configs: Mapping[str, str]) -> AnswerLimits:
+def answer_limits(topic: str, configs: Mapping[str, str]) -> PredictionLimits:
     """Adapt to a predictions topic that would refuse some answers, and say so. Unknown configs count as defaults."""
     limit = int(configs.get("max.message.bytes", MIB))
-    limits = AnswerLimits(
+    limits = PredictionLimits(
         min(limit - BATCH_HEADER_BYTES, LARGEST_MESSAGE_BYTES), "compact" in configs.get("cleanup.policy", "")
     )
     if limits.largest_bytes < LEAST_ANSWER_BYTES:

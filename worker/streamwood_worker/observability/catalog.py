@@ -14,15 +14,15 @@ class Metric(NamedTuple):
     help: str
 
 
-class Sample(NamedTuple):
+class MetricSample(NamedTuple):
     metric: Metric
     value: float
     labels: dict[str, str]
     suffix: str = ""  # a histogram's _bucket, _sum or _count
 
 
-def sample(metric: Metric, value: float, **labels: str) -> Sample:
-    return Sample(metric, float(value), {name: _label_value(text) for name, text in labels.items()})
+def sample(metric: Metric, value: float, **labels: str) -> MetricSample:
+    return MetricSample(metric, float(value), {name: _label_value(text) for name, text in labels.items()})
 
 
 def _label_value(text: str) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from prometheus_client.utils import floatToGoString
 
-from streamwood_worker.observability.catalog import Metric, Sample, sample
+from streamwood_worker.observability.catalog import Metric, MetricSample, sample
 
 BOUNDS = np.array([0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, np.inf])
 _LISTED = BOUNDS.tolist()
@@ -28,13 +28,13 @@ class Durations:
         self._counts[bisect_left(_LISTED, seconds)] += 1
         self._sum += seconds
 
-    def samples(self) -> Iterator[Sample]:
+    def samples(self) -> Iterator[MetricSample]:
         return histogram_samples(self._metric, BOUNDS[:-1].tolist(), self._counts, self._sum)
 
 
 def histogram_samples(
     metric: Metric, bounds: Sequence[float], counts: NDArray[np.int64], total: float
-) -> Iterator[Sample]:
+) -> Iterator[MetricSample]:
     """`counts` are of the values up to each bound, and then of those over the last."""
     for bound, count in zip([*bounds, np.inf], counts.cumsum(), strict=True):
         yield sample(metric, count, le=floatToGoString(bound))._replace(suffix="_bucket")  # type: ignore[no-untyped-call]

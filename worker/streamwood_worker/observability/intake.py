@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
 from streamwood_worker.observability import catalog
-from streamwood_worker.observability.catalog import Sample, sample
-from streamwood_worker.observability.source import Source
+from streamwood_worker.observability.catalog import MetricSample, sample
+from streamwood_worker.observability.source import MetricSource
 
 
-class IntakeMetrics(Source):
+class IntakeMetrics(MetricSource):
     def __init__(self) -> None:
         super().__init__()
         self.registry_waits: Callable[[], list[str]] | None = None  # if there is a registry
@@ -18,7 +18,7 @@ class IntakeMetrics(Source):
         with self._lock:
             self._passed.update((source, reason) for reason in reasons)
 
-    def _samples(self) -> Iterator[Sample]:
+    def _samples(self) -> Iterator[MetricSample]:
         if self.registry_waits:
             yield sample(catalog.REGISTRY_UP, not self.registry_waits())
         for (source, reason), count in self._passed.items():

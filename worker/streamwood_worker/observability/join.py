@@ -8,17 +8,17 @@ from streamwood.results import Outcomes
 from streamwood.scoring.scorer import Scorer
 from streamwood.settings import ModelSettings
 from streamwood_worker.observability import catalog
-from streamwood_worker.observability.catalog import Sample, sample
+from streamwood_worker.observability.catalog import MetricSample, sample
 from streamwood_worker.observability.histogram import histogram_samples
 from streamwood_worker.observability.label_flow import LabelFlow
 from streamwood_worker.observability.quality import ConfusionCounters, quality_samples
-from streamwood_worker.observability.source import Source
+from streamwood_worker.observability.source import MetricSource
 from streamwood_worker.observability.sources import SourceTopic, source_counters, source_gauges
 
 WINDOW_POSITIVES = 500  # precision and recall are then good to about 4 points either way
 
 
-class JoinMetrics(Source):
+class JoinMetrics(MetricSource):
     """For as long as this worker owns one shard of the join. Any thread may call it."""
 
     def __init__(self, settings: ModelSettings, share: Share = WHOLE) -> None:
@@ -56,20 +56,20 @@ class JoinMetrics(Source):
         with self._lock:
             self.scorer.add(outcomes)
 
-    def _samples(self) -> Iterator[Sample]:
+    def _samples(self) -> Iterator[MetricSample]:
         shard = {} if self._share == WHOLE else {"shard": str(self._share.shard)}
         yield from (each._replace(labels=each.labels | shard) for each in self._own_samples())
         if self._share.reports:
             yield from self._stream_samples()
 
-    def _own_samples(self) -> Iterator[Sample]:
+    def _own_samples(self) -> Iterator[MetricSample]:
         """Of the events that this shard has predicted."""
         yield from quality_samples(self.scorer, view="answered")
         yield from self._confusion.samples(self.scorer.cumulative(), view="answered")
         if self._latest is not None:
             yield sample(catalog.LOST, self._latest.lost - self._restored.lost)
 
-    def _stream_samples(self) -> Iterator[Sample]:
+    def _stream_samples(self) -> Iterator[MetricSample]:
         """Every shard has counted these."""
         yield sample(catalog.LABEL_WAIT, self._wait_seconds)
         yield from self._flow.samples()
@@ -80,7 +80,7 @@ class JoinMetrics(Source):
                 if name in self._topics:
                     yield from source_gauges(name, self._topics[name], own)
 
-    def _counter_samples(self, counts: Counts) -> Iterator[Sample]:
+    def _counter_samples(self, counts: Counts) -> Iterator[MetricSample]:
         for metric, label, cases in (
             (catalog.EVENTS, "outcome", counts.events),
             (catalog.ODD_TIMES, "reason", counts.odd_times),
@@ -99,7 +99,7 @@ class JoinMetrics(Source):
         yield from histogram_samples(catalog.LATENESS, bounds, counts.lateness, counts.lateness_seconds)
 
 
-def _gauge_samples(counts: Counts) -> Iterator[Sample]:
+def _gauge_samples(counts: Counts) -> Iterator[MetricSample]:
     yield sample(catalog.WAITING, counts.waiting)
     yield sample(catalog.OVERDUE, counts.overdue)
     yield sample(catalog.LABELS_UNCLAIMED, counts.labels_unclaimed)

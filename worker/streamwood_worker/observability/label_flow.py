@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from streamwood.events.counts import LABELS_IN_TIME, Counts
 from streamwood_worker.observability import catalog
-from streamwood_worker.observability.catalog import Sample, sample
+from streamwood_worker.observability.catalog import MetricSample, sample
 
 RECENT_LABELS = 200  # the mean age of those that the matched share is taken over
 FEWEST_LABELS = 20
@@ -26,7 +26,7 @@ class LabelFlow:
             self._at_last_label = counts
         self._latest = counts
 
-    def samples(self) -> Iterator[Sample]:
+    def samples(self) -> Iterator[MetricSample]:
         now, then = self._latest, self._at_last_label
         if self._labels >= FEWEST_LABELS:
             yield sample(catalog.LABELS_MATCHED, self._matches / self._labels)

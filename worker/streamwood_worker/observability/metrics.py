@@ -12,16 +12,16 @@ from streamwood.events.sharing import WHOLE, Share
 from streamwood.scoring.scorer import Scorer
 from streamwood.settings import ModelSettings
 from streamwood_worker.observability import catalog
-from streamwood_worker.observability.catalog import PREFIX, Metric, Sample, sample
+from streamwood_worker.observability.catalog import PREFIX, Metric, MetricSample, sample
 from streamwood_worker.observability.http import HttpMetrics
 from streamwood_worker.observability.intake import IntakeMetrics
 from streamwood_worker.observability.join import JoinMetrics
 from streamwood_worker.observability.monitor import MonitorMetrics
 from streamwood_worker.observability.predictor import PredictorMetrics
 from streamwood_worker.observability.shard import ShardMetrics
-from streamwood_worker.observability.source import Source
+from streamwood_worker.observability.source import MetricSource
 
-S = TypeVar("S", bound=Source)
+S = TypeVar("S", bound=MetricSource)
 
 
 class Metrics:
@@ -32,7 +32,7 @@ class Metrics:
         self._settings = settings
         self._shards = shards
         self._info = sample(catalog.INFO, 1, task=settings.task, version=version("streamwood"))
-        self._sources: dict[str, Source] = {}
+        self._sources: dict[str, MetricSource] = {}
         self._lock = threading.Lock()
         self.intake = self._open("intake", IntakeMetrics())
         self.registry = CollectorRegistry(auto_describe=True)  # ProcessCollector has no describe() of its own
@@ -98,7 +98,7 @@ class Metrics:
             self._sources[key] = source
         return source
 
-    def _samples(self) -> list[Sample]:
+    def _samples(self) -> list[MetricSample]:
         with self._lock:
             sources = [source for source in self._sources.values() if not source.closed]
         return [self._info, sample(catalog.SHARDS, self._shards)] + [

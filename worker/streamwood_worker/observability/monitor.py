@@ -8,10 +8,10 @@ from streamwood.results import Outcomes, Predictions
 from streamwood.scoring.scorer import Scorer
 from streamwood.settings import ModelSettings
 from streamwood_worker.observability import catalog
-from streamwood_worker.observability.catalog import Sample, sample
+from streamwood_worker.observability.catalog import MetricSample, sample
 from streamwood_worker.observability.inputs import InputWatch
 from streamwood_worker.observability.quality import quality_samples
-from streamwood_worker.observability.source import Source
+from streamwood_worker.observability.source import MetricSource
 
 if TYPE_CHECKING:
     from streamwood.records.batch import Batch
@@ -23,14 +23,14 @@ MOST_IMPORTANCES = 20
 SHARE_HALF_LIFE_SECONDS = 30.0
 
 
-class MonitorMetrics(Source):
+class MonitorMetrics(MetricSource):
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
         self._scorer = Scorer(settings)
         self._inputs = {topic: InputWatch(settings) for topic in TOPICS}
         self._importances: dict[str, float] = {}
         self._totals = {"scored": 0, "passed": 0}
-        self._lately = {"scored": 0.0, "passed": 0.0}  # the same counts, fading with time
+        self._lately = {"scored": 0.0, "passed": 0.0}  # the same counts, decayed with time
         self._counted_at = time.monotonic()
 
     def serving(self, importances: Mapping[str, float], fields: Sequence[str]) -> None:
@@ -68,7 +68,7 @@ class MonitorMetrics(Source):
             self._lately[outcome] += records
             self._totals[outcome] += records
 
-    def _samples(self) -> Iterator[Sample]:
+    def _samples(self) -> Iterator[MetricSample]:
         yield from quality_samples(self._scorer, view="served")
         for outcome, count in self._totals.items():
             yield sample(catalog.MONITOR_RECORDS, count, outcome=outcome)
@@ -83,7 +83,7 @@ class MonitorMetrics(Source):
                 yield sample(catalog.LACKING, importance * max(0.0, in_requests - (in_training or 0.0)), field=field)
 
 
-def _input_samples(topic: Topic, inputs: InputWatch) -> Iterator[Sample]:
+def _input_samples(topic: Topic, inputs: InputWatch) -> Iterator[MetricSample]:
     if (shift := inputs.predictions.distance()) is not None:
         yield sample(catalog.PREDICTION_SHIFT, shift, source=topic)
     for field, watch in inputs.fields.items():

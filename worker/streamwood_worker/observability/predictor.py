@@ -7,16 +7,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from numpy.typing import ArrayLike
 
 from streamwood.ensemble import Ensemble
-from streamwood.ensemble.answers import Answer
+from streamwood.ensemble.answers import Prediction
 from streamwood.ensemble.warnings import CODES
 from streamwood.records.threshold import evident_positive
 from streamwood_worker.observability import catalog
-from streamwood_worker.observability.catalog import Sample, sample
+from streamwood_worker.observability.catalog import MetricSample, sample
 from streamwood_worker.observability.histogram import Durations
-from streamwood_worker.observability.source import Source
+from streamwood_worker.observability.source import MetricSource
 
 
-class PredictorMetrics(Source):
+class PredictorMetrics(MetricSource):
     def __init__(self) -> None:
         super().__init__()
         self._statuses = Counter(ok=0, not_ready=0, error=0)
@@ -45,7 +45,7 @@ class PredictorMetrics(Source):
         with self._lock:
             self._stood_in += answers
 
-    def note(self, answers: Sequence[Answer], forest: Ensemble | None) -> None:
+    def note(self, answers: Sequence[Prediction], forest: Ensemble | None) -> None:
         """Their warnings, and what they have flagged."""
         if forest and (forest.settings.decided_by or forest.settings.default_label is not None):
             self._note_flags([each for each in answers if each["status"] == "ok"], forest)
@@ -54,7 +54,7 @@ class PredictorMetrics(Source):
             with self._lock:
                 self._warnings.update(codes)
 
-    def _note_flags(self, answers: Sequence[Answer], forest: Ensemble) -> None:
+    def _note_flags(self, answers: Sequence[Prediction], forest: Ensemble) -> None:
         if answers and (positive := evident_positive(forest.settings, forest.classes)) in forest.classes:
             flagged = [each["prediction"] for each in answers].count(forest.label(positive))
             with self._lock:
@@ -66,7 +66,7 @@ class PredictorMetrics(Source):
         with self._lock:
             self._latencies.observe(latencies)
 
-    def _samples(self) -> Iterator[Sample]:
+    def _samples(self) -> Iterator[MetricSample]:
         for status, count in self._statuses.items():
             yield sample(catalog.PREDICTIONS, count, status=status)
         for code, count in self._warnings.items():

@@ -9,14 +9,14 @@ from streamwood.scoring.classification import OTHER_CLASSES
 from streamwood.scoring.scorer import Scorer
 from streamwood.scoring.scores import ClassScores, Scores
 from streamwood_worker.observability import catalog
-from streamwood_worker.observability.catalog import Sample, sample
+from streamwood_worker.observability.catalog import MetricSample, sample
 
 View = Literal["shard", "served", "answered"]
 MOST_CLASSES = 20
 MOST_CONFUSED_CLASSES = 10  # the series are their square
 
 
-def quality_samples(scorer: Scorer, view: View) -> Iterator[Sample]:
+def quality_samples(scorer: Scorer, view: View) -> Iterator[MetricSample]:
     scores = scorer.recent()
     yield sample(catalog.WINDOW, scores.records, view=view)
     for name, value in scores.values.items():
@@ -52,7 +52,7 @@ class ConfusionCounters:
         self._named: set[str] = set()
         self._pooled: set[str] = set()
 
-    def samples(self, total: Scores, view: View) -> Iterator[Sample]:
+    def samples(self, total: Scores, view: View) -> Iterator[MetricSample]:
         for name in _foremost(total.classes, total.positive_class):
             if name not in self._named and name not in self._pooled:
                 (self._named if len(self._named) < MOST_CONFUSED_CLASSES else self._pooled).add(name)

@@ -5,20 +5,20 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from streamwood.results import Lesson
+from streamwood.results import LearnResult
 from streamwood.scoring.scorer import Scorer
 from streamwood.settings import ModelSettings
 from streamwood_worker.observability import catalog
-from streamwood_worker.observability.catalog import Metric, Sample, sample
+from streamwood_worker.observability.catalog import Metric, MetricSample, sample
 from streamwood_worker.observability.histogram import Durations
 from streamwood_worker.observability.quality import quality_samples
-from streamwood_worker.observability.source import Source
+from streamwood_worker.observability.source import MetricSource
 
 if TYPE_CHECKING:
     from streamwood.ensemble import Ensemble
 
 
-class ShardMetrics(Source):
+class ShardMetrics(MetricSource):
     def __init__(self, shard: int, settings: ModelSettings, shards: int) -> None:
         super().__init__(shard=str(shard))
         failures = (catalog.SNAPSHOT_FAILURES, catalog.PUBLISH_FAILURES, catalog.RESTORE_FALLBACKS)
@@ -45,10 +45,10 @@ class ShardMetrics(Source):
             self._snapshot_records = forest.records_learned
             self._replaying = forest.records_learned > 0
 
-    def learned(self, lesson: Lesson, forest: "Ensemble", seconds: float) -> None:
+    def learned(self, result: LearnResult, forest: "Ensemble", seconds: float) -> None:
         with self._lock:
             self._read(forest)
-            self.scorer.add(lesson.outcomes)
+            self.scorer.add(result.outcomes)
             self._learn_durations.observe(seconds)
 
     def read(
@@ -97,9 +97,9 @@ class ShardMetrics(Source):
         }
         self._values[catalog.MODEL_SIZE] = forest.size_bytes
         self._values[catalog.MODEL_LIMIT] = forest.limit_bytes
-        self._values[catalog.LABEL_DELAY] = forest.contents.delay
+        self._values[catalog.LABEL_DELAY] = forest.state.delay
 
-    def _samples(self) -> Iterator[Sample]:
+    def _samples(self) -> Iterator[MetricSample]:
         # A restored total is below the one last scraped, and Prometheus reads any fall as a restart from zero:
         # rate() would show the model's whole history as one spike. So totals wait until the replay is over.
         for metric, value in (self._values | ({} if self._replaying else self._totals)).items():

@@ -4,10 +4,10 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
-from streamwood_worker.observability.catalog import Sample
+from streamwood_worker.observability.catalog import MetricSample
 
 
-class Source(ABC):
+class MetricSource(ABC):
     """A role's figures. The role's thread records, once a batch; the scraping thread does the arithmetic."""
 
     def __init__(self, **labels: str) -> None:
@@ -19,9 +19,9 @@ class Source(ABC):
         """Take the series off /metrics."""
         self.closed = True
 
-    def samples(self) -> list[Sample]:
+    def samples(self) -> list[MetricSample]:
         with self._lock:
             return list(self._samples())
 
     @abstractmethod
-    def _samples(self) -> Iterator[Sample]: ...
+    def _samples(self) -> Iterator[MetricSample]: ...

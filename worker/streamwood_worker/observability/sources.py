@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from streamwood.events.counts import SourceCounts
 from streamwood_worker.observability import catalog
-from streamwood_worker.observability.catalog import Sample, sample
+from streamwood_worker.observability.catalog import MetricSample, sample
 
 
 class SourceTopic(NamedTuple):
@@ -14,7 +14,7 @@ class SourceTopic(NamedTuple):
     readable: bool
 
 
-def source_counters(name: str, counts: SourceCounts) -> Iterator[Sample]:
+def source_counters(name: str, counts: SourceCounts) -> Iterator[MetricSample]:
     for result, rows in counts.rows.items():
         yield sample(catalog.SOURCE_ROWS, rows, source=name, result=result)
     look_ups = {
@@ -27,7 +27,7 @@ def source_counters(name: str, counts: SourceCounts) -> Iterator[Sample]:
     yield sample(catalog.SOURCE_FORGOTTEN, counts.forgotten, source=name)
 
 
-def source_gauges(name: str, topic: SourceTopic, counts: SourceCounts) -> Iterator[Sample]:
+def source_gauges(name: str, topic: SourceTopic, counts: SourceCounts) -> Iterator[MetricSample]:
     """`counts` are since the join began, so that a new owner knows how often the source used to match."""
     yield sample(catalog.SOURCE_READABLE, topic.readable, source=name)
     yield sample(catalog.SOURCE_AHEAD, counts.ahead, source=name)

@@ -16,8 +16,8 @@ from streamwood_worker.operations.adding import with_additions
 from streamwood_worker.operations.orders import Order
 from streamwood_worker.operations.reading import Opening
 from streamwood_worker.snapshots.adoption import ADDABLE, shown, stored_settings
-from streamwood_worker.snapshots.current import Stored
-from streamwood_worker.snapshots.manifest import Edition, Setup
+from streamwood_worker.snapshots.current import ShardedModel
+from streamwood_worker.snapshots.manifest import ModelVersion, Setup
 
 _FREE = (*CHANGEABLE, *ADDABLE, "shards")
 _WHY_NOT = {
@@ -85,9 +85,9 @@ def differences(old: Setup, new: Setup) -> dict[str, tuple[Any, Any]]:
     return {name: (before[name], after[name]) for name in before if before[name] != after[name]}
 
 
-def order_under(cluster: Cluster, stored: Stored, setup: Setup) -> Order:
+def order_under(cluster: Cluster, stored: ShardedModel, setup: Setup) -> Order:
     """The stored model under that setup, from where it stands."""
-    old, positions = stored.edition.setup, stored.positions
+    old, positions = stored.model_version.setup, stored.positions
     if setup.shards != old.shards:
         positions = [stored.furthest] * setup.shards
         if old.sharding == "trees":  # the members that are behind would miss the difference
@@ -95,7 +95,7 @@ def order_under(cluster: Cluster, stored: Stored, setup: Setup) -> Order:
                 Opening(cluster).catch_up(shard, old, position, stored.furthest)
     whole = stored.whole()
     if setup.settings != old.settings:
-        whole = Ensemble.of(changed(whole.contents, setup.settings, old.shards))
+        whole = Ensemble.of(changed(whole.state, setup.settings, old.shards))
     elif setup.shards == old.shards:
-        return Order(Edition(stored.edition.identity, setup), stored.shards, positions)
-    return Order(Edition(stored.edition.identity, setup), whole.split(setup.shards), positions)
+        return Order(ModelVersion(stored.model_version.identity, setup), stored.shards, positions)
+    return Order(ModelVersion(stored.model_version.identity, setup), whole.split(setup.shards), positions)

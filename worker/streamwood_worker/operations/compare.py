@@ -24,9 +24,9 @@ from streamwood_worker.operations.rewind import restore_points
 from streamwood_worker.roles.dry_run import without_dry_runs
 from streamwood_worker.roles.intake import headers_of
 from streamwood_worker.roles.joiner.served import LOSSES_HEADER, LOSSES_KIND
-from streamwood_worker.snapshots.current import current_edition, current_model, furthest, model_at
+from streamwood_worker.snapshots.current import current_model, current_version, furthest, model_at
 from streamwood_worker.snapshots.history import History, Point
-from streamwood_worker.snapshots.manifest import TRAIN, Edition, Setup
+from streamwood_worker.snapshots.manifest import TRAIN, ModelVersion, Setup
 from streamwood_worker.snapshots.points import is_before
 
 SAMPLED_REQUESTS = 2_000
@@ -50,27 +50,27 @@ class Scored(NamedTuple):
 class _Model(NamedTuple):
     cluster: Cluster
     history: History
-    edition: Edition
+    model_version: ModelVersion
 
     @classmethod
     def of(cls, cluster: Cluster) -> "_Model":
         history = History(cluster)
-        if (edition := current_edition(cluster, history)) is None:
+        if (model_version := current_version(cluster, history)) is None:
             raise ClusterError(f"Topic {cluster.names.snapshots} holds no model. Run a trainer first.")
-        return cls(cluster, history, edition)
+        return cls(cluster, history, model_version)
 
     def label_delay(self) -> int:
-        given = self.edition.setup.settings.label_delay
-        return given or current_model(self.cluster, self.history).shards[0].contents.delay
+        given = self.model_version.setup.settings.label_delay
+        return given or current_model(self.cluster, self.history).shards[0].state.delay
 
 
 def score_both(cluster: Cluster, others: Cluster, records: int, without: Collection[str]) -> Scored:
     this, other, name = _Model.of(cluster), _Model.of(others), others.settings.name
-    require_same(this.edition, other.edition, name, ("target", "task"), "their scores cannot be compared.")
-    joins = [bool(model.edition.setup.settings.label_wait) for model in (this, other)]
+    require_same(this.model_version, other.model_version, name, ("target", "task"), "their scores cannot be compared.")
+    joins = [bool(model.model_version.setup.settings.label_wait) for model in (this, other)]
     if all(joins):
         return _answers_given(this, other, records)
-    if any(joins) or this.edition.identity.topic_ids[TRAIN] != other.edition.identity.topic_ids[TRAIN]:
+    if any(joins) or this.model_version.identity.topic_ids[TRAIN] != other.model_version.identity.topic_ids[TRAIN]:
         raise ClusterError(
             f"{name} does not read the same records as {cluster.settings.name}. Give both label_wait and the same "
             f'events, or neither, and give {name} train = "{cluster.names.train}" under [topics].'
@@ -80,7 +80,7 @@ def score_both(cluster: Cluster, others: Cluster, records: int, without: Collect
 
 def _answers_given(this: _Model, other: _Model, records: int) -> Scored:
     ours, its = _outcomes_by_event(this, records), _outcomes_by_event(other, records)
-    shared, task = [key for key in ours if key in its and key != NO_KEY], this.edition.setup.settings.task
+    shared, task = [key for key in ours if key in its and key != NO_KEY], this.model_version.setup.settings.task
     both = (np.frombuffer(b"".join(own[key][0] for key in shared), LOSSES_KIND) for own in (ours, its))
     first, second = (own.astype(np.float64).reshape(-1, 2) for own in both)
     return Scored(first, second, task, _classes_of([ours[key][1] for key in shared], task), really_given=True)
@@ -88,7 +88,7 @@ def _answers_given(this: _Model, other: _Model, records: int) -> Scored:
 
 def _outcomes_by_event(model: _Model, records: int) -> dict[int, tuple[bytes, object]]:
     """Its losses, which the joiner puts on each record that it gives the trainers, and its label."""
-    settings, found = model.edition.setup.settings, dict[int, tuple[bytes, object]]()
+    settings, found = model.model_version.setup.settings, dict[int, tuple[bytes, object]]()
     for messages in last_records(model.cluster, model.cluster.names.train, records):
         marked = [(own.value(), mark) for own in messages if (mark := dict(headers_of(own) or ()).get(LOSSES_HEADER))]
         ids, labels = _values_of([Payloads([value for value, _ in marked])], settings.id_field, settings.target)
@@ -116,7 +116,7 @@ def _replayed(this: _Model, other: _Model, records: int, without: Collection[str
     choices = [_restore_points(cluster, model) for model in (this, other)]
     start = _start(choices, end, records)
     forests = [_brought_to(start, model, own, opening) for model, own in zip((this, other), choices, strict=True)]
-    setups = this.edition.setup, other.edition.setup
+    setups = this.model_version.setup, other.model_version.setup
     payloads = list(_payloads(cluster, opening, setups, start, end, records))
     asked, seen = _fields_in_requests(cluster, opening, setups[0])
     trained = _fields_in(payloads[-1:])
@@ -135,8 +135,8 @@ def _replayed(this: _Model, other: _Model, records: int, without: Collection[str
 
 def _restore_points(cluster: Cluster, model: _Model) -> list[list[Point]]:
     """Those with today's settings, if there are any. Only our `cluster` knows the training topic's name."""
-    setup = model.edition.setup
-    if not (points := restore_points(cluster, model.history, model.edition, setup.skips)):
+    setup = model.model_version.setup
+    if not (points := restore_points(cluster, model.history, model.model_version, setup.skips)):
         raise ClusterError(
             f"{model.cluster.settings.name} has no restore point in {model.history.topic} whose later records Kafka "
             "still holds. A trainer keeps one each hour, unless restore_points is false."
@@ -158,7 +158,7 @@ def _brought_to(start: Position, model: _Model, choices: list[list[Point]], open
     points = [own for own in choices if all(is_before(point.position, start) for point in own)][-1]
     stored = model_at(model.cluster, model.history, points)
     forest = stored.whole()
-    opening.catch_up(forest, model.edition.setup, stored.furthest, start)
+    opening.catch_up(forest, model.model_version.setup, stored.furthest, start)
     return forest
 
 

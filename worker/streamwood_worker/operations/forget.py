@@ -15,7 +15,7 @@ from streamwood.records.values import is_pseudonym
 from streamwood_worker.kafka.cluster import Cluster
 from streamwood_worker.operations.orders import LOOK_SECONDS
 from streamwood_worker.roles.forgotten import skipped_until
-from streamwood_worker.snapshots.current import Stored
+from streamwood_worker.snapshots.current import ShardedModel
 from streamwood_worker.snapshots.join import JoinNotes, stored_join
 from streamwood_worker.snapshots.manifest import Setup
 from streamwood_worker.snapshots.reader import StateReader
@@ -24,9 +24,9 @@ from streamwood_worker.terminal import listing
 MOST_BYTES = 700_000  # of the list, which is in every manifest
 
 
-def erasures_of(named: Sequence[tuple[str, str]], stored: Stored) -> list[Erasure]:
+def erasures_of(named: Sequence[tuple[str, str]], stored: ShardedModel) -> list[Erasure]:
     """No message quotes a value: it may end up in a log."""
-    identity, setup = stored.edition
+    identity, setup = stored.model_version
     settings, erasures = setup.settings, list[Erasure]()
     keyed = [*settings.entities, *(source.event_field for source in settings.sources.values())]
     fields = list(dict.fromkeys([*keyed, *sorted(stored.shards[0].vocabulary.fields)]))

@@ -18,10 +18,10 @@ from streamwood_worker.kafka.failures import ClusterError, Fenced
 from streamwood_worker.kafka.names import COMMAND
 from streamwood_worker.kafka.topics import prepare_for_shards, prepare_history
 from streamwood_worker.kafka.transactions import FencedProducer, Record
-from streamwood_worker.snapshots.current import Stored, current_model, model_at
+from streamwood_worker.snapshots.current import ShardedModel, current_model, model_at
 from streamwood_worker.snapshots.generations import Frozen
 from streamwood_worker.snapshots.history import INDEX, ORDER, UNDO, History
-from streamwood_worker.snapshots.manifest import TRAIN, Edition
+from streamwood_worker.snapshots.manifest import TRAIN, ModelVersion
 from streamwood_worker.snapshots.reader import StateReader
 from streamwood_worker.snapshots.transfer import write_lineage
 
@@ -29,13 +29,13 @@ LOOK_SECONDS, MARKER_SECONDS = 0.25, 0.01
 
 
 class Order(NamedTuple):
-    edition: Edition  # its revision is given when it is stored
+    model_version: ModelVersion  # its revision is given when it is stored
     shards: list[Ensemble]
     positions: list[Position]
 
     @classmethod
-    def of(cls, stored: Stored) -> "Order":
-        return cls(stored.edition, stored.shards, stored.positions)
+    def of(cls, stored: ShardedModel) -> "Order":
+        return cls(stored.model_version, stored.shards, stored.positions)
 
 
 class Command:
@@ -49,25 +49,25 @@ class Command:
                 f"Topic {self.history.topic} cannot be read. `streamwood topics` lists a trainer's ACLs."
             )
 
-    def model(self) -> Stored:
+    def model(self) -> ShardedModel:
         return current_model(self.cluster, self.history)
 
-    def give(self, order: Order, replaced: Stored, keep_for_undo: bool = False) -> Order:
-        setup = replaced.edition.setup
+    def give(self, order: Order, replaced: ShardedModel, keep_for_undo: bool = False) -> Order:
+        setup = replaced.model_version.setup
         return self._give(order, setup.revision + 1, setup.forgotten, Order.of(replaced) if keep_for_undo else None)
 
     def forget(self, model: Order, forgotten: tuple[Erasure, ...]) -> Order:
         """The model that `promote --undo` would bring back is kept for good, so it forgets them too."""
         points = self.history.in_slot(UNDO)
         undo = Order.of(model_at(self.cluster, self.history, points)) if points else None
-        return self._give(model, model.edition.setup.revision + 1, forgotten, undo)
+        return self._give(model, model.model_version.setup.revision + 1, forgotten, undo)
 
     def _give(self, order: Order, revision: int, forgotten: tuple[Erasure, ...], undo: Order | None) -> Order:
         """No order brings back an entity that was forgotten, wherever its shards come from."""
-        setup = msgspec.structs.replace(order.edition.setup, revision=revision, forgotten=forgotten)
-        order = order._replace(edition=Edition(order.edition.identity, setup))
+        setup = msgspec.structs.replace(order.model_version.setup, revision=revision, forgotten=forgotten)
+        order = order._replace(model_version=ModelVersion(order.model_version.identity, setup))
         for shard in (*order.shards, *(undo.shards if undo else ())):
-            erase(shard.contents, forgotten)
+            erase(shard.state, forgotten)
         layout = msgspec.structs.replace(self.cluster.settings, shards=setup.shards, sharding=setup.sharding)
         prepare_for_shards(self.cluster, layout)
         self.commit(chain(self._records(ORDER, order), self._records(UNDO, undo) if undo else ()))
@@ -84,10 +84,12 @@ class Command:
 
     def _records(self, slot: str, order: Order) -> Iterator[Record]:
         for shard, (forest, position) in enumerate(zip(order.shards, order.positions, strict=True)):
-            own = {each: offset for each, offset in position.items() if order.edition.setup.learns_from(shard, each)}
+            own = {
+                each: offset for each, offset in position.items() if order.model_version.setup.learns_from(shard, each)
+            }
             frozen = Frozen(forest.to_bytes(), {TRAIN: own}, forest.records_learned)
             Ensemble.from_bytes(frozen.data)  # what the trainers could not read would stop them all
-            yield from self.history.records(slot, order.edition, shard, frozen, command=self._name)
+            yield from self.history.records(slot, order.model_version, shard, frozen, command=self._name)
 
 
 @contextmanager
@@ -108,7 +110,7 @@ def command(cluster: Cluster, name: str) -> Iterator[Command]:
 
 def await_order(cluster: Cluster, order: Order, seconds: float, may_stand_in: bool = True) -> str:
     """How far the order has come, in words. With no trainer, the command publishes it if it `may_stand_in`."""
-    deadline, setup = time.monotonic() + seconds, order.edition.setup
+    deadline, setup = time.monotonic() + seconds, order.model_version.setup
     with closing(StateReader(cluster)) as reader:
         while True:
             published = (reader.manifest(cluster.names.models, shard) for shard in range(setup.shards))

@@ -14,9 +14,9 @@ from streamwood_worker.kafka.failures import ClusterError
 from streamwood_worker.operations.change import differences
 from streamwood_worker.operations.orders import Command, Order
 from streamwood_worker.snapshots.adoption import ADDABLE, essence, join_settings, shown
-from streamwood_worker.snapshots.current import Stored, model_at
+from streamwood_worker.snapshots.current import ShardedModel, model_at
 from streamwood_worker.snapshots.history import UNDO
-from streamwood_worker.snapshots.manifest import TRAIN, Edition, Setup
+from streamwood_worker.snapshots.manifest import TRAIN, ModelVersion, Setup
 
 
 def settings_of_other(settings: WorkerSettings, name: str) -> WorkerSettings:
@@ -27,22 +27,34 @@ def settings_of_other(settings: WorkerSettings, name: str) -> WorkerSettings:
     )
 
 
-def require_same(this: Edition, other: Edition, name: str, settings: tuple[str, ...], consequence: str) -> None:
+def require_same(
+    this: ModelVersion, other: ModelVersion, name: str, settings: tuple[str, ...], consequence: str
+) -> None:
     for setting, (ours, its) in differences(this.setup, other.setup).items():
         if setting in settings and essence(setting, ours) != essence(setting, its):
             raise SettingsError(f"{setting} is {shown(its)} in {name}, and {shown(ours)} here, so {consequence}")
 
 
-def promotion(this: Stored, other: Stored, name: str) -> Order:
-    (identity, setup), its = this.edition, other.edition.setup
+def promotion(this: ShardedModel, other: ShardedModel, name: str) -> Order:
+    (identity, setup), its = this.model_version, other.model_version.setup
     nothing = "Nothing was changed."
     require_same(
-        this.edition, other.edition, name, ("target", "task", "id_field"), f"answers would differ in kind. {nothing}"
+        this.model_version,
+        other.model_version,
+        name,
+        ("target", "task", "id_field"),
+        f"answers would differ in kind. {nothing}",
     )
     of_join = tuple({*join_settings(setup.settings), *join_settings(its.settings)} - {"ignore", *JOIN_CHANGEABLE})
     remedy = f"To move to it, point the callers at its predictions topic, or export it and import it here. {nothing}"
-    require_same(this.edition, other.edition, name, of_join, f"it needs other features than this join makes. {remedy}")
-    if of_join and identity.record_rules != other.edition.identity.record_rules:
+    require_same(
+        this.model_version,
+        other.model_version,
+        name,
+        of_join,
+        f"it needs other features than this join makes. {remedy}",
+    )
+    if of_join and identity.record_rules != other.model_version.identity.record_rules:
         raise SettingsError(f"{name} reads records by other rules than this model's join. {remedy}")
     if not all(shard.ready for shard in other.shards):
         raise ClusterError(
@@ -52,25 +64,27 @@ def promotion(this: Stored, other: Stored, name: str) -> Order:
     ignore = with_derived(its.settings.ignore, its.settings) if of_join else its.settings.ignore
     kept = {name: getattr(setup.settings, name) for name in ("envelope", *JOIN_CHANGEABLE, *ADDABLE)}
     settings = msgspec.structs.replace(its.settings, ignore=ignore, **kept)
-    shards = Ensemble.of(changed(other.whole().contents, settings, its.shards)).split(its.shards)
-    same_topic = other.edition.identity.topic_ids[TRAIN] == identity.topic_ids[TRAIN]
+    shards = Ensemble.of(changed(other.whole().state, settings, its.shards)).split(its.shards)
+    same_topic = other.model_version.identity.topic_ids[TRAIN] == identity.topic_ids[TRAIN]
     new = msgspec.structs.replace(its, settings=settings, skips=its.skips if same_topic else setup.skips)
-    edition = Edition.new(uuid.uuid4().hex, identity.topic_ids, other.edition.identity.record_rules, _after(setup, new))
-    return Order(edition, shards, other.positions if same_topic else [this.furthest] * its.shards)
+    model_version = ModelVersion.new(
+        uuid.uuid4().hex, identity.topic_ids, other.model_version.identity.record_rules, _after(setup, new)
+    )
+    return Order(model_version, shards, other.positions if same_topic else [this.furthest] * its.shards)
 
 
-def undoing(command: Command, this: Stored) -> Order:
+def undoing(command: Command, this: ShardedModel) -> Order:
     """The model that the last promotion replaced. It goes on from where it stood, so it misses no record."""
     points = command.history.in_slot(UNDO)
-    if not points or points[0].manifest.identity.topic_ids != this.edition.identity.topic_ids:
+    if not points or points[0].manifest.identity.topic_ids != this.model_version.identity.topic_ids:
         raise ClusterError("No model has been promoted here, so there is nothing to undo.")
     before = model_at(command.cluster, command.history, points)
-    (identity, setup), shards = before.edition, before.shards
-    added = {name: getattr(this.edition.setup.settings, name) for name in ADDABLE}  # the join cannot give them up
+    (identity, setup), shards = before.model_version, before.shards
+    added = {name: getattr(this.model_version.setup.settings, name) for name in ADDABLE}  # the join cannot give them up
     if (settings := msgspec.structs.replace(setup.settings, **added)) != setup.settings:
-        shards = Ensemble.of(changed(before.whole().contents, settings, setup.shards)).split(setup.shards)
+        shards = Ensemble.of(changed(before.whole().state, settings, setup.shards)).split(setup.shards)
         setup = msgspec.structs.replace(setup, settings=settings)
-    return Order(Edition(identity, _after(this.edition.setup, setup)), shards, before.positions)
+    return Order(ModelVersion(identity, _after(this.model_version.setup, setup)), shards, before.positions)
 
 
 def _after(old: Setup, new: Setup) -> Setup:

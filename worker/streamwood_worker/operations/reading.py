@@ -50,6 +50,6 @@ class Opening:
             self._registry.labels = UnsetLabels(setup.settings.target, [self._cluster.names.train])
         forgotten = Forgotten(setup)
         for messages in messages_between(self._cluster, self._cluster.names.train, start, end):
-            opener = opener_of(setup.settings, "train", forest.contents.extra)
+            opener = opener_of(setup.settings, "train", forest.state.extra)
             received = self([own for own in messages if not setup.skips_over(own)], opener)
             forest.learn(forgotten.left_out_of(received)[0].records)

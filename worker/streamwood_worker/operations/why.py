@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from confluent_kafka import Message
 
-from streamwood.ensemble.answers import Answer
+from streamwood.ensemble.answers import Prediction
 from streamwood.envelopes.opening import Opener, opener_of
 from streamwood.errors import ModelFileError, SettingsError
 from streamwood.events.pages import Page
@@ -29,13 +29,13 @@ from streamwood_worker.terminal import moment
 
 _FIRST_STRETCH, _LONGEST_STRETCH = 64, 65_536  # offsets that are read forwards
 _MESSAGES_AT_ONCE = 64
-_NOTHING: Answer = dict.fromkeys(("prediction", "probabilities", "model", "features", "explanation", "outcome"))
+_NOTHING: Prediction = dict.fromkeys(("prediction", "probabilities", "model", "features", "explanation", "outcome"))
 
 Found = tuple[Message, Any]
 Finder = Callable[[list[Message]], Iterator[Found]]  # in their order
 
 
-def why(cluster: Cluster, event_id: str, before_ms: int | None) -> Answer:
+def why(cluster: Cluster, event_id: str, before_ms: int | None) -> Prediction:
     """For the latest event with that id."""
     with closing(StateReader(cluster)) as reader:
         search = _Search(cluster, reader, event_id, before_ms)
@@ -56,7 +56,7 @@ class _Search:
 
     # With a join
 
-    def among_events(self, settings: ModelSettings) -> Answer:
+    def among_events(self, settings: ModelSettings) -> Prediction:
         def in_pages(messages: list[Message]) -> Iterator[Found]:
             for message in (own for own in messages if not is_notes(own.key())):
                 with suppress(ModelFileError):  # the joiner reports it
@@ -70,8 +70,8 @@ class _Search:
         message, page = found
         return {"logged_at": _time_of(message), **_as_served(page), **self._notes_on(page.first, message)}
 
-    def _notes_on(self, number: int, page: Message) -> Answer:
-        found: Answer = {"outcome_is": "awaited"}
+    def _notes_on(self, number: int, page: Message) -> Prediction:
+        found: Prediction = {"outcome_is": "awaited"}
         log = self._reader.log(self._cluster.names.waiting, page.partition() or 0)
         for message in (own for own in log.read(page.offset() or 0, log.end) if is_notes(own.key())):
             if lineage_in(message.key()) != lineage_in(page.key()):  # an import has begun another join
@@ -96,7 +96,7 @@ class _Search:
 
     # Without one
 
-    def among_requests(self, settings: ModelSettings) -> Answer:
+    def among_requests(self, settings: ModelSettings) -> Prediction:
         names = self._cluster.names
         if (answered := self._record(names.predictions, "id", None, self._before_ms)) is None:
             raise self._not_found(names.predictions, "Without label_wait, a request over HTTP is not logged")
@@ -161,11 +161,11 @@ class _Search:
         )
 
 
-def _as_served(page: Page) -> Answer:
+def _as_served(page: Page) -> Prediction:
     """Of a page of one event."""
     numbers = (None if own != own else own for own in page.numbers[0].tolist())
     added = dict(zip(page.names, numbers, strict=True)) | {name: own[0] for name, own in page.texts.items()}
-    found: Answer = {"features": flatten(decode(page.payloads[0])) | added}
+    found: Prediction = {"features": flatten(decode(page.payloads[0])) | added}
     given = page.predictions
     if given.ready[0] and given.half_widths is None:
         found["probabilities"] = dict(zip(given.classes, given.values[0].tolist(), strict=True))

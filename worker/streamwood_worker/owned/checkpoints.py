@@ -37,7 +37,7 @@ class Series:
     last: Manifest | None
 
 
-class Pending(NamedTuple):
+class PendingWrite(NamedTuple):
     series: Series
     frozen: Frozen
     cpu_seconds: float
@@ -101,9 +101,9 @@ class Checkpoints(Generic[State]):
 
     def _urgent(self, series: Series, positions: Positions) -> bool:
         """A new shard is stored at once: that settles its settings and where it starts."""
-        last, edition = series.last, self._task.edition
-        unwritten = last is None or last.edition != edition
-        if last and unwritten and series is not self._snapshots and last.identity == edition.identity:
+        last, model_version = series.last, self._task.model_version
+        unwritten = last is None or last.model_version != model_version
+        if last and unwritten and series is not self._snapshots and last.identity == model_version.identity:
             return has_reached(positions, last.positions)  # after a change or a rewind, it first catches up
         return unwritten
 
@@ -114,7 +114,7 @@ class Checkpoints(Generic[State]):
             if series is self._snapshots:
                 self._work.before_snapshot(state)
             frozen = Frozen(series.encode(state), positions, self._task.codec.records(state))
-            pending.append(Pending(series, frozen, time.thread_time() - started))
+            pending.append(PendingWrite(series, frozen, time.thread_time() - started))
         self._writing = in_background("checkpoint", partial(self._write, pending, self._lease.membership))
 
     def _await_write(self) -> None:
@@ -125,9 +125,9 @@ class Checkpoints(Generic[State]):
         if writing:
             writing.result()
 
-    def _write(self, pending: list[Pending], membership: object) -> None:
+    def _write(self, pending: list[PendingWrite], membership: object) -> None:
         started, cpu_started, shard = time.monotonic(), time.thread_time(), self._lease.shard
-        manifests = [next_manifest(each.series.last, self._task.edition, shard, each.frozen) for each in pending]
+        manifests = [next_manifest(each.series.last, self._task.model_version, shard, each.frozen) for each in pending]
         generations = [
             records_of(each.series.topic, manifest, each.frozen.data)
             for each, manifest in zip(pending, manifests, strict=True)

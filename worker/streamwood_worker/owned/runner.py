@@ -14,8 +14,8 @@ from streamwood_worker.kafka.cluster import Cluster
 from streamwood_worker.kafka.failures import Fenced, NoTransactions, raise_if_refused
 from streamwood_worker.kafka.feed import same_topic
 from streamwood_worker.kafka.ownership import Lease, Ownership
+from streamwood_worker.owned.stream_task import StreamTask
 from streamwood_worker.owned.task import State, Task
-from streamwood_worker.owned.tenure import Tenure
 from streamwood_worker.supervisor import Supervisor
 
 RETRY_SECONDS = 1.0
@@ -62,7 +62,7 @@ class Runner(Generic[State]):
             try:
                 while not lease.ending.is_set():
                     task = self._newest(False)
-                    if lease.shard < task.edition.setup.shards:
+                    if lease.shard < task.model_version.setup.shards:
                         self._run_from_snapshot(task, lease, starting)
                     else:  # Kafka cannot remove the partitions of merged shards. A change may need it again
                         lease.restoring = False
@@ -77,7 +77,13 @@ class Runner(Generic[State]):
         label, follows_order = self._names.label(lease.shard), False
         try:
             with closing(task.work(lease)) as work:
-                Tenure(self._cluster, task, lease, work, lambda sure: self._newest(sure).edition != task.edition).run()
+                StreamTask(
+                    self._cluster,
+                    task,
+                    lease,
+                    work,
+                    lambda sure: self._newest(sure).model_version != task.model_version,
+                ).run()
             follows_order = True
         except Fenced as cause:
             log.warning("%s: fenced (%s). It is restored if it is still ours", label, cause)

@@ -9,7 +9,7 @@ from streamwood_worker.kafka.feed import Feed, Input
 from streamwood_worker.kafka.names import TaskNames
 from streamwood_worker.kafka.ownership import Lease
 from streamwood_worker.snapshots.generations import Frozen
-from streamwood_worker.snapshots.manifest import Edition, Manifest, Positions
+from streamwood_worker.snapshots.manifest import Manifest, ModelVersion, Positions
 from streamwood_worker.snapshots.reader import StateReader
 from streamwood_worker.snapshots.restore import Restored
 
@@ -51,7 +51,7 @@ class Work(ABC, Generic[State]):
     def before_snapshot(self, state: State) -> None:
         """Between two steps."""
 
-    def check_stored(self, stored: Edition) -> None:
+    def check_stored(self, stored: ModelVersion) -> None:
         """A chance to name the conflict, before the runner refuses an edition that is not the task's."""
 
     def restored(self, state: State, seconds: float, snapshot: Manifest | None, fell_back: bool) -> None:
@@ -76,7 +76,7 @@ class Work(ABC, Generic[State]):
 @dataclass(frozen=True, kw_only=True)
 class Task(Generic[State]):
     names: TaskNames
-    edition: Edition
+    model_version: ModelVersion
     inputs: Mapping[str, Input]  # by the names that positions are stored under
     origin: Positions  # where a new shard starts
     codec: Codec[State]

@@ -64,8 +64,8 @@ class Lookout:
         if len(self._sample).bit_length() > before.bit_length():
             columns = _columns(self._sample)
             yield from filter(None, [envelope_hint(columns.values)])
-            if forest.contents.record_rules > 1:
-                yield from misread_fields(columns, forest.settings, forest.contents.field_notations)
+            if forest.state.record_rules > 1:
+                yield from misread_fields(columns, forest.settings, forest.state.field_notations)
 
     def _in_model(self, forest: Ensemble) -> Iterator[str]:
         state = forest.records_learned.bit_length(), len(forest.vocabulary.unused)

@@ -12,8 +12,8 @@ from streamwood_worker.kafka.cluster import Position
 from streamwood_worker.kafka.coordinators import GROUP_REMEDY
 from streamwood_worker.kafka.failures import Cancelled, ClusterError, explain, without_errors
 from streamwood_worker.kafka.receiving import in_batches, receive
-from streamwood_worker.roles.answering import Answering, limits_of_answers
 from streamwood_worker.roles.intake import Intake
+from streamwood_worker.roles.request_handler import RequestHandler, limits_of_answers
 from streamwood_worker.roles.role import Context
 
 BATCH_REQUESTS = 2000
@@ -31,7 +31,7 @@ class Predictor:
         limits = limits_of_answers(self._cluster)
         self._mark_start()
         intake = Intake(context.registry, context.supervisor.stop.is_set)
-        self._answering = Answering(context, limits, self._out_of_time, intake)
+        self._answering = RequestHandler(context, limits, self._out_of_time, intake)
 
     def run(self) -> None:
         stop = self._context.supervisor.stop

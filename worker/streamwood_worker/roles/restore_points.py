@@ -14,7 +14,7 @@ from streamwood_worker.kafka.failures import ClusterError
 from streamwood_worker.kafka.outbox import Outbox
 from streamwood_worker.snapshots.generations import Frozen
 from streamwood_worker.snapshots.history import INDEX, ORDER, History
-from streamwood_worker.snapshots.manifest import Edition
+from streamwood_worker.snapshots.manifest import ModelVersion
 from streamwood_worker.snapshots.points import of_model, slot_due
 
 DELIVERY_SECONDS = 60.0
@@ -25,10 +25,10 @@ log = logging.getLogger(__name__)
 class RestorePoints:
     """A former owner's late copy does no harm: it is still a true state of the shard, with its position."""
 
-    def __init__(self, cluster: Cluster, history: History, edition: Edition, shard: int) -> None:
-        self._cluster, self._history, self._edition, self._shard = cluster, history, edition, shard
+    def __init__(self, cluster: Cluster, history: History, model_version: ModelVersion, shard: int) -> None:
+        self._cluster, self._history, self._model_version, self._shard = cluster, history, model_version, shard
         self._writing: Future[None] | None = None
-        own = (point for point in of_model(history.points(), edition) if point.manifest.shard == shard)
+        own = (point for point in of_model(history.points(), model_version) if point.manifest.shard == shard)
         self._last = max((point.manifest.written_at for point in own if point.slot != ORDER), default=None)
 
     @property
@@ -47,7 +47,7 @@ class RestorePoints:
     def _write(self, slot: str, frozen: Frozen) -> None:
         try:
             with closing(Outbox(self._cluster, patience=DELIVERY_SECONDS)) as outbox:
-                for record in self._history.records(slot, self._edition, self._shard, frozen):
+                for record in self._history.records(slot, self._model_version, self._shard, frozen):
                     if record.partition == INDEX:
                         outbox.flush()  # a manifest stands for chunks that are there
                     outbox.send(record.topic, record.value, record.key, partition=record.partition)

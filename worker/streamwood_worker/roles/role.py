@@ -11,18 +11,18 @@ from streamwood_worker.registry.unset_labels import UnsetLabels
 from streamwood_worker.roles.delay.answered import AnsweredLog
 from streamwood_worker.roles.served import ServedModel
 from streamwood_worker.snapshots.join import JoinNotes
-from streamwood_worker.snapshots.manifest import Edition, Positions
+from streamwood_worker.snapshots.manifest import ModelVersion, Positions
 from streamwood_worker.supervisor import Supervisor
 
 if TYPE_CHECKING:
     from streamwood_worker.registry.client import Registry
 
 
-class Replica(Protocol):
+class JoinReplica(Protocol):
     """This worker's copy of one shard of the join."""
 
     shard: int
-    edition: Edition
+    model_version: ModelVersion
     owned: bool  # this worker is taking its events
 
     @property
@@ -48,14 +48,14 @@ class Replica(Protocol):
 class Context:
     cluster: Cluster
     settings: WorkerSettings  # with whatever was adopted from the stored model
-    stored: Edition | None  # the model that the topics held at the start
+    stored: ModelVersion | None  # the model that the topics held at the start
     metrics: Metrics
     supervisor: Supervisor
     served: ServedModel  # not followed by a worker that only trains
     registry: "Registry | None" = None
     measures_delay: bool = False  # through the answered topic
     answered: AnsweredLog | None = None  # a predictor's
-    replicas: dict[int, Replica] = field(default_factory=dict)  # of the join, by shard
+    replicas: dict[int, JoinReplica] = field(default_factory=dict)  # of the join, by shard
 
     def __post_init__(self) -> None:
         if self.registry:  # it is opened before the settings are settled

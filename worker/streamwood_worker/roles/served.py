@@ -16,14 +16,14 @@ from streamwood.settings import DECISION_SETTINGS, with_whole_decision
 from streamwood_worker.kafka.cluster import Cluster, Position
 from streamwood_worker.kafka.tail import TopicTail
 from streamwood_worker.snapshots.generations import Assembler, Damage, Generation
-from streamwood_worker.snapshots.manifest import TRAIN, Edition, Manifest
+from streamwood_worker.snapshots.manifest import TRAIN, Manifest, ModelVersion
 from streamwood_worker.snapshots.reader import StateReader
 from streamwood_worker.snapshots.search import newest_generation
 
 log = logging.getLogger(__name__)
 
 
-class Part(NamedTuple):
+class PublishedShard(NamedTuple):
     manifest: Manifest
     forest: Ensemble
 
@@ -31,41 +31,43 @@ class Part(NamedTuple):
 @dataclass(frozen=True)
 class Served:
     forest: Ensemble
-    edition: Edition
+    model_version: ModelVersion
     version: str  # the same in every process that holds the same parts
     positions: dict[int, Position]  # by shard: the forest has learned nothing from there on
     shards: int  # those that have learned something
     published_at: float  # of the oldest part
 
     @classmethod
-    def of(cls, parts: Mapping[int, Part], own: Mapping[str, Any] = {}) -> "Served":
+    def of(cls, parts: Mapping[int, PublishedShard], own: Mapping[str, Any] = {}) -> "Served":
         """`own` are the settings for `set_decision` that the worker was given. They yield to a command's."""
         manifests = [parts[shard].manifest for shard in sorted(parts)]
         overruled = with_whole_decision(manifests[0].setup.overruled)
         own = {name: value for name, value in own.items() if name not in overruled}
-        contents = " ".join(f"{manifest.records_learned}:{manifest.crc32}" for manifest in manifests)
+        state = " ".join(f"{manifest.records_learned}:{manifest.crc32}" for manifest in manifests)
         forest = Ensemble.merge([parts[shard].forest for shard in sorted(parts)])
-        set_decision(forest.contents, own)
+        set_decision(forest.state, own)
         if (settings := forest.settings).decided_by:  # one version always decides in one way
             decision = [getattr(settings, name) for name in DECISION_SETTINGS]
-            contents += "".join(f" {own!r}" for own in decision if own is not None) + f" {settings.positive_class!r}"
+            state += "".join(f" {own!r}" for own in decision if own is not None) + f" {settings.positive_class!r}"
         return cls(
             forest=forest,
-            edition=manifests[0].edition,
-            version=hashlib.sha256(contents.encode()).hexdigest()[:16],
+            model_version=manifests[0].model_version,
+            version=hashlib.sha256(state.encode()).hexdigest()[:16],
             positions={manifest.shard: manifest.positions[TRAIN] for manifest in manifests},
             shards=sum(part.forest.ready for part in parts.values()),
             published_at=min(manifest.written_at for manifest in manifests),
         )
 
 
-def parts_to_serve(newest: Mapping[int, Part], serving: Mapping[int, Part]) -> Mapping[int, Part]:
+def parts_to_serve(
+    newest: Mapping[int, PublishedShard], serving: Mapping[int, PublishedShard]
+) -> Mapping[int, PublishedShard]:
     """Never mix two editions, and leave the old one only for a new one that is complete. The first shard leads."""
-    edition = newest[min(newest)].manifest.edition
-    parts = {shard: part for shard, part in newest.items() if part.manifest.edition == edition}
-    if all(part.manifest.edition == edition for part in serving.values()):
+    model_version = newest[min(newest)].manifest.model_version
+    parts = {shard: part for shard, part in newest.items() if part.manifest.model_version == model_version}
+    if all(part.manifest.model_version == model_version for part in serving.values()):
         return {**serving, **parts}
-    return parts if len(parts) == edition.setup.shards else serving
+    return parts if len(parts) == model_version.setup.shards else serving
 
 
 class ServedModel:
@@ -76,8 +78,8 @@ class ServedModel:
         self.current: Served | None = None
         self.loaded = threading.Event()  # set once `current` is as new as the topic was at the start
         self._cluster, self._topic = cluster, cluster.names.models
-        self._newest: dict[int, Part] = {}
-        self._serving: Mapping[int, Part] = {}
+        self._newest: dict[int, PublishedShard] = {}
+        self._serving: Mapping[int, PublishedShard] = {}
 
     def follow(self, stop: threading.Event) -> None:
         position = self._load(stop)
@@ -114,12 +116,12 @@ class ServedModel:
             if isinstance(completed, Damage):
                 log.error("Skipping shard %d's model at offset %d: %s", shard, completed.offset, completed.reason)
             else:
-                self._newest[shard] = Part(completed.manifest, Ensemble.from_bytes(completed.data))
+                self._newest[shard] = PublishedShard(completed.manifest, Ensemble.from_bytes(completed.data))
         if not arrived or not self._newest:
             return
         parts = parts_to_serve(self._newest, self._serving)
         if parts is not self._serving:
             served = Served.of(parts, self._own)
-            if self.current is None or self.current.edition.identity != served.edition.identity:
-                log.info("Serving lineage %s, version %s", served.edition.identity.lineage, served.version)
+            if self.current is None or self.current.model_version.identity != served.model_version.identity:
+                log.info("Serving lineage %s, version %s", served.model_version.identity.lineage, served.version)
             self._serving, self.current = parts, served

@@ -14,10 +14,10 @@ from streamwood_worker.kafka.feed import Input
 from streamwood_worker.kafka.topics import prepare_for_shards, prepare_history
 from streamwood_worker.owned.runner import Runner
 from streamwood_worker.owned.task import Codec, Task, View
-from streamwood_worker.roles.lessons import Lessons
 from streamwood_worker.roles.role import Context
+from streamwood_worker.roles.trainer_task import TrainerTask
 from streamwood_worker.snapshots.history import ORDER, History, newer
-from streamwood_worker.snapshots.manifest import TRAIN, Edition, Setup
+from streamwood_worker.snapshots.manifest import TRAIN, ModelVersion, Setup
 from streamwood_worker.snapshots.reader import StateReader
 from streamwood_worker.snapshots.restore import Restored
 
@@ -58,16 +58,18 @@ class Trainer:
     def _current_task(self, sure: bool) -> Task[Ensemble]:
         if sure:
             self._history.refresh(Patience(cancelled=self._context.supervisor.stop.is_set))
-        if (edition := newer(self._task.edition, self._history.order)) and edition is not self._task.edition:
-            self._task = self._task_of(edition)
+        if (
+            model_version := newer(self._task.model_version, self._history.order)
+        ) and model_version is not self._task.model_version:
+            self._task = self._task_of(model_version)
         return self._task
 
-    def _task_of(self, edition: Edition) -> Task[Ensemble]:
-        context, names, (identity, setup) = self._context, self._cluster.names, edition
+    def _task_of(self, model_version: ModelVersion) -> Task[Ensemble]:
+        context, names, (identity, setup) = self._context, self._cluster.names, model_version
         context.metrics.set_shards(setup.shards)
         return Task(
             names=names.training,
-            edition=edition,
+            model_version=model_version,
             inputs={TRAIN: Input(names.train, identity.topic_ids[TRAIN], _RESTART)},
             origin=self._origin,
             codec=Codec(
@@ -78,21 +80,21 @@ class Trainer:
             ),
             snapshot_seconds=context.settings.snapshot_seconds,
             views=[View(names.models, context.settings.publish_seconds, partial(Ensemble.to_bytes, published=True))],
-            ordered=partial(self._ordered, edition),
-            work=partial(Lessons, context, edition, self._history),
+            ordered=partial(self._ordered, model_version),
+            work=partial(TrainerTask, context, model_version, self._history),
         )
 
-    def _ordered(self, edition: Edition, shard: int, reader: StateReader) -> Restored[Ensemble] | None:
+    def _ordered(self, model_version: ModelVersion, shard: int, reader: StateReader) -> Restored[Ensemble] | None:
         for point in self._history.in_slot(ORDER):
-            if (point.manifest.edition, point.manifest.shard) == (edition, shard):
+            if (point.manifest.model_version, point.manifest.shard) == (model_version, shard):
                 log.info("Shard %d: carrying out `streamwood %s`", shard, point.manifest.notes["command"])
                 return Restored(Ensemble.from_bytes(self._history.data(point, reader)), point.manifest, False)
         return None
 
 
-def _new_model(context: Context) -> Edition:
+def _new_model(context: Context) -> ModelVersion:
     cluster, settings = context.cluster, context.settings
-    return Edition.new(
+    return ModelVersion.new(
         lineage=cluster.existing(cluster.names.snapshots).id,  # shards that start apart must agree on it
         topic_ids={TRAIN: cluster.existing(cluster.names.train).id},
         record_rules=newest_rules(),

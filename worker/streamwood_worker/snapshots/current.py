@@ -7,20 +7,20 @@ from streamwood.ensemble import Ensemble
 from streamwood_worker.kafka.cluster import Cluster, Position
 from streamwood_worker.kafka.failures import ClusterError
 from streamwood_worker.snapshots.history import ORDER, History, Point, newer
-from streamwood_worker.snapshots.manifest import TRAIN, Edition, Manifest
+from streamwood_worker.snapshots.manifest import TRAIN, Manifest, ModelVersion
 from streamwood_worker.snapshots.reader import StateReader
 from streamwood_worker.snapshots.restore import restore
 
 
-class Stored(NamedTuple):
+class ShardedModel(NamedTuple):
     """A whole model, by shard."""
 
     manifests: list[Manifest]
     shards: list[Ensemble]
 
     @property
-    def edition(self) -> Edition:
-        return self.manifests[0].edition
+    def model_version(self) -> ModelVersion:
+        return self.manifests[0].model_version
 
     @property
     def positions(self) -> list[Position]:
@@ -39,20 +39,20 @@ def furthest(positions: list[Position]) -> Position:
     return {each: max(position.get(each, 0) for position in positions) for each in partitions}
 
 
-def current_edition(cluster: Cluster, history: History) -> Edition | None:
+def current_version(cluster: Cluster, history: History) -> ModelVersion | None:
     with closing(StateReader(cluster)) as reader:
         manifest = reader.any_manifest(cluster.names.snapshots)
-    return newer(manifest.edition if manifest else None, history.refresh().order)
+    return newer(manifest.model_version if manifest else None, history.refresh().order)
 
 
-def current_model(cluster: Cluster, history: History) -> Stored:
+def current_model(cluster: Cluster, history: History) -> ShardedModel:
     """Trainers may be running."""
-    edition, stored = current_edition(cluster, history), Stored([], [])
-    ordered = history.in_slot(ORDER) if edition == history.order else []
+    model_version, stored = current_version(cluster, history), ShardedModel([], [])
+    ordered = history.in_slot(ORDER) if model_version == history.order else []
     with closing(StateReader(cluster)) as reader:
-        for shard in range(edition.setup.shards if edition else 1):
+        for shard in range(model_version.setup.shards if model_version else 1):
             found = restore(cluster.names.training, shard, reader.log, bytes)
-            if found and found.manifest.edition == edition:
+            if found and found.manifest.model_version == model_version:
                 manifest, data = found.manifest, found.state
             elif ordered:
                 manifest, data = ordered[shard].manifest, history.data(ordered[shard], reader)
@@ -66,7 +66,7 @@ def current_model(cluster: Cluster, history: History) -> Stored:
     return stored
 
 
-def model_at(cluster: Cluster, history: History, points: list[Point]) -> Stored:
+def model_at(cluster: Cluster, history: History, points: list[Point]) -> ShardedModel:
     with closing(StateReader(cluster)) as reader:
         shards = [Ensemble.from_bytes(history.data(point, reader)) for point in points]
-    return Stored([point.manifest for point in points], shards)
+    return ShardedModel([point.manifest for point in points], shards)

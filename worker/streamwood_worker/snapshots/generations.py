@@ -11,7 +11,7 @@ from typing import IO, Any, NamedTuple
 from streamwood.errors import ModelFileError
 from streamwood.storage.envelope import FORMAT
 from streamwood_worker.kafka.transactions import Record
-from streamwood_worker.snapshots.manifest import Edition, LaterFormatError, Manifest, Notes, Positions
+from streamwood_worker.snapshots.manifest import LaterFormatError, Manifest, ModelVersion, Notes, Positions
 
 FORMAT_HEADER = "streamwood-format"  # outside the manifest, so that it can be read whatever becomes of the encoding
 CHUNK_BYTES = 900_000  # fits a broker's default limit
@@ -52,11 +52,13 @@ class Damage(NamedTuple):
     offset: int
 
 
-def next_manifest(previous: Manifest | None, edition: Edition, shard: int, frozen: Frozen | FrozenFile) -> Manifest:
+def next_manifest(
+    previous: Manifest | None, model_version: ModelVersion, shard: int, frozen: Frozen | FrozenFile
+) -> Manifest:
     size, crc32 = _measured(frozen.data)
     return Manifest(
-        identity=edition.identity,
-        setup=edition.setup,
+        identity=model_version.identity,
+        setup=model_version.setup,
         shard=shard,
         positions=frozen.positions,
         records_learned=frozen.records_learned,

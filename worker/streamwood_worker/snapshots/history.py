@@ -14,7 +14,7 @@ from streamwood_worker.kafka.failures import ClusterError, Denied
 from streamwood_worker.kafka.plan import HISTORY_PARTITIONS
 from streamwood_worker.kafka.transactions import Record
 from streamwood_worker.snapshots.generations import CHUNK_BYTES, Frozen, next_manifest
-from streamwood_worker.snapshots.manifest import TRAIN, Edition, LaterFormatError, Manifest
+from streamwood_worker.snapshots.manifest import TRAIN, LaterFormatError, Manifest, ModelVersion
 from streamwood_worker.snapshots.reader import StateReader
 
 INDEX, CHUNKS = 0, 1  # partitions. The index is small, so that every trainer can follow it
@@ -45,7 +45,7 @@ class History:
         self._values: dict[bytes, Point | bytes] = {}
         self._read_to, self._topic_id, self._snapshots_id = 0, "", ""
         self._lock = threading.Lock()
-        self.order: Edition | None = None  # the last one given
+        self.order: ModelVersion | None = None  # the last one given
 
     @property
     def exists(self) -> bool:
@@ -59,7 +59,7 @@ class History:
             except Denied:
                 self._topic_id = ""
             orders = self.in_slot(ORDER)
-            self.order = orders[0].manifest.edition if orders else None
+            self.order = orders[0].manifest.model_version if orders else None
         return self
 
     def points(self) -> list[Point]:
@@ -70,16 +70,18 @@ class History:
     def in_slot(self, slot: str) -> list[Point]:
         """By shard, for a slot that is written whole."""
         own = sorted((point for point in self.points() if point.slot == slot), key=lambda point: point.manifest.shard)
-        return [point for point in own if point.manifest.edition == own[0].manifest.edition]
+        return [point for point in own if point.manifest.model_version == own[0].manifest.model_version]
 
     def note(self, key: bytes) -> bytes | None:
         return value if isinstance(value := self._values.get(key), bytes) else None
 
-    def records(self, slot: str, edition: Edition, shard: int, frozen: Frozen, **notes: object) -> Iterator[Record]:
+    def records(
+        self, slot: str, model_version: ModelVersion, shard: int, frozen: Frozen, **notes: object
+    ) -> Iterator[Record]:
         """The chunks, and last the manifest."""
         start = self._cluster.offsets(self.topic, "latest", [CHUNKS], uncommitted=True)[CHUNKS]
         notes |= {"snapshots": self._snapshots_id, "chunks_from": start}
-        point = Point(slot, msgspec.structs.replace(next_manifest(None, edition, shard, frozen), notes=notes))
+        point = Point(slot, msgspec.structs.replace(next_manifest(None, model_version, shard, frozen), notes=notes))
         for index in range(point.manifest.keys):
             chunk = frozen.data[index * CHUNK_BYTES : (index + 1) * CHUNK_BYTES]
             yield Record(self.topic, CHUNKS, b"%b%d" % (point.prefix, index), chunk)
@@ -132,6 +134,6 @@ def _point_in(key: bytes, value: bytes) -> Point | bytes:
         return b""
 
 
-def newer(stored: Edition | None, ordered: Edition | None) -> Edition | None:
+def newer(stored: ModelVersion | None, ordered: ModelVersion | None) -> ModelVersion | None:
     """An order stands until the shards have carried it out, or an import has overtaken it."""
     return ordered if ordered and (stored is None or ordered.setup.revision > stored.setup.revision) else stored

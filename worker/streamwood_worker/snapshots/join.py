@@ -18,7 +18,7 @@ from streamwood_worker.kafka.cluster import Cluster, Position
 from streamwood_worker.kafka.failures import Denied
 from streamwood_worker.kafka.transactions import Record
 from streamwood_worker.snapshots.adoption import ADDABLE, join_settings
-from streamwood_worker.snapshots.manifest import Count, Edition, Manifest, Notes, Positions, Setup, Skip
+from streamwood_worker.snapshots.manifest import Count, Manifest, ModelVersion, Notes, Positions, Setup, Skip
 from streamwood_worker.snapshots.reader import StateReader
 
 REQUESTS, LABELS, WAITING = JOIN_INPUTS = ("requests", "labels", "waiting")  # named as their kinds of topic are
@@ -50,7 +50,7 @@ class SourceNote(msgspec.Struct, frozen=True):
     least_delay: int | None = None  # from a row's own time to its Kafka timestamp, in milliseconds
 
 
-class Keyed(msgspec.Struct, frozen=True):
+class KeyedSettings(msgspec.Struct, frozen=True):
     """What the join keeps by key. The manifest's settings are those that it began with, and `change` may have added."""
 
     entities: tuple[str, ...]
@@ -75,7 +75,7 @@ class JoinNotes(msgspec.Struct, frozen=True, kw_only=True):
     live: bool = False  # the last events were joined about when they happened
     skips: tuple[Skip, ...] = ()  # the training records whose labels the entities have forgotten
     revision: Revision | None = None
-    keyed: Keyed | None = None
+    keyed: KeyedSettings | None = None
     sources: dict[str, SourceNote] = {}
     # Only in a snapshot
     journal: JournalMark | None = None  # without one, it holds its waiting events itself, as a model file does
@@ -127,11 +127,11 @@ def with_join_shards(settings: WorkerSettings, explicit: Collection[str], stored
     return msgspec.structs.replace(settings, join_shards=stored.setup.shards)
 
 
-def join_edition(cluster: Cluster, settings: WorkerSettings, lineage: str, record_rules: int) -> Edition:
+def join_version(cluster: Cluster, settings: WorkerSettings, lineage: str, record_rules: int) -> ModelVersion:
     """It holds only the settings that the join rests on, so that workers which differ in others agree on it."""
     topic_ids = {kind: cluster.existing(cluster.settings.topic(kind)).id for kind in JOIN_INPUTS}
     setup = Setup(shards=settings.join_shards, sharding="trees", settings=ModelSettings(**join_settings(settings)))
-    return Edition.new(lineage, topic_ids, record_rules, setup)
+    return ModelVersion.new(lineage, topic_ids, record_rules, setup)
 
 
 def join_origin(cluster: Cluster, *starts: str) -> Positions:
@@ -147,7 +147,7 @@ def join_origin(cluster: Cluster, *starts: str) -> Positions:
 
 
 def notes_of(join: Join, notes: JoinNotes) -> Notes:
-    counts, keyed = join.counts(), Keyed(*map(join_settings(join.settings).__getitem__, ADDABLE))
+    counts, keyed = join.counts(), KeyedSettings(*map(join_settings(join.settings).__getitem__, ADDABLE))
     lost = tuple(losses(counts, join.settings))
     return msgspec.structs.replace(
         notes,

@@ -28,8 +28,8 @@ from streamwood_worker.snapshots.join import (
     JoinNotes,
     JournalMark,
     Void,
-    join_edition,
     join_origin,
+    join_version,
     notes_of,
     page_record,
     settings_of_join,
@@ -37,7 +37,7 @@ from streamwood_worker.snapshots.join import (
 )
 from streamwood_worker.snapshots.join_copy import restore_copy
 from streamwood_worker.snapshots.journal import holds_segments
-from streamwood_worker.snapshots.manifest import Edition, Identity, LaterFormatError, Manifest, Positions
+from streamwood_worker.snapshots.manifest import Identity, LaterFormatError, Manifest, ModelVersion, Positions
 from streamwood_worker.snapshots.reader import StateReader
 from streamwood_worker.snapshots.restore import whole_generation
 from streamwood_worker.snapshots.scratch import scratch_file
@@ -61,7 +61,7 @@ class ExportedJoin(NamedTuple):
 
 
 class NewJoin(NamedTuple):
-    edition: Edition
+    model_version: ModelVersion
     freeze: Callable[[], Frozen]  # for every shard, once no earlier joiner can add to the waiting log
     start: str  # where it goes on, in words
     pages: list[Record]  # of the events that wait in it, for the waiting log
@@ -162,7 +162,7 @@ def _shard_can_stay(cluster: Cluster, settings: WorkerSettings, shard: int) -> b
         return False
     stored.file.close()
     manifest, mark = stored.manifest, JoinNotes.of(stored.manifest).journal
-    wanted = join_edition(cluster, settings, manifest.identity.lineage, manifest.identity.record_rules)
+    wanted = join_version(cluster, settings, manifest.identity.lineage, manifest.identity.record_rules)
     is_same = manifest.identity == wanted.identity and manifest.setup.shards == settings.join_shards
     return is_same and same_join(settings_of_join(manifest), settings) and (not mark or _is_whole(cluster, shard, mark))
 
@@ -185,8 +185,8 @@ def new_join(
     exported: JoinOrigin | None,
     train_from: str | None,
 ) -> NewJoin:
-    edition = join_edition(cluster, settings, model.lineage, model.record_rules)
-    start, ids = train_from or settings.train_from, edition.identity.topic_ids
+    model_version = join_version(cluster, settings, model.lineage, model.record_rules)
+    start, ids = train_from or settings.train_from, model_version.identity.topic_ids
     positions, notes = join_origin(cluster, start), JoinNotes()
     if train_from is None and exported and _same_inputs(exported.topic_ids, ids):
         positions, start = {kind: exported.positions[kind] for kind in JOIN_INPUTS}, "where the model was exported"
@@ -208,7 +208,7 @@ def new_join(
         for shard in range(settings.join_shards)
         for first, data in _own_records(join, records, Share(shard, settings.join_shards))
     ]
-    return NewJoin(edition, freeze, start, pages)
+    return NewJoin(model_version, freeze, start, pages)
 
 
 def _own_records(join: Join, records: list[bytes], share: Share) -> Iterator[tuple[int, bytes]]:

@@ -77,7 +77,7 @@ class Setup(msgspec.Struct, frozen=True, kw_only=True):
         return partition % self.shards == shard
 
 
-class Edition(NamedTuple):
+class ModelVersion(NamedTuple):
     """A model under one setup. Only shards of the same edition fit together."""
 
     identity: Identity
@@ -104,8 +104,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     notes: Notes = {}
 
     @property
-    def edition(self) -> Edition:
-        return Edition(self.identity, self.setup)
+    def model_version(self) -> ModelVersion:
+        return ModelVersion(self.identity, self.setup)
 
     def to_bytes(self) -> bytes:
         return seal("manifest", msgspec.to_builtins(self, str_keys=True))

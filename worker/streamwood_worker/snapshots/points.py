@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from streamwood_worker.kafka.cluster import Position
 from streamwood_worker.snapshots.history import FIRST, UNDO, Point
-from streamwood_worker.snapshots.manifest import Edition, Skip
+from streamwood_worker.snapshots.manifest import ModelVersion, Skip
 
 HOUR, DAY = 3_600, 86_400
 HOURS_KEPT, DAYS_KEPT = 24, 7
@@ -20,9 +20,9 @@ def slot_due(last: float | None, now: float) -> str | None:
     return f"hour/{int(now // HOUR) % HOURS_KEPT}" if now // HOUR != last // HOUR else None
 
 
-def of_model(points: Iterable[Point], edition: Edition) -> list[Point]:
+def of_model(points: Iterable[Point], model_version: ModelVersion) -> list[Point]:
     """Oldest first."""
-    own = (point for point in points if point.manifest.identity == edition.identity and point.slot != UNDO)
+    own = (point for point in points if point.manifest.identity == model_version.identity and point.slot != UNDO)
     return sorted(own, key=lambda point: point.manifest.written_at)
 
 

@@ -10,7 +10,7 @@ from confluent_kafka import TopicPartition as Place
 from streamwood_worker.kafka.cluster import Cluster, Patience
 from streamwood_worker.kafka.failures import Cancelled, raise_if_lasting, timed_out
 from streamwood_worker.snapshots.manifest import Manifest
-from streamwood_worker.snapshots.search import Log, newest_manifest
+from streamwood_worker.snapshots.search import PartitionLog, newest_manifest
 
 STALL_SECONDS = 30.0
 
@@ -29,10 +29,10 @@ class StateReader:
             },
         )
 
-    def log(self, topic: str, shard: int, *, settled: bool = False) -> Log:
+    def log(self, topic: str, shard: int, *, settled: bool = False) -> PartitionLog:
         """A shard's partition up to its last commit. With `settled`, reads also wait for open transactions to end."""
         end = self._cluster.offsets(topic, "latest", [shard], self._patience, uncommitted=settled)[shard]
-        return Log(end, partial(self._read, topic, shard))
+        return PartitionLog(end, partial(self._read, topic, shard))
 
     def manifest(self, topic: str, shard: int, *, settled: bool = False) -> Manifest | None:
         return newest_manifest(self.log(topic, shard, settled=settled))

@@ -8,7 +8,7 @@ from streamwood_worker.kafka.failures import ClusterError
 from streamwood_worker.kafka.names import TaskNames
 from streamwood_worker.snapshots.generations import Generation
 from streamwood_worker.snapshots.manifest import Manifest
-from streamwood_worker.snapshots.search import FileFor, Log, in_memory, newest_generation
+from streamwood_worker.snapshots.search import FileFor, PartitionLog, in_memory, newest_generation
 
 NO_SNAPSHOT_REMEDY = (
     "Nothing was changed. Put a backup in its place with `streamwood import --replace`, "
@@ -25,7 +25,7 @@ class Restored(NamedTuple, Generic[State]):
 
 
 def restore(
-    names: TaskNames, shard: int, partition_log: Callable[[str, int], Log], decode: Callable[[bytes], State]
+    names: TaskNames, shard: int, partition_log: Callable[[str, int], PartitionLog], decode: Callable[[bytes], State]
 ) -> Restored[State] | None:
     """None only if nothing was ever stored."""
     found = whole_generation(names, shard, partition_log)
@@ -35,7 +35,7 @@ def restore(
 def whole_generation(
     names: TaskNames,
     shard: int,
-    partition_log: Callable[[str, int], Log],
+    partition_log: Callable[[str, int], PartitionLog],
     file_for: FileFor = in_memory,
 ) -> tuple[Generation, bool] | None:
     """The newest, and whether a newer one is damaged."""

@@ -15,21 +15,21 @@ def in_memory(size: int) -> IO[bytes]:
     return io.BytesIO()
 
 
-class Log(NamedTuple):
+class PartitionLog(NamedTuple):
     """One partition, as far as it went when we looked."""
 
     end: int
     read: Callable[[int, int], Iterable[Any]]  # the committed messages from one offset up to, not including, another
 
 
-class Found(NamedTuple):
+class SearchResult(NamedTuple):
     """Both are None only for a partition that holds nothing at all."""
 
     generation: Generation | None  # the newest that is whole
     damage: Damage | None  # why there is no newer one
 
 
-def newest_manifest(log: Log) -> Manifest | None:
+def newest_manifest(log: PartitionLog) -> Manifest | None:
     """The newest that is whole. Its chunks are not checked."""
     last = _last_manifest(log)
     if last and isinstance(last[0], Damage):
@@ -38,7 +38,7 @@ def newest_manifest(log: Log) -> Manifest | None:
     return last[0] if last and isinstance(last[0], Manifest) else None
 
 
-def _last_manifest(log: Log) -> tuple[Manifest | Damage, int] | None:
+def _last_manifest(log: PartitionLog) -> tuple[Manifest | Damage, int] | None:
     """The last manifest and its offset. It is usually the record before the last, which is a commit marker."""
     end, reach = log.end, 2
     while end > 0:
@@ -50,7 +50,7 @@ def _last_manifest(log: Log) -> tuple[Manifest | Damage, int] | None:
     return None
 
 
-def newest_generation(log: Log, file_for: FileFor = in_memory) -> Found:
+def newest_generation(log: PartitionLog, file_for: FileFor = in_memory) -> SearchResult:
     last = _last_manifest(log)
     new_file = partial(file_for, last[0].size if last and isinstance(last[0], Manifest) else 0)
     if last and isinstance(last[0], Manifest):
@@ -60,7 +60,7 @@ def newest_generation(log: Log, file_for: FileFor = in_memory) -> Found:
     return _assemble(log.read(0, log.end), new_file)
 
 
-def _assemble(messages: Iterable[Any], new_file: Callable[[], IO[bytes]]) -> Found:
+def _assemble(messages: Iterable[Any], new_file: Callable[[], IO[bytes]]) -> SearchResult:
     assembler = Assembler(new_file)
     by_slot: dict[int, Generation | Damage] = {}  # what compaction would leave, so that its timing changes nothing
     newest: Generation | Damage | None = None
@@ -70,5 +70,5 @@ def _assemble(messages: Iterable[Any], new_file: Callable[[], IO[bytes]]) -> Fou
         elif newest is None:
             newest = Damage("it has records but no manifest", message.offset())
     if isinstance(newest, Generation):
-        return Found(newest, None)
-    return Found(next((other for other in by_slot.values() if isinstance(other, Generation)), None), newest)
+        return SearchResult(newest, None)
+    return SearchResult(next((other for other in by_slot.values() if isinstance(other, Generation)), None), newest)

@@ -25,7 +25,7 @@ from streamwood_worker.kafka.plan import JOIN_STATE_TOPICS, STATE_TOPICS
 from streamwood_worker.kafka.topics import check_for_join, create_missing, prepare_for_join_shards, prepare_for_shards
 from streamwood_worker.kafka.transactions import FencedProducer, Record, transaction_seconds
 from streamwood_worker.snapshots.adoption import adopt, differs
-from streamwood_worker.snapshots.current import Stored, current_edition, current_model, furthest
+from streamwood_worker.snapshots.current import ShardedModel, current_model, current_version, furthest
 from streamwood_worker.snapshots.generations import Frozen, next_manifest, records_of
 from streamwood_worker.snapshots.history import History
 from streamwood_worker.snapshots.join import JOIN_INPUTS
@@ -37,7 +37,7 @@ from streamwood_worker.snapshots.join_transfer import (
     new_join,
     with_shards_for_import,
 )
-from streamwood_worker.snapshots.manifest import TRAIN, Count, Edition, LaterFormatError, Manifest, Setup
+from streamwood_worker.snapshots.manifest import TRAIN, Count, LaterFormatError, Manifest, ModelVersion, Setup
 from streamwood_worker.snapshots.reader import StateReader
 from streamwood_worker.terminal import moment
 
@@ -59,7 +59,7 @@ class Exported(NamedTuple):
 
 
 class Imported(NamedTuple):
-    edition: Edition
+    model_version: ModelVersion
     start: str  # where learning goes on, in words
     joins_anew: bool = False  # `start` is then in the events and the labels
     learned_twice: int = 0  # offsets between `start` and where the model was exported
@@ -71,8 +71,8 @@ def export_model(cluster: Cluster, keep_records: bool = False, with_waiting: boo
     return exported(cluster, current_model(cluster, History(cluster)), keep_records, with_waiting)
 
 
-def exported(cluster: Cluster, stored: Stored, keep_records: bool, with_waiting: bool) -> Exported:
-    (identity, setup), forest = stored.edition, stored.whole()
+def exported(cluster: Cluster, stored: ShardedModel, keep_records: bool, with_waiting: bool) -> Exported:
+    (identity, setup), forest = stored.model_version, stored.whole()
     join = export_join(cluster, forest, keep_records, with_waiting) if forest.settings.label_wait else None
     origin = Origin(identity.topic_ids[TRAIN], setup.sharding, stored.positions, join.origin if join else None)
     pages, left_out = (join.pages, join.left_out) if join else (iter(()), 0)
@@ -89,8 +89,8 @@ def import_model(
     stored = msgspec.structs.asdict(forest.settings) | {name: layout[name] for name in layout if name not in explicit}
     settings = adopt(cluster.settings, set(explicit) - _outdated(cluster, explicit, stored), stored, "the file")
     join = Join.of(forest) if settings.label_wait else None
-    forest.contents.extra.pop(JOIN_KEY, None)  # the joiner keeps it, not each of the shards
-    records = forest.contents.extra.pop(RECORDS_KEY, [])
+    forest.state.extra.pop(JOIN_KEY, None)  # the joiner keeps it, not each of the shards
+    records = forest.state.extra.pop(RECORDS_KEY, [])
     shards = forest.split(settings.shards)
 
     check_coordinators(cluster, transactions=True)
@@ -101,20 +101,22 @@ def import_model(
     prepare_for_shards(cluster, settings)
     setup = _next_setup(cluster, settings, forest.settings)
     for shard in shards:  # a backup may be from before
-        erase(shard.contents, setup.forgotten)
+        erase(shard.state, setup.forgotten)
     train_topic_id = cluster.existing(cluster.names.train).id
-    edition = Edition.new(uuid.uuid4().hex, {TRAIN: train_topic_id}, forest.contents.record_rules, setup)
+    model_version = ModelVersion.new(uuid.uuid4().hex, {TRAIN: train_topic_id}, forest.state.record_rules, setup)
     exported_here = origin if origin and origin.train_topic_id == train_topic_id else None
     if join and not (exported_here and join_can_stay(cluster, settings)):
         _refuse_unless_join_is_free(cluster, settings, replace)
         prepare_for_join_shards(cluster, settings, settings.join_shards)
         begun = new_join(
-            cluster, settings, join, records, edition.identity, origin.join if origin else None, train_from
+            cluster, settings, join, records, model_version.identity, origin.join if origin else None, train_from
         )
         # What an earlier join has written there would be learned again as its events are joined again.
         ends = cluster.offsets(cluster.names.train, "latest", uncommitted=True)
-        write_lineage(cluster, edition, shards, [ends] * setup.shards, begun)
-        return Imported(edition, begun.start, joins_anew=True, without_records=0 if records else join.counts().waiting)
+        write_lineage(cluster, model_version, shards, [ends] * setup.shards, begun)
+        return Imported(
+            model_version, begun.start, joins_anew=True, without_records=0 if records else join.counts().waiting
+        )
     again = 0
     if train_from is None and exported_here:
         positions, start = resume_positions(exported_here, setup), "where the model was exported"
@@ -123,8 +125,8 @@ def import_model(
         positions, start = [position] * setup.shards, _start_in_words(cluster, start, position)
         learned = furthest(exported_here.positions) if exported_here else {}
         again = sum(max(0, offset - position.get(each, 0)) for each, offset in learned.items())
-    write_lineage(cluster, edition, shards, positions)
-    return Imported(edition, start, learned_twice=again)
+    write_lineage(cluster, model_version, shards, positions)
+    return Imported(model_version, start, learned_twice=again)
 
 
 def resume_positions(origin: Origin, setup: Setup) -> list[Position]:
@@ -153,7 +155,7 @@ def _next_setup(cluster: Cluster, settings: WorkerSettings, model: ModelSettings
     """It overtakes any order that the trainers have yet to carry out."""
     _fence(cluster, cluster.names.training, COMMAND)
     setup = Setup(shards=settings.shards, sharding=settings.sharding, settings=model)
-    if (last := _last_edition(cluster)) is None:
+    if (last := _last_version(cluster)) is None:
         return setup
     return msgspec.structs.replace(
         setup, revision=last.setup.revision + 1, overruled=last.setup.overruled, forgotten=last.setup.forgotten
@@ -163,13 +165,13 @@ def _next_setup(cluster: Cluster, settings: WorkerSettings, model: ModelSettings
 def _outdated(cluster: Cluster, explicit: Collection[str], stored: Mapping[str, object]) -> set[str]:
     """Given settings that differ from the file's, and that a command has overruled: workers pass over those too."""
     differing = {name for name in stored if name in explicit and differs(cluster.settings, name, stored[name])}
-    last = _last_edition(cluster) if differing and cluster.describe(cluster.names.snapshots) else None
+    last = _last_version(cluster) if differing and cluster.describe(cluster.names.snapshots) else None
     return differing.intersection(last.setup.overruled) if last else set()
 
 
-def _last_edition(cluster: Cluster) -> Edition | None:
+def _last_version(cluster: Cluster) -> ModelVersion | None:
     try:
-        return current_edition(cluster, History(cluster))
+        return current_version(cluster, History(cluster))
     except LaterFormatError:
         return None
 
@@ -215,7 +217,11 @@ def _fence(cluster: Cluster, names: TaskNames, shard: int) -> None:
 
 
 def write_lineage(
-    cluster: Cluster, edition: Edition, shards: list[Ensemble], positions: list[Position], join: NewJoin | None = None
+    cluster: Cluster,
+    model_version: ModelVersion,
+    shards: list[Ensemble],
+    positions: list[Position],
+    join: NewJoin | None = None,
 ) -> None:
     names = cluster.names.training
     with ExitStack() as stack:
@@ -229,25 +235,27 @@ def write_lineage(
         for shard in range(1, cluster.existing(cluster.names.snapshots).partitions):
             _fence(cluster, names, shard)
 
-        def in_both_slots(topic: str, edition: Edition, shard: int, frozen: Frozen) -> Iterator[Record]:
+        def in_both_slots(topic: str, model_version: ModelVersion, shard: int, frozen: Frozen) -> Iterator[Record]:
             """So that no fallback can land in the old lineage."""
             manifest = _previous(reader, topic, shard)
             for _ in range(2):
-                manifest = next_manifest(manifest, edition, shard, frozen)
+                manifest = next_manifest(manifest, model_version, shard, frozen)
                 yield from records_of(topic, manifest, frozen.data)
 
         def records() -> Iterator[Record]:
             for shard, (forest, position) in enumerate(zip(shards, positions, strict=True)):
-                own = {each: offset for each, offset in position.items() if edition.setup.learns_from(shard, each)}
+                own = {
+                    each: offset for each, offset in position.items() if model_version.setup.learns_from(shard, each)
+                }
                 for topic in (cluster.names.snapshots, cluster.names.models):
                     frozen = Frozen(
                         forest.to_bytes(topic == cluster.names.models), {TRAIN: own}, forest.records_learned
                     )
-                    yield from in_both_slots(topic, edition, shard, frozen)
+                    yield from in_both_slots(topic, model_version, shard, frozen)
             if join:
                 frozen = join.freeze()
-                for shard in range(join.edition.setup.shards):
-                    yield from in_both_slots(cluster.names.join, join.edition, shard, frozen)
+                for shard in range(join.model_version.setup.shards):
+                    yield from in_both_slots(cluster.names.join, join.model_version, shard, frozen)
                 yield from join.pages  # only now, so that they lie after the join's position in the log
 
         seconds = transaction_seconds(cluster)

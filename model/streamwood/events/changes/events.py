@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamwood.envelopes.change import CREATED, READ, UPDATED, without
-from streamwood.events.changes.rows import Flags, Log, Rows
+from streamwood.events.changes.rows import ChangedRows, Changelog, Flags
 from streamwood.events.join import Join
 from streamwood.settings import ModelSettings
 
@@ -19,9 +19,9 @@ class Kind(IntEnum):
     SNAPSHOT = 2  # the first that is seen of a row, which may have been updated before
 
 
-def kinds_of(join: Join, log: Log, holds_labels: bool) -> NDArray[np.int64]:
+def kinds_of(join: Join, log: Changelog, holds_labels: bool) -> NDArray[np.int64]:
     """A `Kind` for each change. Their rows are remembered."""
-    changes, rows = join.changes, Rows(join, log)
+    changes, rows = join.changes, ChangedRows(join, log)
     if holds_labels:
         changes.begin_labels()
     kinds, past_snapshot = _kinds(join, rows, rows.remember_in(changes.for_events)[0], holds_labels)
@@ -30,9 +30,9 @@ def kinds_of(join: Join, log: Log, holds_labels: bool) -> NDArray[np.int64]:
     return kinds
 
 
-def kinds_if_next(join: Join, log: Log, holds_labels: bool) -> NDArray[np.int64]:
+def kinds_if_next(join: Join, log: Changelog, holds_labels: bool) -> NDArray[np.int64]:
     """Nothing is remembered."""
-    rows = Rows(join, log)
+    rows = ChangedRows(join, log)
     return _kinds(join, rows, join.changes.for_events.would_have_seen(rows.keys), holds_labels)[0]
 
 
@@ -44,7 +44,7 @@ def as_event(record: object, settings: ModelSettings, holds_labels: bool) -> obj
     return without(record, name) if holds_labels and name and name != settings.time_field else dict(record)
 
 
-def _kinds(join: Join, rows: Rows, seen: Flags, holds_labels: bool) -> tuple[NDArray[np.int64], Flags]:
+def _kinds(join: Join, rows: ChangedRows, seen: Flags, holds_labels: bool) -> tuple[NDArray[np.int64], Flags]:
     settings, ops = join.settings, rows.ops
     streamed = ((ops == CREATED) | (ops == UPDATED)) & ~rows.direct
     past_snapshot = np.logical_or.accumulate(streamed) | join.changes.state["past_snapshot"]

@@ -10,7 +10,7 @@ from streamwood.envelopes.opening import Opener, Passed
 from streamwood.events.arrays import Keys
 from streamwood.events.changes.events import Kind, as_event, kinds_of
 from streamwood.events.changes.labels import labels_in
-from streamwood.events.changes.rows import Log, Rows
+from streamwood.events.changes.rows import ChangedRows, Changelog
 from streamwood.events.join import Join
 from streamwood.events.sorting import Numbers, size_of
 from streamwood.events.spool import Spool
@@ -61,13 +61,13 @@ class ChangeFile:
         while self._labels:
             yield self._labels.pop(0)
 
-    def _logs(self) -> Iterator[tuple[Numbers, Log]]:
+    def _logs(self) -> Iterator[tuple[Numbers, Changelog]]:
         if not self._holds_labels:
             yield from self._opened()
             return
-        spool, keys, marks = Spool[tuple[Numbers, Log]](), [np.zeros(0, np.uint64)], [np.zeros(0)]
+        spool, keys, marks = Spool[tuple[Numbers, Changelog]](), [np.zeros(0, np.uint64)], [np.zeros(0)]
         for number, (places, log) in enumerate(self._opened()):
-            rows = Rows(self._join, log)
+            rows = ChangedRows(self._join, log)
             keys.append(rows.keys)
             marks.append(rows.marks)
             spool.put(number, (places, log), size_of(log.records))
@@ -75,14 +75,14 @@ class ChangeFile:
         for places, log in map(spool.pop, range(len(keys) - 1)):
             yield places, log._replace(is_export=is_export)
 
-    def _opened(self) -> Iterator[tuple[Numbers, Log]]:
+    def _opened(self) -> Iterator[tuple[Numbers, Changelog]]:
         """A file's reader has opened most. The rows of a CSV file or a data frame come as they are."""
         for records in self._batches:
             opened = list(map(self._opener.open, records))
             places = [place for place, row in enumerate(opened) if not isinstance(row, Passed)]
             first, self.size = self.size, self.size + len(opened)
             if places:
-                yield first + np.array(places), Log([opened[place] for place in places])
+                yield first + np.array(places), Changelog([opened[place] for place in places])
 
 
 def _some_label_changes(keys: Keys, marks: NDArray[np.float64]) -> bool:

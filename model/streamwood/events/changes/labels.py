@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from streamwood.envelopes.change import CREATED, UPDATED, at
 from streamwood.envelopes.opening import CHANGED_AT, RETRACTED
-from streamwood.events.changes.rows import Flags, Log, Rows
+from streamwood.events.changes.rows import ChangedRows, Changelog, Flags
 from streamwood.events.event_time import EventTime, Times
 from streamwood.events.join import Join
 from streamwood.events.times import NO_TIME
@@ -15,9 +15,9 @@ from streamwood.events.times import NO_TIME
 _FAR = 8  # a row that is over this share of a wait ahead of the watermark may be misdated
 
 
-def labels_in(join: Join, log: Log) -> tuple[list[int], list[dict[str, Any]]]:
+def labels_in(join: Join, log: Changelog) -> tuple[list[int], list[dict[str, Any]]]:
     """Their places in the log, and each as a record of a topic of labels."""
-    rows, settings = Rows(join, log), join.settings
+    rows, settings = ChangedRows(join, log), join.settings
     seen, earlier = rows.remember_in(join.changes.begin_labels())
     given = np.isfinite(rows.marks) & (rows.marks != earlier["mark"]) & ~rows.labelled_too_soon(seen)
     given &= ~rows.blank | (seen & (rows.ops != CREATED))
@@ -35,7 +35,7 @@ def labels_in(join: Join, log: Log) -> tuple[list[int], list[dict[str, Any]]]:
     return places, labels
 
 
-def _known_from(join: Join, rows: Rows, seen: Flags, first_times: Times) -> Times:
+def _known_from(join: Join, rows: ChangedRows, seen: Flags, first_times: Times) -> Times:
     """NO_TIME if a file does not tell. A row's own time tells only if it has moved, as that of its last update does."""
     if join.settings.time_field is None:
         return rows.stamps  # the events go by these too
@@ -46,7 +46,7 @@ def _known_from(join: Join, rows: Rows, seen: Flags, first_times: Times) -> Time
     return np.where(times == NO_TIME, NO_TIME, np.maximum(times, first_times))
 
 
-def _by_place_in_log(join: Join, rows: Rows, seen: Flags) -> Times:
+def _by_place_in_log(join: Join, rows: ChangedRows, seen: Flags) -> Times:
     """Kafka's timestamp, while those agree with the new rows' times. In a replay, the time that those had reached."""
     state, wait = join.changes.state, join.settings.wait_ms
     new = ~seen & (rows.ops != UPDATED) & (rows.times.starts != NO_TIME)

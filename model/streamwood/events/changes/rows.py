@@ -23,7 +23,7 @@ _ABSENT = object()
 _WAITS_REMEMBERED = 2
 
 
-class Log(NamedTuple):
+class Changelog(NamedTuple):
     """Consecutive changes of a table."""
 
     records: Sequence[object]  # each a `Change`, a plain row, or whatever could not be read
@@ -32,8 +32,8 @@ class Log(NamedTuple):
     is_export: bool = False  # each row is there once, as the user vouches that it was at its own time
 
 
-class Rows:
-    def __init__(self, join: Join, log: Log) -> None:
+class ChangedRows:
+    def __init__(self, join: Join, log: Changelog) -> None:
         self.log, self._join, self._settings = log, join, join.settings
         settings, decoder, size = join.settings, join.decoder, len(log.records)
         self.direct = np.zeros(size, np.bool_) if log.direct is None else log.direct

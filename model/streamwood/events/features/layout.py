@@ -75,7 +75,7 @@ class StoreConfig(NamedTuple):
     classifies: bool
 
 
-class Table(NamedTuple):
+class EntityTable(NamedTuple):
     state: Records
     rows: Aggregates
     by_key: Index

@@ -23,7 +23,7 @@ from streamwood.events.features.aggregates import (
     update_unlabelled,
     usual_label,
 )
-from streamwood.events.features.layout import BLANK, OVERALL, StoreConfig, Sums, Table
+from streamwood.events.features.layout import BLANK, OVERALL, EntityTable, StoreConfig, Sums
 from streamwood.events.features.plan import (
     AGAINST_HABITS,
     COUNTS,
@@ -43,7 +43,7 @@ _REACH = 3.0  # ranges: a number further outside those so far moves an entity's 
 _LABELS_BEFORE_REACH = 30
 
 
-class Rows(NamedTuple):
+class EventRows(NamedTuple):
     """Consecutive events."""
 
     roles: NDArray[np.uint8]
@@ -53,7 +53,7 @@ class Rows(NamedTuple):
 
 
 @kernel
-def take_events(table: Table, config: StoreConfig, events: Rows, updates: Updates, features: Sums) -> None:
+def take_events(table: EntityTable, config: StoreConfig, events: EventRows, updates: Updates, features: Sums) -> None:
     """`features` is [events, entity fields + 1, features]. Updates after the last event are taken too."""
     state, taken = table.state[0], 0
     for row in range(len(events.roles) + 1):
@@ -78,14 +78,14 @@ def take_events(table: Table, config: StoreConfig, events: Rows, updates: Update
 
 
 @kernel
-def read_events(table: Table, config: StoreConfig, events: Rows, features: Sums) -> None:
+def read_events(table: EntityTable, config: StoreConfig, events: EventRows, features: Sums) -> None:
     for row in range(len(events.roles)):
         if events.roles[row] != SKIPPED:
             _read_event(table, config, events, row, features[row])
 
 
 @kernel
-def count_pending_of_known(table: Table, config: StoreConfig) -> None:
+def count_pending_of_known(table: EntityTable, config: StoreConfig) -> None:
     """For a copy that holds only some entities. It gains no others."""
     time = table.state[0]["moment"]
     for event in range(table.state[0]["pending"]):
@@ -97,7 +97,7 @@ def count_pending_of_known(table: Table, config: StoreConfig) -> None:
 
 
 @subroutine
-def _count_pending(table: Table, config: StoreConfig, time: int) -> None:
+def _count_pending(table: EntityTable, config: StoreConfig, time: int) -> None:
     for event in range(table.state[0]["pending"]):
         _count(table, config, as_int(OVERALL), time, table.pending_amounts[event])
         for key in table.pending_keys[event]:
@@ -107,7 +107,7 @@ def _count_pending(table: Table, config: StoreConfig, time: int) -> None:
 
 
 @subroutine
-def _count(table: Table, config: StoreConfig, row: int, time: int, amounts: Sums) -> None:
+def _count(table: EntityTable, config: StoreConfig, row: int, time: int, amounts: Sums) -> None:
     rows = table.rows
     for last in (rows.last_events["time"], rows.last_labels["time"]):
         if last[row] > time + config.slack:  # or its sums would not decay until then
@@ -118,7 +118,7 @@ def _count(table: Table, config: StoreConfig, row: int, time: int, amounts: Sums
 
 
 @subroutine
-def _hear(table: Table, config: StoreConfig, change: Record, keys: Keys) -> None:
+def _hear(table: EntityTable, config: StoreConfig, change: Record, keys: Keys) -> None:
     state, is_first = table.state[0], math.isnan(change["old"])
     old = 0.0 if is_first else min(max(_value(state, config, change["old"]), state["lowest"]), state["highest"])
     new = 0.0 if math.isnan(change["new"]) else _within_reach(state, _value(state, config, change["new"]))
@@ -132,7 +132,7 @@ def _hear(table: Table, config: StoreConfig, change: Record, keys: Keys) -> None
 
 
 @subroutine
-def _hear_in(table: Table, config: StoreConfig, row: int, change: Record, old: float, new: float) -> None:
+def _hear_in(table: EntityTable, config: StoreConfig, row: int, change: Record, old: float, new: float) -> None:
     rows, last = table.rows, table.rows.last_labels[row]
     gained = 1.0 if math.isnan(change["old"]) else -1.0 if math.isnan(change["new"]) else 0.0
     sums, counts = rows.label_sums[row], rows.label_counts[row]
@@ -164,7 +164,7 @@ def _within_reach(state: Record, value: float) -> float:
 
 
 @subroutine
-def _read_event(table: Table, config: StoreConfig, events: Rows, event: int, features: Sums) -> None:
+def _read_event(table: EntityTable, config: StoreConfig, events: EventRows, event: int, features: Sums) -> None:
     rows, lives, fields = table.rows, len(config.rates), events.entity_keys.shape[1]
     now, amounts = events.moments[event], events.amounts[event]
     means, shares = COUNTS + lives, COUNTS + 2 * lives

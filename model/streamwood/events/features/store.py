@@ -6,8 +6,8 @@ import numpy as np
 
 from streamwood.events.arrays import NONE, Index, Keys, Records, Updates, widened
 from streamwood.events.decoder import AMOUNTS
-from streamwood.events.features.layout import BLANK, FIRST_ENTITY, STATE, Aggregates, StoreConfig, Sums, Table
-from streamwood.events.features.loop import Rows, count_pending_of_known, read_events, take_events
+from streamwood.events.features.layout import BLANK, FIRST_ENTITY, STATE, Aggregates, EntityTable, StoreConfig, Sums
+from streamwood.events.features.loop import EventRows, count_pending_of_known, read_events, take_events
 from streamwood.events.features.plan import Plan, features_per_entity
 from streamwood.events.features.table import find_rows, forget_rows, link_all, list_labels
 from streamwood.events.growing import INDEX_BYTES, empty_index, fitted, resized
@@ -15,7 +15,7 @@ from streamwood.events.times import NO_TIME
 from streamwood.records.keys import NO_KEY
 
 
-class Stored(NamedTuple):
+class StoredFeatures(NamedTuple):
     plan: Plan
     state: Records
     rows: Aggregates
@@ -23,7 +23,7 @@ class Stored(NamedTuple):
     pending_amounts: Sums
 
     @classmethod
-    def new(cls, plan: Plan, fields: int) -> "Stored":
+    def new(cls, plan: Plan, fields: int) -> "StoredFeatures":
         state = np.zeros(1, STATE)
         state["rows"], state["moment"], state["reference"] = FIRST_ENTITY, NO_TIME, np.nan
         state["lowest"], state["highest"] = np.inf, -np.inf
@@ -32,19 +32,21 @@ class Stored(NamedTuple):
 
 
 class FeatureStore:
-    def __init__(self, stored: Stored, classifies: bool, slack: int, most_bytes: int) -> None:
+    def __init__(self, stored: StoredFeatures, classifies: bool, slack: int, most_bytes: int) -> None:
         self.plan, self._classifies, self._slack = stored.plan, classifies, slack
         by_key = empty_index(len(stored.rows.keys))
-        self._table = Table(stored.state, stored.rows, by_key, stored.pending_keys, stored.pending_amounts)
+        self._table = EntityTable(stored.state, stored.rows, by_key, stored.pending_keys, stored.pending_amounts)
         link_all(self._table)
         self.limit(most_bytes)
 
-    def stored(self) -> Stored:
+    def stored(self) -> StoredFeatures:
         table, rows, pending = self._table, self.state["rows"], self.state["pending"]
         used = table.rows.each(lambda array: array[:rows])
-        return Stored(self.plan, table.state, used, table.pending_keys[:pending], table.pending_amounts[:pending])
+        return StoredFeatures(
+            self.plan, table.state, used, table.pending_keys[:pending], table.pending_amounts[:pending]
+        )
 
-    def take(self, events: Rows, updates: Updates) -> Sums:
+    def take(self, events: EventRows, updates: Updates) -> Sums:
         """Each event's features: [events, entity fields + 1, features]. Updates count their rows from the first."""
         self._make_room(len(events.roles), len(updates.changes))
         features = self._no_features(events)
@@ -56,7 +58,7 @@ class FeatureStore:
         if len(updates.changes):
             self.take(self._nobody(), updates)
 
-    def read(self, events: Rows) -> Sums:
+    def read(self, events: EventRows) -> Sums:
         """As if each came next. Nothing is changed."""
         features, later = self._no_features(events), events.moments > self.state["moment"]
         if not (self.state["pending"] and later.any()):
@@ -120,7 +122,7 @@ class FeatureStore:
     def _bytes_per_entity(self) -> int:
         return INDEX_BYTES + sum(array[:1].nbytes for array in self._table.rows)
 
-    def _afterwards(self, keys: Keys) -> Table:
+    def _afterwards(self, keys: Keys) -> EntityTable:
         """A copy in which the present moment has passed. It holds only these entities, so that asking stays quick."""
         table, kept = self._table, np.arange(FIRST_ENTITY + len(keys))
         find_rows(table, keys, kept[FIRST_ENTITY:])
@@ -131,11 +133,11 @@ class FeatureStore:
         count_pending_of_known(copy, self._config)
         return copy
 
-    def _nobody(self) -> Rows:
+    def _nobody(self) -> EventRows:
         keys = np.zeros((0, self._table.pending_keys.shape[1]), np.uint64)
-        return Rows(np.zeros(0, np.uint8), np.zeros(0, np.int64), keys, np.zeros((0, AMOUNTS)))
+        return EventRows(np.zeros(0, np.uint8), np.zeros(0, np.int64), keys, np.zeros((0, AMOUNTS)))
 
-    def _no_features(self, events: Rows) -> Sums:
+    def _no_features(self, events: EventRows) -> Sums:
         size, fields = events.entity_keys.shape
         return np.full((size, fields + 1, features_per_entity(self.plan.half_lives)), np.nan)
 

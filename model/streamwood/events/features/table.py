@@ -8,14 +8,23 @@ from numpy.typing import NDArray
 from streamwood.compiled import as_int, kernel, step, subroutine
 from streamwood.events.arrays import NONE, Keys, Records, link, newest_in_bucket, unlink
 from streamwood.events.features.aggregates import left, usual_label
-from streamwood.events.features.layout import BLANK, FIRST_ENTITY, HABITS, OVERALL, Aggregates, StoreConfig, Sums, Table
+from streamwood.events.features.layout import (
+    BLANK,
+    FIRST_ENTITY,
+    HABITS,
+    OVERALL,
+    Aggregates,
+    EntityTable,
+    StoreConfig,
+    Sums,
+)
 
 _CANDIDATES = 32
 _EVENTS_PER_SURPRISE = 32.0  # a label as far from the usual one as labels go is worth so many events
 
 
 @step
-def find_row(table: Table, key: int) -> int:
+def find_row(table: EntityTable, key: int) -> int:
     row = newest_in_bucket(table.by_key, key)
     while row != NONE and table.rows.keys[row] != key:
         row = as_int(table.by_key.chain[row])
@@ -23,13 +32,13 @@ def find_row(table: Table, key: int) -> int:
 
 
 @kernel
-def find_rows(table: Table, keys: Keys, rows: NDArray[np.int64]) -> None:
+def find_rows(table: EntityTable, keys: Keys, rows: NDArray[np.int64]) -> None:
     for place in range(len(keys)):
         rows[place] = find_row(table, keys[place])
 
 
 @subroutine
-def row_for(table: Table, config: StoreConfig, key: int, now: int) -> int:
+def row_for(table: EntityTable, config: StoreConfig, key: int, now: int) -> int:
     state, row = table.state[0], find_row(table, key)
     if row != NONE:
         return row
@@ -47,13 +56,13 @@ def row_for(table: Table, config: StoreConfig, key: int, now: int) -> int:
 
 
 @kernel
-def link_all(table: Table) -> None:
+def link_all(table: EntityTable) -> None:
     for row in range(FIRST_ENTITY, table.state[0]["rows"]):
         link(table.by_key, table.rows.keys[row], row)
 
 
 @kernel
-def forget_rows(table: Table, config: StoreConfig, holes: NDArray[np.int64]) -> None:
+def forget_rows(table: EntityTable, config: StoreConfig, holes: NDArray[np.int64]) -> None:
     """The last row moves into each hole. They descend; or each is NONE, for a row that tells little."""
     state, keys = table.state[0], table.rows.keys
     for hole in holes:
@@ -80,7 +89,7 @@ def list_labels(last_labels: Records, recent: Sums, labels: Sums) -> int:
 
 
 @step
-def _least_worth(table: Table, config: StoreConfig, now: int) -> int:
+def _least_worth(table: EntityTable, config: StoreConfig, now: int) -> int:
     """Of the next few rows. Newcomers mostly replace each other, so a table that is too small does not thrash."""
     state, best, least = table.state[0], FIRST_ENTITY, math.inf
     for _ in range(_CANDIDATES):
@@ -92,7 +101,7 @@ def _least_worth(table: Table, config: StoreConfig, now: int) -> int:
 
 
 @subroutine
-def _worth(table: Table, config: StoreConfig, row: int, now: int) -> float:
+def _worth(table: EntityTable, config: StoreConfig, row: int, now: int) -> float:
     """How busy it has lately been, and how far its labels have lately been from everyone's."""
     state, rows, life = table.state[0], table.rows, len(config.rates) - HABITS
     worth = rows.counts[row, life] * left(config.rates[life], now - rows.last_events[row]["time"])

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from streamwood.events.arrays import Keys, Numbers, Reals
-from streamwood.events.finding.pace import Pace
+from streamwood.events.finding.pace import Allowance
 from streamwood.events.finding.targets import Heard
 from streamwood.events.finding.use import BINS, uses_of
 from streamwood.events.keyed.offers import Offers
@@ -39,7 +39,7 @@ _SAMPLED = np.dtype(
 _NO_EVENT = np.array((-1, 0, 0, np.nan, 0), _SAMPLED)
 
 
-class Candidate(Struct, array_like=True):
+class CandidateFeature(Struct, array_like=True):
     rank: int
     life: Life | None
     use: float = 0.0
@@ -52,11 +52,11 @@ class Candidate(Struct, array_like=True):
 
 
 class Chosen(Struct):
-    candidates: dict[str, Candidate] = {}  # those that have had a value
+    candidates: dict[str, CandidateFeature] = {}  # those that have had a value
     room: int = field(default_factory=lambda: MOST_SERVED)
     samples: bool = False
     sampled: int = 0
-    pace: Pace = field(default_factory=Pace)
+    pace: Allowance = field(default_factory=Allowance)
 
 
 class Choice:
@@ -85,7 +85,7 @@ class Choice:
         served = len(self.served) if new else 0
         for _, rank, name in sorted(new)[: MOST_CANDIDATES - len(known)]:
             fits = served < _ROOM_BY_RANK[rank] * self._chosen.room
-            known[name], served = Candidate(rank, offers[name].life, is_served=fits), served + fits
+            known[name], served = CandidateFeature(rank, offers[name].life, is_served=fits), served + fits
 
     def make_room(self) -> None:
         """So that a source or an entity that has just been added need not wait for a review."""
@@ -174,7 +174,7 @@ def _short_tags(keys: Keys) -> Keys:
     return tags
 
 
-def _best_first(known: dict[str, Candidate]) -> list[str]:
+def _best_first(known: dict[str, CandidateFeature]) -> list[str]:
     """Where no use has been shown, those that are served stay."""
 
     def place(name: str) -> tuple[float, bool, int, str]:

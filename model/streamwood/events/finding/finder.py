@@ -13,9 +13,9 @@ from streamwood.events.decoder import SourceDecoder
 from streamwood.events.erased import Erased
 from streamwood.events.finding.choice import Choice, Chosen
 from streamwood.events.finding.gathering import Gathered, Gathering, Shapes
-from streamwood.events.finding.histories import Histories, Reading, label_writes, pairs_of, plain_keys
+from streamwood.events.finding.histories import Histories, HistoryInputs, label_writes, pairs_of, plain_keys
 from streamwood.events.finding.items import Arrays, arrays_in, counts_of, lengths_of
-from streamwood.events.finding.pace import Pace
+from streamwood.events.finding.pace import Allowance
 from streamwood.events.finding.scorers import Means, Scorers
 from streamwood.events.finding.targets import MOST_CLASSES, Heard, heard_of, target_names
 from streamwood.events.finding.waiting_keys import Listed, WaitingKeys
@@ -23,8 +23,8 @@ from streamwood.events.keyed.offers import Offers
 from streamwood.events.keyed.scales import Scale, Scales
 from streamwood.events.keyed.series import NO_WRITES
 from streamwood.events.keyed.slots import Slots
-from streamwood.events.memory import ENTITIES, HISTORY, SOURCE, WAITING_KEYS, Allotted, Claim, Memory, Part
-from streamwood.events.sources.source import Answer, Asked, Source
+from streamwood.events.memory import ENTITIES, HISTORY, SOURCE, WAITING_KEYS, Allotted, Claim, Memory, MemoryUser
+from streamwood.events.sources.source import LookupResult, Lookups, SourceStore
 from streamwood.events.sources.stream import Stream
 from streamwood.events.sources.table import Table
 from streamwood.events.stored_arrays import require
@@ -41,7 +41,7 @@ _WAITING_SHARE = 1 / 8  # of the memory
 _MOST_AT_ONCE = 16_384  # events and items, so that long arrays need no more memory than short ones
 
 
-class About(msgspec.Struct):
+class FinderState(msgspec.Struct):
     events: int = 0
     moment: int = NO_TIME  # of the last of them
     next_review: int = _FIRST_REVIEW
@@ -50,12 +50,12 @@ class About(msgspec.Struct):
     shapes: Shapes = msgspec.field(default_factory=Shapes)
     scales: dict[str, Scale] = {}
     chosen: Chosen = msgspec.field(default_factory=Chosen)
-    pace: Pace = msgspec.field(default_factory=Pace)
+    pace: Allowance = msgspec.field(default_factory=Allowance)
     texts: Means = {}
     memory: Allotted = msgspec.field(default_factory=Allotted)
 
 
-class Stretch(NamedTuple):
+class TakenEvents(NamedTuple):
     """Consecutive events, as the label join has taken them."""
 
     moments: Numbers
@@ -65,21 +65,21 @@ class Stretch(NamedTuple):
     beside: Mapping[str, Values]  # the feature store's features
 
     @classmethod
-    def empty(cls, next_number: int) -> "Stretch":
+    def empty(cls, next_number: int) -> "TakenEvents":
         return cls(nothing := np.zeros(0, np.int64), nothing > 0, nothing, next_number, {})
 
 
 class Finder:
-    def __init__(self, decoder: SourceDecoder, stored: Body | None, entities: Part) -> None:
+    def __init__(self, decoder: SourceDecoder, stored: Body | None, entities: MemoryUser) -> None:
         """`entities` is the feature store, with which it shares the memory."""
         wait, held = decoder.settings.wait_ms, stored or {}
-        self._about = about = msgspec.convert(held.get("about", {}), About, str_keys=True)
+        self._about = about = msgspec.convert(held.get("about", {}), FinderState, str_keys=True)
         require(len(about.classes) <= MOST_CLASSES)
         self._scales, self._histories = Scales(wait, about.scales), Histories(decoder.slack, held.get("histories"))
         self._waiting = WaitingKeys(wait, about.pace, held.get("waiting"))
         self._choice = Choice(about.chosen, wait, held.get("sample"))
         self._scorers = Scorers(about.texts, held.get("scorers", {}))
-        self.sources: dict[str, Source[Any]] = {}
+        self.sources: dict[str, SourceStore[Any]] = {}
         self._entities, self._memory = entities, Memory(about.memory)
         require(held.get("sources", {}).keys() <= decoder.settings.sources.keys())
         self.follow(decoder, held.get("sources"))
@@ -172,13 +172,13 @@ class Finder:
     def gather(self, columns: Columns, arrays: Arrays, events: Events, moments: Numbers) -> Gathered:
         """The sources' rows take effect as the events pass their times."""
 
-        def look_up(name: str, asked: Asked, keyless: int) -> Answer:
+        def look_up(name: str, asked: Lookups, keyless: int) -> LookupResult:
             self.sources[name].about.events_without_key += keyless
             return self.sources[name].take(asked, moments, self._scales)
 
         return Gathering(self._about.shapes, self._decoder, moments, True).gather(columns, arrays, events, look_up)
 
-    def take(self, found: Gathered, stretch: Stretch, updates: Updates, covered: range) -> dict[str, Values]:
+    def take(self, found: Gathered, stretch: TakenEvents, updates: Updates, covered: range) -> dict[str, Values]:
         """The features that are served. `covered` are the half-lives that the feature store has."""
         heard = self._heard(updates)
         in_arrays = {own.name for own in found.histories if own.in_array and len(own.listed.rows)}
@@ -202,7 +202,7 @@ class Finder:
         """While no event comes."""
         if len(updates.changes):
             keys = updates.entity_keys[:0]
-            self.take(Gathered.nothing(keys), Stretch.empty(next_number), updates, range(0))
+            self.take(Gathered.nothing(keys), TakenEvents.empty(next_number), updates, range(0))
 
     def tidy(self, first_number: int) -> None:
         """No label can come any more for the events before that number."""
@@ -223,7 +223,7 @@ class Finder:
     def revise(self, found: Gathered, updates: Updates, erased: Erased) -> None:
         """`updates` has a change for each of these events."""
         heard = self._heard(updates)
-        stretch, nobody = Stretch.empty(0), found._replace(histories=[])
+        stretch, nobody = TakenEvents.empty(0), found._replace(histories=[])
         times, pairs = updates.changes["event_time"], pairs_of(self._decoder.settings.entities)
         items = _item_keys(found).items()
         kept = {name: own.only(~erased.had(own.keys, times[own.rows], name in pairs)) for name, own in items}
@@ -269,7 +269,7 @@ class Finder:
         return self._waiting.size_bytes + sum(slots.size_bytes for slots in held)
 
     def _take_histories(
-        self, found: Gathered, stretch: Stretch, heard: Heard, items: Mapping[str, Listed], covered: range
+        self, found: Gathered, stretch: TakenEvents, heard: Heard, items: Mapping[str, Listed], covered: range
     ) -> Offers:
         if not (entities := self._decoder.settings.entities):
             return {}
@@ -282,8 +282,8 @@ class Finder:
     def _heard(self, updates: Updates) -> Heard:
         return heard_of(updates, self._about.classes if self._decoder.settings.task == "classification" else None)
 
-    def _reading(self, covered: range) -> Reading:
-        return Reading(self._scales, self._targets, dict.fromkeys(self._decoder.settings.entities, covered))
+    def _reading(self, covered: range) -> HistoryInputs:
+        return HistoryInputs(self._scales, self._targets, dict.fromkeys(self._decoder.settings.entities, covered))
 
     @property
     def _targets(self) -> list[str]:

@@ -12,7 +12,7 @@ from msgspec import field as struct_field
 
 from streamwood.events.arrays import Events, Flags, Keys, Numbers, Reals, Records
 from streamwood.events.decoder import SourceDecoder
-from streamwood.events.finding.histories import History, listed, pairs_of, plain_keys
+from streamwood.events.finding.histories import EntityHistory, listed, pairs_of, plain_keys
 from streamwood.events.finding.items import Arrays, items_of, lengths_of, pooled
 from streamwood.events.finding.scorers import CONTEXT
 from streamwood.events.finding.tokens import MOST_WORDS, context_of, listed_words
@@ -22,7 +22,7 @@ from streamwood.events.keyed.offers import FIRST, SECOND, Offer, Offers, days_be
 from streamwood.events.keyed.series import paired
 from streamwood.events.keyed.shares import Shares
 from streamwood.events.source_fields import paired_fields
-from streamwood.events.sources.source import WORDS, Answer, Asked, answer_for
+from streamwood.events.sources.source import WORDS, LookupResult, Lookups, answer_for
 from streamwood.records.columns import Columns
 from streamwood.records.keys import NO_KEY, SOURCE_KEY
 from streamwood.records.selection import treatment, treatments
@@ -32,7 +32,7 @@ _EVENT_ROOM: Room = {"number": 12, "date": 16, "category": 8, "length": 8, "word
 _ITEM_ROOM: Room = {"number": 16, "date": 4, "category": 8, "length": 4, "words": 2}
 _MAIN_NUMBERS = 3  # of an array's items: they are multiplied in pairs, and set against their usual values
 
-LookUp = Callable[[str, Asked, int], Answer]  # also given how many events have no key for that source
+LookUp = Callable[[str, Lookups, int], LookupResult]  # also given how many events have no key for that source
 
 
 class Shapes(Struct):
@@ -47,7 +47,7 @@ class Shapes(Struct):
 class Gathered(NamedTuple):
     offers: Offers
     entity_keys: Keys  # with those that tables add
-    histories: list[History]
+    histories: list[EntityHistory]
     words: dict[str, Listed]
 
     @classmethod
@@ -128,7 +128,9 @@ class Gathering:
         histories = []
         for name, own in plain_keys(settings.entities, entity_keys).items():
             numbers = top.numbers if name in settings.entities else {}
-            histories.append(History(name, own, {field: values[own.rows] for field, values in numbers.items()}, False))
+            histories.append(
+                EntityHistory(name, own, {field: values[own.rows] for field, values in numbers.items()}, False)
+            )
         histories += (own for level in levels[1:] for own in self._item_histories(level, entity_keys))
         return Gathered(top.offers, entity_keys, [own for own in histories if len(own.listed.rows)], self._words)
 
@@ -212,7 +214,7 @@ class Gathering:
         held = (keys != NO_KEY).nonzero()[0]
         held = held[rows[held].argsort(kind="stable")]
         keyless = int(np.count_nonzero(events.usable)) - len(np.unique(rows[held]))
-        answer = look_up(source, Asked(rows[held], keys[held], self._moments[rows[held]], pairs[held]), keyless)
+        answer = look_up(source, Lookups(rows[held], keys[held], self._moments[rows[held]], pairs[held]), keyless)
         places, start = np.full(len(keys), -1), 0
         places[held] = np.arange(len(held))
         for level, own, _, prefix in asking:
@@ -228,15 +230,15 @@ class Gathering:
         new = listed_words(events, words)
         self._words[name] = self._words[name].beside(new) if name in self._words else new
 
-    def _item_histories(self, level: _Level, entity_keys: Keys) -> list[History]:
+    def _item_histories(self, level: _Level, entity_keys: Keys) -> list[EntityHistory]:
         entities, keys, inside, found = self._decoder.settings.entities, entity_keys[level.events], set(), []
         for place, name in enumerate(entities):
             if (own := self._keys(level, name, place + 1)) is not None:
                 keys[:, place] = own
                 inside.add(place)
                 numbers = {field: values[own != NO_KEY] for field, values in level.numbers.items()}
-                found.append(History(name, listed(own, level.events), numbers, True))
+                found.append(EntityHistory(name, listed(own, level.events), numbers, True))
         for name, (one, other) in pairs_of(entities).items():
             if not inside.isdisjoint((one, other)):
-                found.append(History(name, listed(paired(keys[:, one], keys[:, other]), level.events), {}, True))
+                found.append(EntityHistory(name, listed(paired(keys[:, one], keys[:, other]), level.events), {}, True))
         return found

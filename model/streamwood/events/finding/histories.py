@@ -16,8 +16,8 @@ from streamwood.events.keyed.scales import LONGEST, Life, Scales
 from streamwood.events.keyed.series import (
     HALF_LIVES,
     NO_COUNT,
-    Found,
     Reads,
+    SeriesValues,
     Writes,
     joined_reads,
     joined_writes,
@@ -37,7 +37,7 @@ _MOST_PAIRS = 10
 _PRIOR_WEIGHT = 4.0  # in labels: a key with fewer is taken to be much like all the others
 
 
-class History(NamedTuple):
+class EntityHistory(NamedTuple):
     """What some events have of one entity or pair."""
 
     name: str
@@ -45,10 +45,10 @@ class History(NamedTuple):
     numbers: dict[str, Reals]  # that are set against their usual values; one for each key
     in_array: bool
 
-    def between(self, start: int, stop: int) -> "History":
+    def between(self, start: int, stop: int) -> "EntityHistory":
         own = self.listed.span(start, stop)
         numbers = {name: values[own] for name, values in self.numbers.items()}
-        return History(self.name, self.listed.between(start, stop), numbers, self.in_array)
+        return EntityHistory(self.name, self.listed.between(start, stop), numbers, self.in_array)
 
 
 def pairs_of(entities: Sequence[str]) -> dict[str, tuple[int, int]]:
@@ -68,7 +68,7 @@ def plain_keys(entities: Sequence[str], keys: Keys) -> dict[str, Listed]:
     return found | {name: listed(paired(keys[:, a], keys[:, b])) for name, (a, b) in pairs_of(entities).items()}
 
 
-class Reading(NamedTuple):
+class HistoryInputs(NamedTuple):
     """What the features of a history are made from."""
 
     scales: Scales
@@ -84,7 +84,9 @@ class Histories:
     def stored(self) -> Body:
         return {"events": stored_series(self.events), "labels": stored_series(self.labels)}
 
-    def take(self, asked: list[History], moments: Numbers, are_new: Flags, told: Writes, reading: Reading) -> Offers:
+    def take(
+        self, asked: list[EntityHistory], moments: Numbers, are_new: Flags, told: Writes, reading: HistoryInputs
+    ) -> Offers:
         """Each event is read for, and then counted if it is new."""
         parts = []
         for own in asked:
@@ -97,7 +99,7 @@ class Histories:
         labels = write_and_read(self.labels, told, _label_reads(asked, moments, reading.targets), self._slack)
         return _offers(asked, len(moments), events, labels, reading, learning=True)
 
-    def peek(self, asked: list[History], moments: Numbers, reading: Reading) -> Offers:
+    def peek(self, asked: list[EntityHistory], moments: Numbers, reading: HistoryInputs) -> Offers:
         events = only_read(self.events, _event_reads(asked, moments))
         labels = only_read(self.labels, _label_reads(asked, moments, reading.targets))
         return _offers(asked, len(moments), events, labels, reading, learning=False)
@@ -134,19 +136,19 @@ def _everyone(size: int) -> Listed:
     return Listed(np.arange(size), keys_for(np.zeros(size, np.uint64), OVERALL_FIELD))
 
 
-def _event_reads(asked: list[History], moments: Numbers) -> Reads:
+def _event_reads(asked: list[EntityHistory], moments: Numbers) -> Reads:
     series = ((own.listed, name) for own in asked for name in ("", *sorted(own.numbers)))
     return joined_reads([_reads(*both, moments, held) for both, held in zip(series, _held(asked), strict=True)])
 
 
-def _held(asked: list[History]) -> Iterator[Flags | slice]:
+def _held(asked: list[EntityHistory]) -> Iterator[Flags | slice]:
     """A number's usual value is read only for the events that have that number."""
     for own in asked:
         yield slice(None)
         yield from (~np.isnan(own.numbers[name]) for name in sorted(own.numbers))
 
 
-def _label_reads(asked: list[History], moments: Numbers, targets: list[str]) -> Reads:
+def _label_reads(asked: list[EntityHistory], moments: Numbers, targets: list[str]) -> Reads:
     reads: list[Reads] = []
     for target in range(len(targets)):
         everyone = (_everyone(len(moments)), *(own.listed for own in asked if _has_target(own.name, target)))
@@ -161,15 +163,22 @@ def _reads(own: Listed, what: str, moments: Numbers, at: Flags | slice) -> Reads
 class _InTurn:
     """Hands out what was found, in the order in which it was asked for."""
 
-    def __init__(self, found: Found) -> None:
+    def __init__(self, found: SeriesValues) -> None:
         self._found, self._start = found, 0
 
-    def next(self, count: int) -> Found:
+    def next(self, count: int) -> SeriesValues:
         self._start += count
         return self._found.of_reads(slice(self._start - count, self._start))
 
 
-def _offers(asked: list[History], size: int, events: Found, labels: Found, reading: Reading, learning: bool) -> Offers:
+def _offers(
+    asked: list[EntityHistory],
+    size: int,
+    events: SeriesValues,
+    labels: SeriesValues,
+    reading: HistoryInputs,
+    learning: bool,
+) -> Offers:
     by_key, event_series, label_series = [Offers() for _ in asked], _InTurn(events), _InTurn(labels)
     for own, offers in zip(asked, by_key, strict=True):
         found = event_series.next(len(own.listed.rows))
@@ -192,7 +201,7 @@ def _offers(asked: list[History], size: int, events: Found, labels: Found, readi
     return result
 
 
-def _lives(own: History, scale: str, steps: Sequence[int], reading: Reading) -> list[Life]:
+def _lives(own: EntityHistory, scale: str, steps: Sequence[int], reading: HistoryInputs) -> list[Life]:
     """None until the gaps are known: a forest would keep room for half-lives that are soon given up."""
     if not reading.scales.is_known(scale):
         return []
@@ -200,11 +209,11 @@ def _lives(own: History, scale: str, steps: Sequence[int], reading: Reading) -> 
     return [lives[step] for step in steps if HALF_LIVES[lives[step].rung] not in covered]
 
 
-def _is_in_store(own: History, reading: Reading) -> bool:
+def _is_in_store(own: EntityHistory, reading: HistoryInputs) -> bool:
     return not own.in_array and own.name in reading.covered
 
 
-def _of_events(own: History, found: Found, reading: Reading) -> Offers:
+def _of_events(own: EntityHistory, found: SeriesValues, reading: HistoryInputs) -> Offers:
     steps, rank = (range(4), FIRST) if _is_in_store(own, reading) else ((1, 3), SECOND)
     lives = _lives(own, own.name, steps, reading)
     offers = {f"{own.name}.count_{life.text}": Offer(found.counts[:, life.rung], rank, life) for life in lives}
@@ -213,7 +222,7 @@ def _of_events(own: History, found: Found, reading: Reading) -> Offers:
     return offers
 
 
-def _against_usual(own: History, name: str, series: _InTurn, scales: Scales) -> Offers:
+def _against_usual(own: EntityHistory, name: str, series: _InTurn, scales: Scales) -> Offers:
     """From -1 to 1."""
     values, life = own.numbers[name].clip(-1e25, 1e25), scales.lives(own.name)[-1]
     usual, held = np.full(len(values), np.nan), ~np.isnan(values)
@@ -222,7 +231,9 @@ def _against_usual(own: History, name: str, series: _InTurn, scales: Scales) -> 
     return {f"{own.name}.{name}_vs_usual_{life.text}": offer} if scales.is_known(own.name) else {}
 
 
-def _of_labels(own: History, target: str, found: Found, overall: Found, reading: Reading) -> Offers:
+def _of_labels(
+    own: EntityHistory, target: str, found: SeriesValues, overall: SeriesValues, reading: HistoryInputs
+) -> Offers:
     family, offers, is_in_store = f"{own.name}.{target}", Offers(), _is_in_store(own, reading)
     is_first, scale = target == reading.targets[0], f"{own.name}.{reading.targets[0]}"
     lives = _lives(own, scale, range(4) if is_in_store else (1, 3), reading) if is_first else []

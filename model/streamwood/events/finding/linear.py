@@ -29,7 +29,7 @@ class Tokens(NamedTuple):
 NO_TOKENS = Tokens(np.zeros(0, np.int64), np.zeros(0, np.uint64), np.zeros(0), np.zeros(0))
 
 
-class Scores(NamedTuple):
+class LinearScores(NamedTuple):
     totals: Reals  # [events, targets]: how far above the usual label each event's tokens put it
     weights: Reals  # of each token, for the first target
 
@@ -54,7 +54,7 @@ class LinearModel:
         blank = {"seen": np.zeros(0, np.float32), "weights": np.zeros((0, len(means)), np.float32)}
         self.slots, self._means = Slots(blank, stored), means
 
-    def take(self, asked: Tokens, size: int, told: Tokens, heard: Heard) -> Scores:
+    def take(self, asked: Tokens, size: int, told: Tokens, heard: Heard) -> LinearScores:
         """`told` are the tokens of the labels' events."""
         if more := heard.old.shape[1] - len(self._means):
             self._means += [(0.0, 0.0)] * more
@@ -65,18 +65,18 @@ class LinearModel:
         both = zip(told, asked._replace(rows=asked.rows + len(heard.before)), strict=True)
         owners, keys, sizes, priors = (np.concatenate(own)[order] for own in both)
         found = self._run(_Turns(owners, *self.slots.place(keys, kinds), sizes, priors), heard.old, heard.new, size)
-        return Scores(found.totals, _put_back(found.weights, order)[len(told.rows) :])
+        return LinearScores(found.totals, _put_back(found.weights, order)[len(told.rows) :])
 
-    def peek(self, asked: Tokens, size: int) -> Scores:
+    def peek(self, asked: Tokens, size: int) -> LinearScores:
         order, no_labels = asked.rows.argsort(kind="stable"), np.zeros((0, len(self._means)))
         rows, are_new = self.slots.find(asked.keys[order]), np.zeros(len(order), np.bool_)
         turns = _Turns(asked.rows[order], rows, are_new, asked.sizes[order], asked.priors[order])
         found = self._run(turns, no_labels, no_labels, size)
-        return Scores(found.totals, _put_back(found.weights, order))
+        return LinearScores(found.totals, _put_back(found.weights, order))
 
-    def _run(self, turns: _Turns, old: Reals, new: Reals, size: int) -> Scores:
+    def _run(self, turns: _Turns, old: Reals, new: Reals, size: int) -> LinearScores:
         model = _Weights(self.slots.arrays["seen"], self.slots.arrays["weights"], np.array(self._means).reshape(-1, 2))
-        scores = Scores(np.full((size, old.shape[1]), np.nan), np.full(len(turns.rows), np.nan))
+        scores = LinearScores(np.full((size, old.shape[1]), np.nan), np.full(len(turns.rows), np.nan))
         _take_turns(model, turns, old, new, scores)
         self._means[:] = [(count, mean) for count, mean in model.means.tolist()]
         return scores
@@ -89,7 +89,7 @@ def _put_back(values: Reals, order: Numbers) -> Reals:
 
 
 @kernel
-def _take_turns(model: _Weights, turns: _Turns, old: Reals, new: Reals, scores: Scores) -> None:
+def _take_turns(model: _Weights, turns: _Turns, old: Reals, new: Reals, scores: LinearScores) -> None:
     start = 0
     while start < len(turns.owners):
         owner, stop = turns.owners[start], start

@@ -8,7 +8,7 @@ from streamwood.events.arrays import Flags, Numbers
 from streamwood.events.times import NO_TIME
 
 
-class Pace(Struct):
+class Allowance(Struct):
     spent: float = 0.0
     time: int = NO_TIME
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from streamwood.events.arrays import Keys
-from streamwood.events.finding.linear import LinearModel, Scores, Tokens
+from streamwood.events.finding.linear import LinearModel, LinearScores, Tokens
 from streamwood.events.finding.targets import Heard
 from streamwood.events.finding.tokens import entity_tokens, word_tokens
 from streamwood.events.finding.waiting_keys import Listed
@@ -73,7 +73,7 @@ class Scorers:
     def _tokens(self, name: str, texts: Texts, keys: Keys) -> Tokens:
         return entity_tokens(self._entities, keys, texts.get(name)) if name == CONTEXT else word_tokens(texts.get(name))
 
-    def _offers(self, name: str, asked: Tokens, keys: Keys, scores: Scores, targets: list[str]) -> Offers:
+    def _offers(self, name: str, asked: Tokens, keys: Keys, scores: LinearScores, targets: list[str]) -> Offers:
         origin, _, ending = name.rpartition(".")
         names = [name, *(f"{origin}.{target}_{ending}" for target in targets[1:])]
         offers = {own: Offer(values, FIRST) for own, values in zip(names, scores.totals.T, strict=True)}

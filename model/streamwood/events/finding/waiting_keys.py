@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamwood.events.arrays import Flags, Keys, Numbers, Records
-from streamwood.events.finding.pace import Pace
+from streamwood.events.finding.pace import Allowance
 from streamwood.events.growing import resized, zeros
 from streamwood.events.keyed.series import hashed, pairs_with
 from streamwood.events.stored_arrays import Packed, Unread, packed_in_parts, require, stretches, unread_rows
@@ -36,7 +36,7 @@ class Listed(NamedTuple):
 
 
 class WaitingKeys:
-    def __init__(self, wait: int, pace: Pace, stored: Packed | None) -> None:
+    def __init__(self, wait: int, pace: Allowance, stored: Packed | None) -> None:
         size, unread = (0, Unread.of([])) if stored is None else unread_rows(stored["entries"], _ENTRY)
         self._wait, self._pace, self._most = wait, pace, 1
         self._arrays = {name: zeros((size,), _ENTRY[name]) for name in ("number", "key", "group")}

@@ -39,7 +39,7 @@ _LONGEST_CACHED = 64
 _WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]{1,2}|\w+|[^\w\s]")  # some scripts have no spaces
 
 
-class Part(Struct, frozen=True, array_like=True):
+class FieldPart(Struct, frozen=True, array_like=True):
     """One thing that a field gives."""
 
     field: str
@@ -58,14 +58,14 @@ class _Value(NamedTuple):
 
 
 class Fields(Struct):
-    parts: list[Part] = []
+    parts: list[FieldPart] = []
     names: dict[str, dict[int, str]] = {}  # of each field's categories, by their codes
     notations: dict[str, Notation] = {}
     left_out: list[str] = []
 
     def read(
         self, columns: Columns, kinds: Mapping[str, Kind], reading: Reading, room: Room, words: int, learning: bool
-    ) -> dict[Part, Records]:
+    ) -> dict[FieldPart, Records]:
         """In the order in which they were admitted. So many `words` of a text are kept, as hashes with 0 for none."""
         rows = np.arange(columns.size) if learning else None
         plain = Notations(self.notations).rewritten(columns.values, kinds, reading, rows)
@@ -100,7 +100,7 @@ class Fields(Struct):
     def _admit(self, field: str, holds: Holds, room: Room) -> None:
         if sum(part.holds == holds for part in self.parts) < room[holds]:
             is_plain = holds in ("number", "category") and not any(part.name == field for part in self.parts)
-            self.parts.append(Part(field, holds, field if is_plain else f"{field}.{_ENDINGS.get(holds, holds)}"))
+            self.parts.append(FieldPart(field, holds, field if is_plain else f"{field}.{_ENDINGS.get(holds, holds)}"))
         elif holds not in ("length", "words") and field not in self.left_out and len(self.left_out) < _MOST_LEFT_OUT:
             self.left_out.append(field)
 

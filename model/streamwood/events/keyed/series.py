@@ -54,7 +54,7 @@ class Reads(NamedTuple):
     moments: Numbers
 
 
-class Found(NamedTuple):
+class SeriesValues(NamedTuple):
     """For each read. Where a series has nothing, the counts and sums are 0, and the rest is NaN."""
 
     counts: Reals  # [reads, half-lives]
@@ -64,12 +64,12 @@ class Found(NamedTuple):
     gaps: Reals  # that; or the seconds between its last two times, if those are more
 
     @classmethod
-    def nothing(cls, size: int) -> "Found":
+    def nothing(cls, size: int) -> "SeriesValues":
         zeros, blanks = np.zeros((2, size, _RUNGS)), np.full((3, size), np.nan)
         return cls(zeros[0], zeros[1], blanks[0], blanks[1], blanks[2])
 
-    def of_reads(self, reads: slice) -> "Found":
-        return Found(
+    def of_reads(self, reads: slice) -> "SeriesValues":
+        return SeriesValues(
             self.counts[reads], self.sums[reads], self.lasts[reads], self.seconds_since[reads], self.gaps[reads]
         )
 
@@ -175,14 +175,14 @@ def joined_reads(parts: list[Reads]) -> Reads:
     return Reads(*map(np.concatenate, zip(NO_READS, *parts, strict=True)))
 
 
-def write_and_read(slots: Slots, writes: Writes, reads: Reads, slack: int) -> Found:
+def write_and_read(slots: Slots, writes: Writes, reads: Reads, slack: int) -> SeriesValues:
     """In the order of their events. A series that is over `slack` ahead of a read was put there by a misdated event."""
     order, kinds = in_turn(writes.before, reads.events)
     rows, are_new = slots.place(np.concatenate([writes.keys, reads.keys])[order], kinds)
     return _run(slots, _Turns(order, kinds, rows, are_new), writes, reads, slack)
 
 
-def only_read(slots: Slots, reads: Reads) -> Found:
+def only_read(slots: Slots, reads: Reads) -> SeriesValues:
     size = len(reads.keys)
     turns = _Turns(np.arange(size), np.zeros(size, np.uint8), slots.find(reads.keys), np.zeros(size, np.bool_))
     return _run(slots, turns, NO_WRITES, reads, -NO_TIME)
@@ -195,14 +195,16 @@ class _Turns(NamedTuple):
     are_new: Flags
 
 
-def _run(slots: Slots, turns: _Turns, writes: Writes, reads: Reads, slack: int) -> Found:
-    found = Found.nothing(len(reads.keys))
+def _run(slots: Slots, turns: _Turns, writes: Writes, reads: Reads, slack: int) -> SeriesValues:
+    found = SeriesValues.nothing(len(reads.keys))
     _take_turns(slots.arrays["series"], turns, writes, reads.moments, slack, found)
     return found
 
 
 @kernel
-def _take_turns(all_series: Records, turns: _Turns, writes: Writes, moments: Numbers, slack: int, found: Found) -> None:
+def _take_turns(
+    all_series: Records, turns: _Turns, writes: Writes, moments: Numbers, slack: int, found: SeriesValues
+) -> None:
     for turn in range(len(turns.places)):
         if turns.rows[turn] == NONE:
             continue
@@ -254,7 +256,7 @@ def _write(series: Record, time: int, value: float, weight: float) -> None:
 
 
 @step
-def _read(series: Record, now: int, found: Found, place: int) -> None:
+def _read(series: Record, now: int, found: SeriesValues, place: int) -> None:
     has_passed = series["latest_time"] < now
     time = series["latest_time"] if has_passed else series["time"]
     if time == NO_TIME:

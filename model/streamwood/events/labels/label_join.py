@@ -20,8 +20,8 @@ from streamwood.events.labels.layout import (
     SILENCES,
     STATE,
     WAITING,
+    EarlyLabels,
     JoinConfig,
-    Queue,
     Tables,
 )
 from streamwood.events.labels.matching import count_late
@@ -36,17 +36,17 @@ _OPEN = np.dtype([("number", "<i8"), ("key", "<u8")])
 _NO_KEYS = np.zeros(0, np.uint64)
 
 
-class Stored(NamedTuple):
+class StoredLabels(NamedTuple):
     state: Records
     waiting: WaitingQueue
-    early: Queue
+    early: EarlyLabels
     feed: Records
     silences: Records
     outcomes: Records  # that have not been released
     segments: Segments | None = None  # if any has been cut
 
     @classmethod
-    def new(cls, fields: int) -> "Stored":
+    def new(cls, fields: int) -> "StoredLabels":
         state = np.zeros(1, STATE)
         state["moment"] = state["watermark"] = state["last_time"] = NO_TIME
         state["forgotten_label"] = state["least_share_at"] = NO_TIME
@@ -55,7 +55,7 @@ class Stored(NamedTuple):
         return cls(state, WaitingQueue(fields), new_queue(), feed, silences, np.zeros(0, OUTCOME))
 
 
-class Stretch(NamedTuple):
+class JoinedRows(NamedTuple):
     """Rows of a batch, none of whose outcomes depends on a prediction for another."""
 
     rows: slice
@@ -83,16 +83,18 @@ class _Backlog:
 
 
 class LabelJoin:
-    def __init__(self, config: JoinConfig, stored: Stored) -> None:
+    def __init__(self, config: JoinConfig, stored: StoredLabels) -> None:
         room = Updates(np.zeros(_ROOM, UPDATE), np.zeros((_ROOM, stored.waiting.fields), np.uint64))
         self.config, self.waiting, self.segments = config, stored.waiting, stored.segments or Segments(stored.waiting)
         self.tables = Tables(stored.state, self.waiting.arrays, *stored[2:5], room, np.zeros(_ROOM, OUTCOME))
         self._outcomes = _Backlog(stored.outcomes)
 
-    def stored(self) -> Stored:
+    def stored(self) -> StoredLabels:
         tables, outcomes = self.tables, self.outcomes.copy()
         outcomes["row"] = 0
-        return Stored(tables.state, self.waiting, tables.early, tables.feed, tables.silences, outcomes, self.segments)
+        return StoredLabels(
+            tables.state, self.waiting, tables.early, tables.feed, tables.silences, outcomes, self.segments
+        )
 
     def close(self) -> None:
         if hasattr(self, "tables"):
@@ -105,7 +107,7 @@ class LabelJoin:
         room = self.tables.updates._replace(entity_keys=widened(self.tables.updates.entity_keys, fields))
         self.tables = self.tables._replace(waiting=self.waiting.arrays, updates=room)
 
-    def take(self, events: Events, ordered: Ordered, first_row: int = 0) -> Iterator[Stretch]:
+    def take(self, events: Events, ordered: Ordered, first_row: int = 0) -> Iterator[JoinedRows]:
         """After each stretch, and before the next, the caller may `note_predictions` for it.
 
         The outcomes count their rows from `first_row`.
@@ -122,7 +124,7 @@ class LabelJoin:
         while why != DONE:
             start = row
             why, updates = self._run(go_on, first_row)
-            yield Stretch(slice(start, row), kinds[start:row], numbers[start:row], updates)
+            yield JoinedRows(slice(start, row), kinds[start:row], numbers[start:row], updates)
             self.state["predicted"] = self.next_number
         self.state["labels_taken"] = 0
 

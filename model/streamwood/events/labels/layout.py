@@ -145,7 +145,7 @@ STATE = np.dtype(
 )
 
 
-class Queue(NamedTuple):
+class EarlyLabels(NamedTuple):
     """The labels that came early, in that order, found by key."""
 
     span: Records
@@ -179,7 +179,7 @@ class JoinConfig(NamedTuple):
 class Tables(NamedTuple):
     state: Records
     waiting: Waiting
-    early: Queue
+    early: EarlyLabels
     feed: Records
     silences: Records
     # Room for what a batch brings about

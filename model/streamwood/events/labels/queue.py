@@ -4,28 +4,28 @@ import numpy as np
 
 from streamwood.compiled import as_int, kernel, step
 from streamwood.events.arrays import NONE, Index, Records, link, newest_in_bucket
-from streamwood.events.labels.layout import CURSORS, ENTRY, GONE, SPAN, WAITING, Queue
+from streamwood.events.labels.layout import CURSORS, ENTRY, GONE, SPAN, WAITING, EarlyLabels
 
 _LEAST_ROOM = 1_024
 
 
-def new_queue() -> Queue:
+def new_queue() -> EarlyLabels:
     return queue_of(np.zeros(1, SPAN), np.zeros(0, ENTRY))
 
 
-def queue_of(span: Records, entries: Records) -> Queue:
-    queue = Queue(span, entries, Index.empty(len(entries), len(entries) // 2))
+def queue_of(span: Records, entries: Records) -> EarlyLabels:
+    queue = EarlyLabels(span, entries, Index.empty(len(entries), len(entries) // 2))
     _link_all(queue)
     return queue
 
 
-def kept_part(queue: Queue) -> tuple[Records, Records]:
+def kept_part(queue: EarlyLabels) -> tuple[Records, Records]:
     """What `queue_of` needs, without the entries that can no longer be found."""
     span, kept = _kept(queue)
     return span, queue.entries[: len(kept)][kept]
 
 
-def with_room(queue: Queue, room: int) -> Queue:
+def with_room(queue: EarlyLabels, room: int) -> EarlyLabels:
     """The queue given is used up."""
     if queue.span[0]["end"] + room <= len(queue.entries):
         return queue
@@ -37,7 +37,7 @@ def with_room(queue: Queue, room: int) -> Queue:
     return queue_of(span, queue.entries)
 
 
-def _kept(queue: Queue) -> tuple[Records, Records]:
+def _kept(queue: EarlyLabels) -> tuple[Records, Records]:
     """Which entries stay, and the span once the others have gone."""
     span, entries = queue.span.copy(), queue.entries[: queue.span[0]["end"]]
     kept = (entries["status"] != GONE) & (entries["number"] >= span[0]["oldest_number"])
@@ -47,7 +47,7 @@ def _kept(queue: Queue) -> tuple[Records, Records]:
 
 
 @step
-def find(queue: Queue, key: int) -> int:
+def find(queue: EarlyLabels, key: int) -> int:
     """The position of the newest entry with this key."""
     position = newest_in_bucket(queue.by_key, key)
     while position != NONE and queue.entries[position]["number"] >= queue.span[0]["oldest_number"]:
@@ -58,7 +58,7 @@ def find(queue: Queue, key: int) -> int:
 
 
 @step
-def append(queue: Queue, key: int, time: int) -> int:
+def append(queue: EarlyLabels, key: int, time: int) -> int:
     span = queue.span[0]
     position = as_int(span["end"])
     entry = queue.entries[position]
@@ -70,13 +70,13 @@ def append(queue: Queue, key: int, time: int) -> int:
 
 
 @kernel
-def _link_all(queue: Queue) -> None:
+def _link_all(queue: EarlyLabels) -> None:
     for position in range(queue.span[0]["end"]):
         link(queue.by_key, queue.entries[position]["key"], position)
 
 
 @kernel
-def _close_up(queue: Queue, kept: Records) -> None:
+def _close_up(queue: EarlyLabels, kept: Records) -> None:
     end = 0
     for position in range(len(kept)):
         if kept[position]:

@@ -15,19 +15,19 @@ FROM_THE_START = NO_TIME - 1  # earlier than any event, even one that has no tim
 More = Callable[[], bool]
 
 
-class Rows(NamedTuple):
+class TimedRows(NamedTuple):
     times: Numbers
     keys: Keys
     deleted: Flags
     values: dict[str, Records]
 
     @classmethod
-    def none(cls) -> "Rows":
+    def none(cls) -> "TimedRows":
         return cls(np.zeros(0, np.int64), np.zeros(0, np.uint64), np.zeros(0, np.bool_), {})
 
-    def of_rows(self, rows: slice | Numbers | Flags) -> "Rows":
+    def of_rows(self, rows: slice | Numbers | Flags) -> "TimedRows":
         values = {name: array[rows] for name, array in self.values.items()}
-        return Rows(self.times[rows], self.keys[rows], self.deleted[rows], values)
+        return TimedRows(self.times[rows], self.keys[rows], self.deleted[rows], values)
 
 
 def blank_of(array: Records) -> float:
@@ -37,18 +37,18 @@ def blank_of(array: Records) -> float:
 
 class Buffer:
     def __init__(self, stored: Packed | None = None) -> None:
-        self._rows, self._added = Rows.none(), list[Rows]()
+        self._rows, self._added = TimedRows.none(), list[TimedRows]()
         if stored is not None:
-            held = unpacked(stored, dict(zip(Rows._fields[:3], self._rows[:3], strict=True)))
+            held = unpacked(stored, dict(zip(TimedRows._fields[:3], self._rows[:3], strict=True)))
             require(len(set(map(len, held.values()))) == 1)
-            self._rows = Rows(held.pop("times"), held.pop("keys"), held.pop("deleted"), held)
+            self._rows = TimedRows(held.pop("times"), held.pop("keys"), held.pop("deleted"), held)
 
     def stored(self) -> Packed:
         rows = self.rows
         return packed({"times": rows.times, "keys": rows.keys, "deleted": rows.deleted, **rows.values})
 
     @property
-    def rows(self) -> Rows:
+    def rows(self) -> TimedRows:
         """Earliest first. Those of equal times keep their order."""
         if self._added:
             rows, self._added = _end_to_end([self._rows, *self._added]), []
@@ -60,7 +60,7 @@ class Buffer:
     def __len__(self) -> int:
         return sum(len(each.times) for each in (self._rows, *self._added))
 
-    def add(self, rows: Rows) -> None:
+    def add(self, rows: TimedRows) -> None:
         self._added.append(rows)
 
     def keep(self, rows: Flags) -> None:
@@ -69,14 +69,14 @@ class Buffer:
     def drop_from(self, time: int) -> None:
         self._rows = self.rows.of_rows(slice(self.rows.times.searchsorted(time)))
 
-    def before(self, time: int, more: More) -> Iterator[tuple[Rows, int]]:
+    def before(self, time: int, more: More) -> Iterator[tuple[TimedRows, int]]:
         """The rows that are earlier, in bounded parts. Each comes with the time before which all have come."""
         while True:
             is_whole = self._fill(time, more)
             rows = self.rows
             due = int(rows.times.searchsorted(time))
             count = due if is_whole else min(due, len(rows.times) - READ_AHEAD)
-            self._rows = rows.of_rows(slice(count, None)) if count < len(rows.times) else Rows.none()
+            self._rows = rows.of_rows(slice(count, None)) if count < len(rows.times) else TimedRows.none()
             yield rows.of_rows(slice(count)), time if is_whole else min(int(rows.times[count]), time)
             if is_whole:
                 return
@@ -100,19 +100,21 @@ class Buffer:
         return True
 
 
-def _end_to_end(parts: Sequence[Rows]) -> Rows:
+def _end_to_end(parts: Sequence[TimedRows]) -> TimedRows:
     like = {name: array for part in parts for name, array in part.values.items()}
 
-    def column(part: Rows, name: str) -> Records:
+    def column(part: TimedRows, name: str) -> Records:
         if name in part.values:
             return part.values[name]
         return np.full((len(part.times), *like[name].shape[1:]), blank_of(like[name]), like[name].dtype)
 
-    times, keys, deleted = (np.concatenate([getattr(part, name) for part in parts]) for name in Rows._fields[:3])
-    return Rows(times, keys, deleted, {name: np.concatenate([column(part, name) for part in parts]) for name in like})
+    times, keys, deleted = (np.concatenate([getattr(part, name) for part in parts]) for name in TimedRows._fields[:3])
+    return TimedRows(
+        times, keys, deleted, {name: np.concatenate([column(part, name) for part in parts]) for name in like}
+    )
 
 
-def _keep_after_deletions(rows: Rows) -> None:
+def _keep_after_deletions(rows: TimedRows) -> None:
     """A tombstone has no time field, so its time cannot be compared with its key's rows. Their order decides."""
     if not rows.deleted.any():
         return

@@ -12,7 +12,7 @@ from streamwood.events.arrays import Flags, Keys, Numbers, Records
 from streamwood.events.counts import SOURCE_ROWS, SourceCounts
 from streamwood.events.decoder import SourceDecoder, Stamps
 from streamwood.events.erased import Erased
-from streamwood.events.keyed.fields import Fields, Part, Room
+from streamwood.events.keyed.fields import FieldPart, Fields, Room
 from streamwood.events.keyed.offers import Offers
 from streamwood.events.keyed.scales import Scales
 from streamwood.events.keyed.series import NO_READS
@@ -20,7 +20,7 @@ from streamwood.events.keyed.shares import Shares
 from streamwood.events.keyed.slots import Slots
 from streamwood.events.memory import Memory
 from streamwood.events.source_fields import entities_in, paired_fields
-from streamwood.events.sources.rows import FROM_THE_START, Buffer, More, Rows, blank_of
+from streamwood.events.sources.rows import FROM_THE_START, Buffer, More, TimedRows, blank_of
 from streamwood.events.stored_arrays import Packed
 from streamwood.events.times import NO_TIME
 from streamwood.records.columns import Columns
@@ -34,7 +34,7 @@ WORDS = 16  # that are kept of a text in a table or an item
 Result = TypeVar("Result")
 
 
-class Asked(NamedTuple):
+class Lookups(NamedTuple):
     """Look-ups, in the order of their events."""
 
     events: Numbers
@@ -42,11 +42,11 @@ class Asked(NamedTuple):
     moments: Numbers
     pairs: Numbers  # 0 for a plain key; else the key is paired with that one of `paired_fields`, counted from 1
 
-    def of_rows(self, rows: slice | Numbers) -> "Asked":
-        return Asked._make(array[rows] for array in self)
+    def of_rows(self, rows: slice | Numbers) -> "Lookups":
+        return Lookups._make(array[rows] for array in self)
 
 
-class Answer(NamedTuple):
+class LookupResult(NamedTuple):
     """For each look-up."""
 
     matched: Flags
@@ -55,7 +55,7 @@ class Answer(NamedTuple):
     links: dict[tuple[str, int], Keys]  # by field and kind of key
 
 
-class About(msgspec.Struct):
+class SourceFacts(msgspec.Struct):
     fields: Fields = msgspec.field(default_factory=Fields)
     shares: dict[str, Shares] = {}
     common_since: dict[str, int] = {}  # the time from which each of those categories is counted
@@ -70,12 +70,12 @@ class About(msgspec.Struct):
     starts_again: bool = False  # with the next rows
 
 
-class Source(ABC, Generic[Result]):
+class SourceStore(ABC, Generic[Result]):
     room: ClassVar[Room]
 
     def __init__(self, name: str, decoder: SourceDecoder, memory: Memory, stored: Body | None) -> None:
         self.name, self.decoder, self._memory = name, decoder, memory
-        self.about = msgspec.convert(stored["about"], About, str_keys=True) if stored else About()
+        self.about = msgspec.convert(stored["about"], SourceFacts, str_keys=True) if stored else SourceFacts()
         self.slots, self.buffer = self._new_slots(stored and stored["slots"]), Buffer(stored and stored["ahead"])
 
     def stored(self, keep_records: bool) -> Body:
@@ -105,7 +105,7 @@ class Source(ABC, Generic[Result]):
             self.about.starts_again = False
             self.buffer.drop_from(int(times[usable].min()))
         times = np.where(times == NO_TIME, FROM_THE_START, times)
-        rows = Rows(times, keys, np.zeros(columns.size, np.bool_) if deleted is None else deleted, {})
+        rows = TimedRows(times, keys, np.zeros(columns.size, np.bool_) if deleted is None else deleted, {})
         kept = self._kept(rows, usable).nonzero()[0]
         own = _own_columns(self.name, columns, kept)
         skipped = {f"{self.name}.{name}" for name in (key, time_field, settings.id_field)}
@@ -130,7 +130,7 @@ class Source(ABC, Generic[Result]):
         self.buffer.keep(~self._rows_of(erased, waiting, np.full(len(waiting.times), FROM_THE_START)))
         self.slots.remove(self._slots_of(erased, erased.hashes_of(self._event_field, "source_key")))
 
-    def _rows_of(self, erased: Erased, rows: Rows, times: Numbers) -> Flags:
+    def _rows_of(self, erased: Erased, rows: TimedRows, times: Numbers) -> Flags:
         theirs = erased.in_source(self._event_field, "source_key", rows.keys, times)
         for entity, codes in self._entity_codes(rows.values):
             theirs |= erased.in_source(entity, "code", codes, times)
@@ -158,7 +158,7 @@ class Source(ABC, Generic[Result]):
         reached = np.maximum.accumulate(moments)
         return int(reached.searchsorted(self.buffer.time_of(self._to_sharing, int(reached[-1]), more), side="right"))
 
-    def take(self, asked: Asked, moments: Numbers, scales: Scales) -> Answer:
+    def take(self, asked: Lookups, moments: Numbers, scales: Scales) -> LookupResult:
         """`moments` are those of all the events. Each row takes effect before the first of them that is later."""
         answer = self._answer(self._take(asked, moments), asked, scales, learning=True)
         self.about.asked += int(np.count_nonzero(asked.pairs == 0))
@@ -167,7 +167,7 @@ class Source(ABC, Generic[Result]):
 
     def advance(self, moment: int, more: More) -> None:
         """Between events. Only here can a source get more memory, so that it matters not how they are batched."""
-        nobody = Asked(*NO_READS, NO_READS.events)
+        nobody = Lookups(*NO_READS, NO_READS.events)
         for rows, _ in self.buffer.before(moment, more):
             while len(rows.times):
                 if not self._to_sharing:
@@ -181,7 +181,7 @@ class Source(ABC, Generic[Result]):
         """In rows."""
         return (-self.about.applied - 1) % self._memory.period
 
-    def _take(self, asked: Asked, moments: Numbers) -> list[Result]:
+    def _take(self, asked: Lookups, moments: Numbers) -> list[Result]:
         reached, results, start = np.maximum.accumulate(moments), [], 0
         for rows, whole_before in self.buffer.before(int(reached[-1]), lambda: False):
             stop = int(asked.events.searchsorted(reached.searchsorted(whole_before, side="right")))
@@ -189,7 +189,7 @@ class Source(ABC, Generic[Result]):
             results.append(self._apply(rows, before, asked.of_rows(slice(start, start := max(start, stop)))))
         return results
 
-    def _apply(self, rows: Rows, before: Numbers, asked: Asked) -> Result:
+    def _apply(self, rows: TimedRows, before: Numbers, asked: Lookups) -> Result:
         self._note_times(rows.times)
         result, cases = self._run(self.slots, rows, before, asked)
         self.about.applied += len(rows.times)
@@ -197,7 +197,7 @@ class Source(ABC, Generic[Result]):
             self.about.rows[case] += count
         return result
 
-    def peek(self, asked: Asked, scales: Scales) -> Answer:
+    def peek(self, asked: Lookups, scales: Scales) -> LookupResult:
         """As if each came next. Nothing changes."""
         order = asked.moments.argsort(kind="stable")
         in_turn = asked.of_rows(order)._replace(events=np.arange(len(order)))
@@ -238,27 +238,27 @@ class Source(ABC, Generic[Result]):
     def _needs_time(self, columns: Columns) -> Flags | bool: ...
 
     @abstractmethod
-    def _kept(self, rows: Rows, usable: Flags) -> Flags: ...
+    def _kept(self, rows: TimedRows, usable: Flags) -> Flags: ...
 
     @abstractmethod
-    def _values(self, rows: Rows, columns: Columns, parts: Mapping[Part, Records]) -> dict[str, Records]: ...
+    def _values(self, rows: TimedRows, columns: Columns, parts: Mapping[FieldPart, Records]) -> dict[str, Records]: ...
 
     @abstractmethod
     def _slots_of(self, erased: Erased, keys: Keys) -> Numbers:
         """The rows of `slots` that are theirs. `keys` are those of them that the source is found by."""
 
     @abstractmethod
-    def _slot_keys(self, asked: Asked) -> Keys: ...
+    def _slot_keys(self, asked: Lookups) -> Keys: ...
 
     @abstractmethod
-    def _run(self, slots: Slots, rows: Rows, before: Numbers, asked: Asked) -> tuple[Result, dict[str, int]]:
+    def _run(self, slots: Slots, rows: TimedRows, before: Numbers, asked: Lookups) -> tuple[Result, dict[str, int]]:
         """Apply the rows and make the look-ups, in turn. Also returns what became of the rows."""
 
     @abstractmethod
-    def _answer(self, results: list[Result], asked: Asked, scales: Scales, learning: bool) -> Answer: ...
+    def _answer(self, results: list[Result], asked: Lookups, scales: Scales, learning: bool) -> LookupResult: ...
 
 
-def answer_for(answer: Answer, rows: Numbers) -> Answer:
+def answer_for(answer: LookupResult, rows: Numbers) -> LookupResult:
     """Where a row is -1, there is nothing."""
     if len(rows) == len(answer.matched) and (rows == np.arange(len(rows))).all():
         return answer
@@ -269,7 +269,7 @@ def answer_for(answer: Answer, rows: Numbers) -> Answer:
 
     offers = {name: offer._replace(values=cut(offer.values)) for name, offer in answer.offers.items()}
     words, links = {name: cut(own) for name, own in answer.words.items()}, answer.links.items()
-    return Answer(answer.matched[rows] & (rows >= 0), offers, words, {link: cut(own) for link, own in links})
+    return LookupResult(answer.matched[rows] & (rows >= 0), offers, words, {link: cut(own) for link, own in links})
 
 
 def _own_columns(source: str, columns: Columns, rows: Numbers) -> Columns:

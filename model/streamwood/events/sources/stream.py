@@ -7,12 +7,12 @@ import numpy as np
 
 from streamwood.events.arrays import Flags, Keys, Numbers, Records
 from streamwood.events.erased import Erased
-from streamwood.events.keyed.fields import Part
+from streamwood.events.keyed.fields import FieldPart
 from streamwood.events.keyed.offers import FIRST, SECOND, THIRD, Offer, Offers, days_before, spread
 from streamwood.events.keyed.scales import Life, Scales
 from streamwood.events.keyed.series import (
-    Found,
     Reads,
+    SeriesValues,
     Writes,
     halves_of,
     joined_reads,
@@ -26,8 +26,8 @@ from streamwood.events.keyed.series import (
 from streamwood.events.keyed.shares import Shares
 from streamwood.events.keyed.slots import Slots
 from streamwood.events.source_fields import paired_fields
-from streamwood.events.sources.rows import Rows
-from streamwood.events.sources.source import Answer, Asked, Source
+from streamwood.events.sources.rows import TimedRows
+from streamwood.events.sources.source import LookupResult, Lookups, SourceStore
 from streamwood.events.stored_arrays import Packed
 from streamwood.records.columns import Columns
 from streamwood.records.keys import NO_KEY, SOURCE_KEY, tags_of
@@ -36,7 +36,7 @@ _SILENCES = 4  # times the longest so far, after which a stream has stopped
 _LEAST_ROWS = 64  # that show its pace
 
 
-class Stream(Source[dict[str, Found]]):
+class Stream(SourceStore[dict[str, SeriesValues]]):
     room = {"number": 24, "date": 4, "category": 8, "length": 4}  # noqa: RUF012
 
     def read_again(self) -> None:
@@ -52,12 +52,12 @@ class Stream(Source[dict[str, Found]]):
     def _needs_time(self, columns: Columns) -> bool:
         return True
 
-    def _kept(self, rows: Rows, usable: Flags) -> Flags:
+    def _kept(self, rows: TimedRows, usable: Flags) -> Flags:
         kept = usable & ~rows.deleted & (rows.times > self.about.counted_through)
         self.about.rows["outdated"] += int(np.count_nonzero(usable & ~kept))
         return kept
 
-    def _values(self, rows: Rows, columns: Columns, parts: Mapping[Part, Records]) -> dict[str, Records]:
+    def _values(self, rows: TimedRows, columns: Columns, parts: Mapping[FieldPart, Records]) -> dict[str, Records]:
         about, values = self.about, {part.name: own for part, own in parts.items()}
         for part in (part for part in parts if part.holds == "category"):
             shares, naming = about.shares.setdefault(part.name, Shares()), partial(about.fields.named, part.field)
@@ -87,15 +87,17 @@ class Stream(Source[dict[str, Found]]):
             rows.append((np.isin(one, tags_of(keys)) | np.isin(other, tags_of(others))).nonzero()[0])
         return np.concatenate(rows)
 
-    def _slot_keys(self, asked: Asked) -> Keys:
+    def _slot_keys(self, asked: Lookups) -> Keys:
         return np.concatenate([own.keys for own in self._reads(asked).values()])
 
-    def _reads(self, asked: Asked) -> dict[str, Reads]:
+    def _reads(self, asked: Lookups) -> dict[str, Reads]:
         kinds = [asked.of_rows((asked.pairs == kind).nonzero()[0]) for kind in range(len(self._pairs) + 1)]
         series = ((name, kinds[kind]) for name, kind in self._series().items())
         return {name: Reads(own.events, keys_for(own.keys, name), own.moments) for name, own in series}
 
-    def _run(self, slots: Slots, rows: Rows, before: Numbers, asked: Asked) -> tuple[dict[str, Found], dict[str, int]]:
+    def _run(
+        self, slots: Slots, rows: TimedRows, before: Numbers, asked: Lookups
+    ) -> tuple[dict[str, SeriesValues], dict[str, int]]:
         writes, places, zeros = [], [before[:0]], np.zeros(len(rows.keys))
         for name, kind in self._series().items() if len(zeros) else ():
             if (given := zeros if name == self.name else rows.values.get(name)) is not None:
@@ -110,10 +112,12 @@ class Stream(Source[dict[str, Found]]):
         by_name = {name: found.of_reads(slice(start, start := start + len(own.keys))) for name, own in reads.items()}
         return by_name, {"taken": len(rows.keys)}
 
-    def _answer(self, results: list[dict[str, Found]], asked: Asked, scales: Scales, learning: bool) -> Answer:
-        def series(name: str) -> Found:
-            parts = [own[name] if name in own else Found.nothing(len(own[self.name].lasts)) for own in results]
-            return parts[0] if len(parts) == 1 else Found(*map(np.concatenate, zip(*parts, strict=True)))
+    def _answer(
+        self, results: list[dict[str, SeriesValues]], asked: Lookups, scales: Scales, learning: bool
+    ) -> LookupResult:
+        def series(name: str) -> SeriesValues:
+            parts = [own[name] if name in own else SeriesValues.nothing(len(own[self.name].lasts)) for own in results]
+            return parts[0] if len(parts) == 1 else SeriesValues(*map(np.concatenate, zip(*parts, strict=True)))
 
         offers, size = Offers(), len(asked.keys)
         for kind, name in enumerate((self.name, *self._pairs)):
@@ -128,9 +132,9 @@ class Stream(Source[dict[str, Found]]):
             if not kind:
                 own |= self._of_fields(series, asked.moments[rows], scales.lives(name))
             offers |= spread(own, rows, size)
-        return Answer(~np.isnan(offers[f"{self.name}.seconds_since_row"].values), offers, {}, {})
+        return LookupResult(~np.isnan(offers[f"{self.name}.seconds_since_row"].values), offers, {}, {})
 
-    def _of_fields(self, series: Callable[[str], Found], moments: Numbers, lives: Sequence[Life]) -> Offers:
+    def _of_fields(self, series: Callable[[str], SeriesValues], moments: Numbers, lives: Sequence[Life]) -> Offers:
         about, offers, (_, short, _, long) = self.about, Offers(), lives
         for part in about.fields.parts:
             found = series(part.name)
@@ -154,7 +158,7 @@ class Stream(Source[dict[str, Found]]):
         return about.rows["taken"] >= _LEAST_ROWS and not len(self.buffer) and watermark - about.latest > longest
 
 
-def _of_number(name: str, found: Found, lives: Sequence[Life]) -> Offers:
+def _of_number(name: str, found: SeriesValues, lives: Sequence[Life]) -> Offers:
     offers, held = {}, np.where(np.isnan(found.lasts), np.nan, 0.0)
     for life, rank in ((lives[1], SECOND), (lives[3], THIRD)):
         offers[f"{name}.mean_{life.text}"] = Offer(found.means(life.rung), rank, life)

@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 from streamwood.compiled import kernel
 from streamwood.events.arrays import NONE, Flags, Keys, Numbers, Records
 from streamwood.events.erased import Erased
-from streamwood.events.keyed.fields import Part
+from streamwood.events.keyed.fields import FieldPart
 from streamwood.events.keyed.offers import FIRST, Offer, days_before
 from streamwood.events.keyed.scales import Scales
 from streamwood.events.keyed.series import entity_keys_of_codes
 from streamwood.events.keyed.slots import WRITE, Slots, in_turn
-from streamwood.events.sources.rows import Rows, blank_of
-from streamwood.events.sources.source import Answer, Asked, Source
+from streamwood.events.sources.rows import TimedRows, blank_of
+from streamwood.events.sources.source import LookupResult, Lookups, SourceStore
 from streamwood.events.stored_arrays import Packed
 from streamwood.records.columns import Columns
 from streamwood.records.keys import NO_KEY, SOURCE_KEY
@@ -32,7 +32,7 @@ _ROW = np.dtype([("time", "<i8"), ("writer", "<i4")])
 Found = tuple[Flags, dict[str, Records]]
 
 
-class Table(Source[Found]):
+class Table(SourceStore[Found]):
     room = {"number": 128, "date": 16, "category": 64, "length": 16, "words": 2}  # noqa: RUF012
 
     def read_again(self) -> None:
@@ -49,10 +49,10 @@ class Table(Source[Found]):
         """A row whose time cannot be read is not known from the start: that could leak."""
         return self.decoder.has_time(self.name, columns)
 
-    def _kept(self, rows: Rows, usable: Flags) -> Flags:
+    def _kept(self, rows: TimedRows, usable: Flags) -> Flags:
         return usable
 
-    def _values(self, rows: Rows, columns: Columns, parts: Mapping[Part, Records]) -> dict[str, Records]:
+    def _values(self, rows: TimedRows, columns: Columns, parts: Mapping[FieldPart, Records]) -> dict[str, Records]:
         links = {_LINK + field: self.decoder.ids(columns, field, SOURCE_KEY) for field in self._links()}
         return {part.name: values for part, values in parts.items()} | links
 
@@ -66,10 +66,10 @@ class Table(Source[Found]):
         naming = (np.isin(codes, erased.hashes_of(entity, "code")) for entity, codes in self._entity_codes(held))
         return np.concatenate([self.slots.find(keys), *(own.nonzero()[0] for own in naming)])
 
-    def _slot_keys(self, asked: Asked) -> Keys:
+    def _slot_keys(self, asked: Lookups) -> Keys:
         return asked.keys
 
-    def _run(self, slots: Slots, rows: Rows, before: Numbers, asked: Asked) -> tuple[Found, dict[str, int]]:
+    def _run(self, slots: Slots, rows: TimedRows, before: Numbers, asked: Lookups) -> tuple[Found, dict[str, int]]:
         for name, values in rows.values.items():
             # Only with its first value, or the table's size would tell how far its rows had been read ahead.
             if name not in slots.arrays and (values.any() if blank_of(values) == 0 else not np.isnan(values).all()):
@@ -94,7 +94,7 @@ class Table(Source[Found]):
         own["writer"][written] = _HELD
         return (writers != NONE, found), dict(zip(_CASES, cases.tolist(), strict=True))
 
-    def _answer(self, results: list[Found], asked: Asked, scales: Scales, learning: bool) -> Answer:
+    def _answer(self, results: list[Found], asked: Lookups, scales: Scales, learning: bool) -> LookupResult:
         def column(name: str) -> Records:
             like = results[-1][1][name]
             blank = partial(np.full, fill_value=blank_of(like), dtype=like.dtype)
@@ -104,7 +104,7 @@ class Table(Source[Found]):
 
         fields, held, entities = self.about.fields, results[-1][1], self.decoder.settings.entities
         links = {(field, SOURCE_KEY): column(_LINK + field) for field in self._links() if _LINK + field in held}
-        answer = Answer(np.concatenate([matched for matched, _ in results]), {}, {}, links)
+        answer = LookupResult(np.concatenate([matched for matched, _ in results]), {}, {}, links)
         for part in (part for part in fields.parts if part.name in held):
             values = column(part.name)
             if part.field in entities and part.holds in ("number", "category"):

@@ -22,5 +22,6 @@ helm.sh/chart: {{ .Chart.Name }}-{{ .Chart.Version }}
 {{- if or $settings.http_token (regexMatch `(password|secret|user.info|info|key.pem|token)":` $connections) }}
 {{- fail "settings holds a secret, and would put it in a ConfigMap. Make a Secret, and name it under secrets." }}
 {{- end }}
-{{- toToml $settings }}
+{{- /* Helm reads every number as a float, and a count of features must be whole. */}}
+{{- regexReplaceAll `(?m)^(max_features = ([2-9]|\d\d+))\.0$` (toToml $settings) "${1}" }}
 {{- end }}

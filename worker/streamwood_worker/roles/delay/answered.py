@@ -8,7 +8,7 @@ from contextlib import suppress
 import msgspec
 from confluent_kafka import KafkaError, KafkaException, Message
 
-from streamwood.ensemble.answers import Answer
+from streamwood.ensemble.answers import Prediction
 from streamwood.records.keys import read_keys
 from streamwood_worker.config.settings import WorkerSettings
 from streamwood_worker.kafka.cluster import Cluster
@@ -62,7 +62,7 @@ class AnsweredLog:
         options = {"enable.idempotence": False, "message.timeout.ms": 60_000, "delivery.report.only.error": True}
         self._producer = cluster.producer(options | {"on_delivery": self._failed})
 
-    def note(self, answers: Sequence[Answer], headers: Sequence[Headers], served: Served) -> None:
+    def note(self, answers: Sequence[Prediction], headers: Sequence[Headers], served: Served) -> None:
         now = time.monotonic()
         self._allowance = min(self._allowance + PER_SECOND * (now - self._counted_at), BURST)
         self._counted_at = now
@@ -71,9 +71,9 @@ class AnsweredLog:
         rows = range(0, len(answers), 1 + len(answers) // (MOST_IDS + 1))
         sample = (answers[row] for row in rows if not is_dry_run(headers[row]))
         if ids := [answer["id"] for answer in sample if answer["status"] == "ok" and answer["id"] is not None]:
-            contents, self._allowance = served.forest.contents, self._allowance - 1
+            state, self._allowance = served.forest.state, self._allowance - 1
             keys = read_keys(ids, ()).tolist()
-            record = Answered(served.edition.identity.lineage, contents.members[0].records, contents.delay, keys)
+            record = Answered(served.model_version.identity.lineage, state.members[0].records, state.delay, keys)
             with suppress(BufferError, KafkaException):
                 self._producer.produce(self._topic, msgspec.msgpack.encode(record), partition=0)
             self._producer.poll(0)

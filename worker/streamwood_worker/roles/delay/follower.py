@@ -9,7 +9,7 @@ from confluent_kafka import TopicPartition as Place
 from streamwood.ensemble import Ensemble
 from streamwood.online.delay_meter import DelayMeter
 from streamwood.records.keys import NO_KEY, read_keys
-from streamwood.results import Lesson
+from streamwood.results import LearnResult
 from streamwood_worker.kafka.cluster import Cluster
 from streamwood_worker.kafka.failures import ClusterError
 from streamwood_worker.kafka.receiving import receive
@@ -35,7 +35,7 @@ class DelayFollower:
 
     def start(self, forest: Ensemble) -> None:
         """From where the shard's snapshot stood."""
-        stored = msgspec.convert(forest.contents.extra.pop(EXTRA_KEY, None), _Stored | None)
+        stored = msgspec.convert(forest.state.extra.pop(EXTRA_KEY, None), _Stored | None)
         if stored and stored.lineage == self._lineage and not self._shard:
             self._meter, self._offset = DelayMeter.restored(*stored.meter), stored.offset
         self._consumer.incremental_assign([Place(self._topic, 0, self._offset)])
@@ -48,24 +48,24 @@ class DelayFollower:
             else:
                 forest.follow_delay(answered.delay)
 
-    def learned(self, lesson: Lesson, forest: Ensemble) -> None:
-        if not self._meter.is_waiting or not len(rows := lesson.outcomes.rows):
+    def learned(self, result: LearnResult, forest: Ensemble) -> None:
+        if not self._meter.is_waiting or not len(rows := result.outcomes.rows):
             return
-        keys, before = read_keys(lesson.ids, ())[rows], forest.contents.delay
+        keys, before = read_keys(result.ids, ())[rows], forest.state.delay
         self._meter.learned(keys, forest.records_learned - len(rows))
         if (measured := self._meter.estimate()) is not None:
             forest.follow_delay(measured)
         elif not self._told_of_ids and (keys == NO_KEY).all():
             self._told_of_ids = True
             log.warning(UNMEASURED, f"Or give each training record its request's {forest.settings.id_field!r}.")
-        if forest.contents.delay != before:
+        if forest.state.delay != before:
             log.info("Labels come about %d records after their answers, and the model is now judged so", measured)
 
     def store_in(self, forest: Ensemble) -> None:
         """A label may take weeks, and the worker be restarted meanwhile."""
         if not self._shard and self._offset >= 0:
             stored = _Stored(self._lineage, self._offset, self._meter.stored())
-            forest.contents.extra[EXTRA_KEY] = msgspec.to_builtins(stored, builtin_types=(bytes,))
+            forest.state.extra[EXTRA_KEY] = msgspec.to_builtins(stored, builtin_types=(bytes,))
 
     def close(self) -> None:
         self._consumer.close()

@@ -6,14 +6,14 @@ import numpy as np
 
 from streamwood.envelopes import flattened
 from streamwood.envelopes.change import Change
-from streamwood.events.changes.rows import Log
+from streamwood.events.changes.rows import Changelog
 from streamwood_worker.roles.intake import Headers, Received, headers_of
 from streamwood_worker.roles.joiner.times import stamps_of
 
 ASKED_HEADER = "streamwood-http"  # on an event that was asked over HTTP, and on its answer
 
 
-def log_of(received: Received, rows: Sequence[int]) -> Log:
+def log_of(received: Received, rows: Sequence[int]) -> Changelog:
     """Of records that have been opened."""
     assert isinstance(received.records, Sequence)
     messages, records = [received.messages[row] for row in rows], [received.records[row] for row in rows]
@@ -23,7 +23,7 @@ def log_of(received: Received, rows: Sequence[int]) -> Log:
             direct[place] = any(name == ASKED_HEADER for name, _ in headers)
             if isinstance(change := records[place], Change):
                 fill_in(change, headers)
-    return Log(records, stamps_of(messages), direct)
+    return Changelog(records, stamps_of(messages), direct)
 
 
 def fill_in(change: Change, headers: Headers) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamwood.ensemble import Ensemble
-from streamwood.ensemble.answers import Answer, Credits
+from streamwood.ensemble.answers import Credits, Prediction
 from streamwood.events.arrays import Records
 from streamwood.events.join import Join
 from streamwood.events.pages import PAGE_BYTES
@@ -44,14 +44,14 @@ class Decisions(msgspec.Struct, frozen=True, tag="decisions", gc=False):
         credits = b"".join(self.credits[place * size : (place + 1) * size] for place in places)
         return replace(self, **lists, credits=credits)
 
-    def explanation(self, place: int) -> Answer | None:
+    def explanation(self, place: int) -> Prediction | None:
         if not self.credits:
             return None
         credits = np.frombuffer(self.credits, _CREDIT).reshape(len(self.numbers), -1).astype(np.float64)
         return Credits(list(self.fields), credits[:, 0], credits[:, 1:]).explanation(place)
 
 
-class Labels(msgspec.Struct, frozen=True, tag="labels", gc=False):
+class LabelNotes(msgspec.Struct, frozen=True, tag="labels", gc=False):
     """That have come, or that their events are `learned` with. None takes one back."""
 
     numbers: list[int]
@@ -65,7 +65,7 @@ class Labels(msgspec.Struct, frozen=True, tag="labels", gc=False):
 class Notes(msgspec.Struct, frozen=True):
     """One record of the waiting log. It comes after the pages that it is about."""
 
-    notes: list[Decisions | Labels]
+    notes: list[Decisions | LabelNotes]
     first_open: int = 0  # the events before this one are settled
 
 
@@ -73,7 +73,7 @@ _encode, read_notes = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(
 
 
 def decisions_in(
-    answers: Sequence[Answer], rows: Sequence[int], events: Columns, forest: Ensemble | None
+    answers: Sequence[Prediction], rows: Sequence[int], events: Columns, forest: Ensemble | None
 ) -> Iterator[Decisions]:
     """The answers are for those rows of the events. The `forest` that gave them explains them, if it is named."""
     given = [(row, answer) for row, answer in zip(rows, answers, strict=True) if answer["status"] == "ok"]
@@ -100,7 +100,7 @@ class NotesWriter:
     def __init__(self, topic: str, shard: int, lineage: str) -> None:
         self._topic, self._shard, self._lineage = topic, shard, lineage
         self._decisions: dict[tuple[object, ...], list[Decisions]] = {}
-        self._labels: list[Labels] = []
+        self._labels: list[LabelNotes] = []
         self._first_open = 0
 
     def add_decisions(self, decisions: Sequence[Decisions], numbers: Sequence[int]) -> None:
@@ -116,11 +116,11 @@ class NotesWriter:
         came = changes[changes["told"] <= changes["event_time"] + join.settings.wait_ms]
         if join.settings.default_label is not None and len(came):
             labels = [None if own != own else join.labels_for([own])[0] for own in came["new"].tolist()]
-            self._labels.append(Labels(came["number"].tolist(), labels, learned=False))
+            self._labels.append(LabelNotes(came["number"].tolist(), labels, learned=False))
 
     def add_learned(self, join: Join, outcomes: Records) -> None:
         if len(outcomes):
-            self._labels.append(Labels(outcomes["number"].tolist(), [*join.labels_of(outcomes)], learned=True))
+            self._labels.append(LabelNotes(outcomes["number"].tolist(), [*join.labels_of(outcomes)], learned=True))
 
     def drain(self, first_open: int) -> list[Record]:
         notes = Notes([*map(_joined, self._decisions.values()), *self._labels], first_open)

@@ -11,6 +11,6 @@ def as_served(settings: ModelSettings, served: Served | None) -> ModelSettings:
     """With what a command, or this worker's own threshold, has made of the served model's."""
     if served is None:
         return settings
-    added = set(ADDABLE).intersection(served.edition.setup.overruled)
+    added = set(ADDABLE).intersection(served.model_version.setup.overruled)
     names = (*JOIN_CHANGEABLE, "ignore", *DECISION_SETTINGS, "positive_class", *added)
     return msgspec.structs.replace(settings, **{name: getattr(served.forest.settings, name) for name in names})

@@ -14,7 +14,7 @@ LOOK_SECONDS = 0.005  # so long a request that is still to be predicted may wait
 MOST_GATHERED = 128
 
 
-class Gathering:
+class Linger:
     def __init__(self) -> None:
         self._due = -math.inf
 

@@ -10,7 +10,7 @@ MOST_BYTES = 64 << 20
 _ENTRY_BYTES = 512  # of Python's objects, beside the features
 
 
-class Given:
+class StandbyReceipts:
     """Receipts by partition and offset. A request for which there was no room is predicted again by the next owner."""
 
     def __init__(self, most_bytes: int = MOST_BYTES) -> None:

@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 Refuse = Callable[[list[tuple[Message, RecordError]]], None]
 
 
-class Labels:
+class LabelReader:
     def __init__(
         self,
         settings: WorkerSettings,

@@ -38,6 +38,6 @@ def with_others(own: Predictions, forest: Ensemble, events: Columns, rows: Seque
         places[np.array(rows, np.intp)[start + usable]] = sum(len(part.ready) for part in parts) + np.arange(
             len(usable)
         )
-        parts.append(predict_rows(forest.contents, batch, usable))
+        parts.append(predict_rows(forest.state, batch, usable))
         start += batch.size
     return joined_predictions(parts, own.classes, "classification").of_rows(places)

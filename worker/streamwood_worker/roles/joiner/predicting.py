@@ -14,14 +14,14 @@ from streamwood.records.columns import Columns, Values
 from streamwood.records.costs import stakes_of
 from streamwood.records.notations import Notations
 from streamwood.results import THRESHOLD, Predictions
-from streamwood_worker.roles.answering import Answering
 from streamwood_worker.roles.intake import Received
 from streamwood_worker.roles.joiner.decisions import Decisions, decisions_in
-from streamwood_worker.roles.joiner.given import Given
+from streamwood_worker.roles.joiner.given import StandbyReceipts
 from streamwood_worker.roles.joiner.others import may_block, owned_by, with_others
 from streamwood_worker.roles.joiner.receipts import Receipt, Seal, features_with, predictions_with
 from streamwood_worker.roles.joiner.served import predictions_in
 from streamwood_worker.roles.joiner.times import stamps_of
+from streamwood_worker.roles.request_handler import RequestHandler
 
 
 class AsServed(NamedTuple):
@@ -34,7 +34,7 @@ class AsServed(NamedTuple):
 class Predicting:
     """`rows` are the requests that some shard is to answer, and `since` is a `perf_counter`."""
 
-    def __init__(self, answering: Answering, seal: Seal, given: Given, share: Share) -> None:
+    def __init__(self, answering: RequestHandler, seal: Seal, given: StandbyReceipts, share: Share) -> None:
         self._answering, self._seal, self._given, self._share = answering, seal, given, share
 
     def events(

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from confluent_kafka import Message
 
-from streamwood.ensemble.answers import Answer
+from streamwood.ensemble.answers import Prediction
 from streamwood.records.columns import Values
 from streamwood.results import THRESHOLD, Predictions, joined_predictions
 from streamwood.settings import Task
@@ -66,7 +66,7 @@ class Seal:
 
 def receipts_for(
     features: Mapping[str, Values],
-    answers: Sequence[Answer],
+    answers: Sequence[Prediction],
     encoded: Sequence[bytes | None],
     decisions: Iterable[Decisions] = (),
 ) -> Iterator[Receipt]:
@@ -130,7 +130,7 @@ def predictions_with(predictions: Predictions, receipts: Mapping[int, Receipt], 
     return whole
 
 
-def _predicted(answer: Answer) -> tuple[tuple[str, ...], tuple[float, ...]]:
+def _predicted(answer: Prediction) -> tuple[tuple[str, ...], tuple[float, ...]]:
     if answer["status"] != "ok":
         return (), ()
     if "probabilities" in answer:

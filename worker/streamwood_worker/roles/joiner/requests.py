@@ -25,7 +25,7 @@ class Sorted(NamedTuple):
     are_events: list[bool]
 
 
-class Requests:
+class RequestReader:
     def __init__(self, settings: WorkerSettings, intake: Intake, count_passed: Callable[[Iterable[str]], None]) -> None:
         self._intake, self._count_passed, self._one_table = intake, count_passed, settings.one_table
         self._opener = opener_of(settings, "table" if settings.one_table else "events")

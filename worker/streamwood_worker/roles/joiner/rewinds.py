@@ -15,7 +15,7 @@ from streamwood_worker.kafka.feed import Feed, Input
 from streamwood_worker.roles.intake import headers_of
 from streamwood_worker.roles.joiner.served import TOLD, TOLD_HEADER
 from streamwood_worker.snapshots.join import Revision
-from streamwood_worker.snapshots.manifest import TRAIN, Edition, Skip
+from streamwood_worker.snapshots.manifest import TRAIN, ModelVersion, Skip
 
 RECORDS_AT_ONCE = 512  # while a request may wait
 log = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ class Rewinds:
         self._cluster, self.skips, self.revision = cluster, skips, revision
         self._feed: Feed | None = None
 
-    def step(self, join: Join, served: Edition) -> bool:
+    def step(self, join: Join, served: ModelVersion) -> bool:
         """Whether they have just come to the end of a revision."""
         if self.revision is None:
             if served.setup.skips == self.skips or not (join.settings.entities or join.settings.sources):
@@ -49,7 +49,7 @@ class Rewinds:
             self._feed.close()
         self._feed = None
 
-    def _read_on(self, join: Join, served: Edition, revision: Revision) -> bool:
+    def _read_on(self, join: Join, served: ModelVersion, revision: Revision) -> bool:
         def change(message: Message) -> int:
             was, now = (any(skip.covers(message) for skip in skips) for skips in (self.skips, revision.skips))
             return was - now

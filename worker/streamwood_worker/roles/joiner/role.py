@@ -11,11 +11,11 @@ from streamwood_worker.kafka.failures import ClusterError
 from streamwood_worker.kafka.feed import Input, same_topic
 from streamwood_worker.kafka.ownership import Lease, Ownership
 from streamwood_worker.kafka.topics import check_for_join, prepare_for_join_shards, prepare_sources
-from streamwood_worker.roles.answering import limits_of_answers
 from streamwood_worker.roles.intake import Intake
 from streamwood_worker.roles.joiner.challenger import refuse_shared_training_topic
 from streamwood_worker.roles.joiner.replica.replica import JoinTask, Replica
 from streamwood_worker.roles.joiner.times import Timing
+from streamwood_worker.roles.request_handler import limits_of_answers
 from streamwood_worker.roles.role import Context
 from streamwood_worker.snapshots.adoption import adopt, binding_join_settings, join_settings
 from streamwood_worker.snapshots.join import (
@@ -23,11 +23,11 @@ from streamwood_worker.snapshots.join import (
     REQUESTS,
     WAITING,
     JoinNotes,
-    join_edition,
     join_origin,
+    join_version,
     settings_of_join,
 )
-from streamwood_worker.snapshots.manifest import Edition, Manifest
+from streamwood_worker.snapshots.manifest import Manifest, ModelVersion
 from streamwood_worker.snapshots.reader import StateReader
 
 _RESTART = (
@@ -44,7 +44,7 @@ class Joiner:
         self._context, task = context, _task(context)
         for source in task.inputs.values():
             same_topic(context.cluster, source)
-        self._replicas = [Replica(context, task, shard) for shard in range(task.edition.setup.shards)]
+        self._replicas = [Replica(context, task, shard) for shard in range(task.model_version.setup.shards)]
         context.replicas.update(enumerate(self._replicas))
         self._ownership: Ownership | None = None
 
@@ -86,15 +86,15 @@ def _task(context: Context) -> JoinTask:
     check_for_join(cluster, settings)
     for warning in prepare_sources(cluster, settings):
         log.warning("Joiner: %s", warning)
-    limits, edition = limits_of_answers(cluster), _edition(context, stored := _stored(cluster))
-    prepare_for_join_shards(cluster, settings, shards := edition.setup.shards)
+    limits, model_version = limits_of_answers(cluster), _model_version(context, stored := _stored(cluster))
+    prepare_for_join_shards(cluster, settings, shards := model_version.setup.shards)
     if (partitions := cluster.existing(names.join).partitions) > shards > 1:
         log.warning(
             "Joiner: %s has %d partitions for %d shards. Kafka deals out partitions, so with fewer than %d workers one "
             "may get several shards, and another none",
             *(names.join, partitions, shards, partitions),
         )
-    ids = edition.identity.topic_ids
+    ids = model_version.identity.topic_ids
     intake = Intake(context.registry, context.supervisor.stop.is_set)
     event_times = Timing(settings, intake)
     label_times = event_times if settings.one_table else Timing(settings, intake, "labels")
@@ -108,7 +108,7 @@ def _task(context: Context) -> JoinTask:
         LABELS: Input(names.labels, ids[LABELS], _RESTART, label_times.of, whole=True),
         WAITING: Input(names.waiting, ids[WAITING], _RESTART),
     }
-    return JoinTask(edition, inputs, origin, limits, answer_from)
+    return JoinTask(model_version, inputs, origin, limits, answer_from)
 
 
 def _stored(cluster: Cluster) -> Manifest | None:
@@ -133,7 +133,7 @@ def _stored(cluster: Cluster) -> Manifest | None:
     return first
 
 
-def _edition(context: Context, stored: Manifest | None) -> Edition:
+def _model_version(context: Context, stored: Manifest | None) -> ModelVersion:
     cluster, names = context.cluster, context.cluster.names
     if stored:
         adopt(
@@ -142,7 +142,7 @@ def _edition(context: Context, stored: Manifest | None) -> Edition:
             join_settings(settings_of_join(stored)),
             names.join,
         )
-        return stored.edition
+        return stored.model_version
     refuse_shared_training_topic(cluster)
     rules = context.stored.identity.record_rules if context.stored else newest_rules()
-    return join_edition(cluster, context.settings, cluster.existing(names.join).id, rules)
+    return join_version(cluster, context.settings, cluster.existing(names.join).id, rules)

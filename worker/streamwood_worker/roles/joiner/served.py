@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamwood.ensemble.answers import Answer
+from streamwood.ensemble.answers import Prediction
 from streamwood.records.rules import VERSIONS
 from streamwood.results import THRESHOLD, Label, Outcomes, Predictions, joined_predictions
 from streamwood.scoring.losses import losses_of
@@ -22,7 +22,7 @@ def losses_by_row(outcomes: Outcomes, settings: ModelSettings) -> dict[int, byte
     return dict(zip(outcomes.rows.tolist(), marks, strict=True))
 
 
-def predictions_in(answers: Sequence[Answer], rows: Sequence[int], size: int, task: Task) -> Predictions:
+def predictions_in(answers: Sequence[Prediction], rows: Sequence[int], size: int, task: Task) -> Predictions:
     """Of `size` events, of which those at `rows` were given these answers."""
     given = [answer for answer in answers if answer["status"] == "ok"]
     whole = Predictions.unready(tuple(given[0].get("probabilities", ())) if given else (), size, task)
@@ -56,5 +56,5 @@ def outcomes_of(predictions: Predictions, labels: Sequence[Label], settings: Mod
     return Outcomes(rows, predictions, np.array([columns[each] for each in spelled], np.float64))
 
 
-def _is_ok(answer: Answer) -> bool:
+def _is_ok(answer: Prediction) -> bool:
     return bool(answer["status"] == "ok")

@@ -16,7 +16,7 @@ from streamwood_worker.kafka.cluster import BRIEF, Cluster, Patience, Position
 from streamwood_worker.kafka.ends import Ends, Probe
 from streamwood_worker.kafka.failures import Cancelled, ClusterError
 from streamwood_worker.kafka.feed import Feed, Input
-from streamwood_worker.roles.joiner.source_rows import Rows
+from streamwood_worker.roles.joiner.source_rows import FetchedRows
 
 BATCH_ROWS = 1024  # a request may have to wait while so many are added to the join
 BATCHES_AHEAD = 4
@@ -26,31 +26,36 @@ SILENT_SECONDS = 10.0  # without word from some partition's leader
 log = logging.getLogger(__name__)
 
 
-class Place(NamedTuple):
+class SourcePosition(NamedTuple):
     topic_id: str | None  # None until the topic has been found
     position: Position
 
 
-class Batch(NamedTuple):
-    rows: Rows
-    end: Place
+class RowBatch(NamedTuple):
+    rows: FetchedRows
+    end: SourcePosition
 
 
-class SourceReader:
+class SourceFetcher:
     """It never gives up on its topic. One that has been replaced is read from its start."""
 
     def __init__(
-        self, cluster: Cluster, topic: str, start: Place, decode: Callable[..., Rows], closed: threading.Event
+        self,
+        cluster: Cluster,
+        topic: str,
+        start: SourcePosition,
+        decode: Callable[..., FetchedRows],
+        closed: threading.Event,
     ) -> None:
         self._cluster, self._topic, self._place, self._decode, self._closed = cluster, topic, start, decode, closed
         self._patience = Patience(BRIEF.seconds, closed.is_set)
-        self._batches = Queue[Batch](BATCHES_AHEAD)
+        self._batches = Queue[RowBatch](BATCHES_AHEAD)
         self._ends: Ends | None = None
         self.trouble: str | None = None  # why the topic cannot be read
         self._no_answer = f"Topic {topic} does not answer."
         self._reading = in_background("source", self._read_until_closed)
 
-    def take(self, seconds: float) -> Batch | None:
+    def take(self, seconds: float) -> RowBatch | None:
         if self._reading.done():
             self._reading.result()  # a fault of our own
         with suppress(Empty):
@@ -91,8 +96,8 @@ class SourceReader:
                 messages = feed.read_now(BATCH_ROWS, POLL_SECONDS)
                 if probes := ends.since(heard_at):
                     heard_at = probes[-1].asked_at
-                if (place := Place(topic_id, feed.position)) != self._place:
-                    self._hand_on(Batch(self._decode(messages), place))
+                if (place := SourcePosition(topic_id, feed.position)) != self._place:
+                    self._hand_on(RowBatch(self._decode(messages), place))
                 elif time.monotonic() - heard_at > SILENT_SECONDS:
                     self.trouble = self._no_answer
                 if feed.lag is not None and time.monotonic() - heard_at < SILENT_SECONDS:
@@ -109,7 +114,7 @@ class SourceReader:
         ends = cluster.offsets(topic, "latest", partitions, self._patience, uncommitted=True)
         return info.id, {partition: min(position.get(partition, 0), end) for partition, end in ends.items()}
 
-    def _hand_on(self, batch: Batch) -> None:
+    def _hand_on(self, batch: RowBatch) -> None:
         while not self._closed.is_set():
             with suppress(Full):
                 self._batches.put(batch, timeout=POLL_SECONDS)

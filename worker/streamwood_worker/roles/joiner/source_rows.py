@@ -22,7 +22,7 @@ from streamwood_worker.roles.joiner.times import stamps_of
 _STRUCT = re.compile(r"Struct\{([^=,]+)=([^,]*)\}")  # a key of one field, as Connect's StringConverter writes it
 
 
-class Rows(NamedTuple):
+class FetchedRows(NamedTuple):
     """The first three run in step."""
 
     messages: list[Message]
@@ -39,7 +39,7 @@ class RowDecoder:
         self._opener = Opener(settings, "table_rows" if self._is_table else "stream_rows", None, named)
         self._deleted: dict[int | None, bytes | None] = {}  # by partition: the Kafka key, if the last row was a delete
 
-    def rows(self, messages: list[Message]) -> Rows:
+    def rows(self, messages: list[Message]) -> FetchedRows:
         """It waits for the registry."""
         received = self._intake.take(messages, self._opener)
         assert isinstance(received.records, list)
@@ -56,7 +56,7 @@ class RowDecoder:
         if self._is_table:
             marked = [has_flag(headers_of(message), FROM_THE_START_HEADER) for message in kept]
             stamps[(stamps == FROM_THE_START) | np.array(marked, np.bool_)] = NO_TIME
-        return Rows(kept, records, stamps, passed)
+        return FetchedRows(kept, records, stamps, passed)
 
     def _row(self, message: Message, record: object) -> object:
         deleted_before = self._deleted.pop(message.partition(), None)

@@ -23,7 +23,7 @@ from streamwood_worker.kafka.cluster import Position
 from streamwood_worker.kafka.ends import has_reached
 from streamwood_worker.roles.intake import Intake
 from streamwood_worker.roles.joiner.labels import FRESH_SECONDS, PATIENCE_SECONDS, POLL_SECONDS, Refuse
-from streamwood_worker.roles.joiner.source_reader import Batch, Place, SourceReader
+from streamwood_worker.roles.joiner.source_reader import RowBatch, SourceFetcher, SourcePosition
 from streamwood_worker.roles.joiner.source_rows import RowDecoder, least_delay
 from streamwood_worker.roles.joiner.unopened import UnopenedWatch
 from streamwood_worker.roles.role import Context
@@ -49,8 +49,8 @@ class SourceState(NamedTuple):
 
 
 @dataclass
-class Source:
-    reader: SourceReader
+class FollowedSource:
+    reader: SourceFetcher
     closed: threading.Event
     note: SourceNote
     position: Position  # just past what the join has been given
@@ -74,7 +74,7 @@ class Sources:
     def __init__(self, context: Context, count_passed: Callable[[Iterable[str]], None], refuse: Refuse) -> None:
         self._cluster, self._count_passed, self._refuse = context.cluster, count_passed, refuse
         self._registry = context.registry
-        self._sources: dict[str, Source] = {}
+        self._sources: dict[str, FollowedSource] = {}
         self._leapt_at = 0.0
         self.batches = 0  # that have been added
         self.unsaved = False  # a note has changed or a position has gone back, which no snapshot is otherwise due for
@@ -142,8 +142,10 @@ class Sources:
             self._sources[name].closed.set()
         closed = threading.Event()
         decode = RowDecoder(settings, name, Intake(self._registry, closed.is_set)).rows
-        reader = SourceReader(self._cluster, note.topic, Place(note.topic_id, position), decode, closed)
-        self._sources[name] = Source(reader, closed, note, position, UnopenedWatch(settings, note.topic), loading)
+        reader = SourceFetcher(self._cluster, note.topic, SourcePosition(note.topic_id, position), decode, closed)
+        self._sources[name] = FollowedSource(
+            reader, closed, note, position, UnopenedWatch(settings, note.topic), loading
+        )
 
     def _supply(self, join: Join, turn: _Turn, name: str) -> bool:
         """Whether some rows have been added."""
@@ -169,7 +171,7 @@ class Sources:
                 return False
             seconds = POLL_SECONDS
 
-    def _is_read(self, name: str, source: Source, now: float) -> bool:
+    def _is_read(self, name: str, source: FollowedSource, now: float) -> bool:
         """To the end that it had a moment ago, or up to a transaction that is still open."""
         probes = source.reader.probes(max(now - FRESH_SECONDS, self._leapt_at))
         if not any(has_reached(source.position, probe.committed) for probe in probes):
@@ -179,7 +181,7 @@ class Sources:
         source.loading = source.behind = source.silent = False
         return True
 
-    def _add(self, join: Join, name: str, source: Source, batch: Batch) -> None:
+    def _add(self, join: Join, name: str, source: FollowedSource, batch: RowBatch) -> None:
         (messages, opened, stamps, passed), (topic_id, position) = batch
         if topic_id != source.note.topic_id:
             if source.note.topic_id is not None:
@@ -210,7 +212,7 @@ class Sources:
     def _moved(
         self,
         join: Join,
-        source: Source,
+        source: FollowedSource,
         stamps: NDArray[np.int64],
         times: NDArray[np.int64],
         deleted: NDArray[np.bool_],

@@ -15,18 +15,18 @@ from streamwood.events.journal import Journaled
 from streamwood.events.sharing import Share
 from streamwood.records.columns import Columns
 from streamwood_worker.kafka.failures import Cancelled, ClusterError
-from streamwood_worker.kafka.plan import AnswerLimits
-from streamwood_worker.roles.answering import Answering
+from streamwood_worker.kafka.plan import PredictionLimits
 from streamwood_worker.roles.intake import Intake, Received
 from streamwood_worker.roles.joiner.decisions import decisions_in
-from streamwood_worker.roles.joiner.given import Given
+from streamwood_worker.roles.joiner.given import StandbyReceipts
 from streamwood_worker.roles.joiner.others import owned_by
 from streamwood_worker.roles.joiner.receipts import Seal, receipts_for
-from streamwood_worker.roles.joiner.requests import Requests
+from streamwood_worker.roles.joiner.requests import RequestReader
 from streamwood_worker.roles.joiner.times import stamps_of
 from streamwood_worker.roles.joiner.unlogged import UnloggedRequests
 from streamwood_worker.roles.predictor import BATCH_REQUESTS
-from streamwood_worker.roles.role import Context, Replica
+from streamwood_worker.roles.request_handler import RequestHandler
+from streamwood_worker.roles.role import Context, JoinReplica
 from streamwood_worker.snapshots.join import REQUESTS
 
 LOOK_SECONDS = 0.3  # of silence, before any request is fetched. A busy owner writes three times as often
@@ -37,14 +37,16 @@ log = logging.getLogger(__name__)
 
 
 class StandIn:
-    def __init__(self, context: Context, replica: Replica, limits: AnswerLimits, given: Given) -> None:
+    def __init__(
+        self, context: Context, replica: JoinReplica, limits: PredictionLimits, given: StandbyReceipts
+    ) -> None:
         self._replica, self._given, self._metrics = replica, given, context.metrics.predictor()
-        self._seal = Seal(context.settings.name, replica.edition.identity.lineage)
-        self._share = Share(replica.shard, replica.edition.setup.shards)
+        self._seal = Seal(context.settings.name, replica.model_version.identity.lineage)
+        self._share = Share(replica.shard, replica.model_version.setup.shards)
         self._since = time.monotonic()  # the start of this step
         intake = Intake(context.registry, self._is_overdue)
-        self._requests = Requests(context.settings, intake, lambda reasons: None)  # the owner counts those
-        self._answering = Answering(context, limits, self._is_overdue, intake)
+        self._requests = RequestReader(context.settings, intake, lambda reasons: None)  # the owner counts those
+        self._answering = RequestHandler(context, limits, self._is_overdue, intake)
         self._unlogged = UnloggedRequests(context.cluster, BATCH_REQUESTS)
         self._heard_at, self._seen_at = -math.inf, math.inf  # the latter is when a request was first seen to lie there
         self._has_told = False

@@ -29,20 +29,19 @@ from streamwood_worker.kafka.cluster import Position
 from streamwood_worker.kafka.ends import Ends
 from streamwood_worker.kafka.feed import Feed
 from streamwood_worker.kafka.outbox import Outbox
-from streamwood_worker.kafka.plan import AnswerLimits
-from streamwood_worker.roles.answering import Answering
+from streamwood_worker.kafka.plan import PredictionLimits
 from streamwood_worker.roles.dead_letters import dead_letter, letter_about
 from streamwood_worker.roles.intake import Intake, Received
 from streamwood_worker.roles.joiner.decisions import NotesWriter
 from streamwood_worker.roles.joiner.examples import TOO_LARGE, is_shadowed
 from streamwood_worker.roles.joiner.following import as_served
-from streamwood_worker.roles.joiner.gathering import Gathering
-from streamwood_worker.roles.joiner.given import Given
-from streamwood_worker.roles.joiner.labels import Labels
+from streamwood_worker.roles.joiner.gathering import Linger
+from streamwood_worker.roles.joiner.given import StandbyReceipts
+from streamwood_worker.roles.joiner.labels import LabelReader
 from streamwood_worker.roles.joiner.output import Output
 from streamwood_worker.roles.joiner.predicting import Predicting
 from streamwood_worker.roles.joiner.receipts import Seal
-from streamwood_worker.roles.joiner.requests import Requests
+from streamwood_worker.roles.joiner.requests import RequestReader
 from streamwood_worker.roles.joiner.rewinds import Rewinds
 from streamwood_worker.roles.joiner.served import losses_by_row, outcomes_of
 from streamwood_worker.roles.joiner.sources import Need, Sources
@@ -52,10 +51,11 @@ from streamwood_worker.roles.joiner.training import training_records
 from streamwood_worker.roles.joiner.unopened import UnopenedWatch
 from streamwood_worker.roles.joiner.waiting import PageReader, PageWriter, Released
 from streamwood_worker.roles.predictor import BATCH_REQUESTS
+from streamwood_worker.roles.request_handler import RequestHandler
 from streamwood_worker.roles.role import Context
 from streamwood_worker.snapshots.adoption import as_overruled, same_join, with_sources_of
 from streamwood_worker.snapshots.join import LABELS, REQUESTS, WAITING, JoinNotes
-from streamwood_worker.snapshots.manifest import Edition, Positions
+from streamwood_worker.snapshots.manifest import ModelVersion, Positions
 
 WAIT_SECONDS = 0.02  # for a request, when there is nothing else to do
 QUIET_SECONDS = 0.1  # without a request. Also how long settled events and metrics may wait to be dealt with together
@@ -70,26 +70,34 @@ log = logging.getLogger(__name__)
 
 class Joining:
     def __init__(
-        self, context: Context, edition: Edition, limits: AnswerLimits, answer_from: Position, term: Term, given: Given
+        self,
+        context: Context,
+        model_version: ModelVersion,
+        limits: PredictionLimits,
+        answer_from: Position,
+        term: Term,
+        given: StandbyReceipts,
     ) -> None:
         cluster, settings, names = context.cluster, context.settings, context.cluster.names
-        self._cluster, self._settings, self._names, self._identity = cluster, settings, names, edition.identity
-        self._share = share = Share(term.shard, edition.setup.shards)
+        self._cluster, self._settings, self._names, self._identity = cluster, settings, names, model_version.identity
+        self._share = share = Share(term.shard, model_version.setup.shards)
         self._train_partitions = cluster.existing(names.train).partitions
         self._answer_from, self._notes = answer_from, JoinNotes()  # both until a snapshot says otherwise
         self._intake = Intake(context.registry, term.ending)
         self._timing = Timing(settings, self._intake)
-        self._writer = PageWriter(names.waiting, share.shard, edition.identity.lineage, settings.task)
+        self._writer = PageWriter(names.waiting, share.shard, model_version.identity.lineage, settings.task)
         self._reader = PageReader(names.waiting, share, ())
-        self._for_why = NotesWriter(names.waiting, share.shard, edition.identity.lineage)
-        self._answering = Answering(context, limits, term.cancelled, self._intake, receipts=True)
-        self._predicting = Predicting(self._answering, Seal(settings.name, edition.identity.lineage), given, share)
+        self._for_why = NotesWriter(names.waiting, share.shard, model_version.identity.lineage)
+        self._answering = RequestHandler(context, limits, term.cancelled, self._intake, receipts=True)
+        self._predicting = Predicting(
+            self._answering, Seal(settings.name, model_version.identity.lineage), given, share
+        )
         self._dead_letters = Outbox(cluster, term.cancelled, receipts=True)
-        self._unopened, self._gathering = UnopenedWatch(settings, names.requests), Gathering()
+        self._unopened, self._gathering = UnopenedWatch(settings, names.requests), Linger()
         # Every shard meets each request, label and row, and one speaks for them all.
         passed, refuse = (context.metrics.intake.passed, self._refuse) if share.reports else (_ignore, _ignore)
-        self._requests = Requests(settings, self._intake, partial(passed, REQUESTS))
-        self._labels = Labels(settings, Ends(cluster, names.labels), self._intake, partial(passed, LABELS), refuse)
+        self._requests = RequestReader(settings, self._intake, partial(passed, REQUESTS))
+        self._labels = LabelReader(settings, Ends(cluster, names.labels), self._intake, partial(passed, LABELS), refuse)
         self._sources = Sources(context, partial(passed, "sources"), refuse)
         self._all_metrics, self._metrics = context.metrics, context.metrics.join(settings, share)
         self._followed, self._rewinds = context.stored, Rewinds(cluster, (), None)
@@ -253,9 +261,9 @@ class Joining:
     def _follow_served(self, join: Journaled) -> None:
         if (served := self._answering.served) is None:
             return
-        if served.edition is not self._followed:
-            self._followed, before = served.edition, _decision_of(self._settings)
-            self._settings = as_overruled(self._settings, served.edition.setup)
+        if served.model_version is not self._followed:
+            self._followed, before = served.model_version, _decision_of(self._settings)
+            self._settings = as_overruled(self._settings, served.model_version.setup)
             if before != _decision_of(self._settings):  # the scores go by them
                 self._metrics = self._all_metrics.join(self._settings, self._share)
                 self._metrics.restored(join.counts())
@@ -263,11 +271,11 @@ class Joining:
                 self.unsaved |= not same_join(settings, join.settings)
                 join.follow(settings)
                 self._sources.follow(join, self._read_by(join))
-            if erasures := join.erased.lacks(served.edition.setup.forgotten):
+            if erasures := join.erased.lacks(served.model_version.setup.forgotten):
                 join.forget(erasures)
                 self.unsaved = True
                 log.info("Joiner: it has forgotten the entities that `streamwood forget` named")
-        self.unsaved |= self._rewinds.step(join, served.edition)
+        self.unsaved |= self._rewinds.step(join, served.model_version)
 
     def _read_by(self, join: Journaled) -> WorkerSettings:
         """With the join's sources. This worker's own may be from before a `change`, or from one not yet published."""
@@ -276,7 +284,7 @@ class Joining:
     def _teach(self, join: Journaled, released: Released, output: Output) -> int:
         """Each shard reads one partition that has records, so none has to merge, and all learn in one order."""
         served, topic = self._answering.served, self._names.train
-        setup = served.edition.setup if served else self._settings
+        setup = served.model_version.setup if served else self._settings
         partitions = min(setup.shards, self._train_partitions) if setup.sharding == "records" else 1
         records, refused = training_records(join, released, self._score, topic, partitions, self._share)
         output.extend(records)

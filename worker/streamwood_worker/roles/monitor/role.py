@@ -58,7 +58,7 @@ class Monitor:
                 opener_of(self._context.settings, "train", {}),
                 opener_of(self._context.settings, "requests"),
             )
-            while (served := self._on_duty(election)) and served.edition == first.edition:
+            while (served := self._on_duty(election)) and served.model_version == first.model_version:
                 start = time.thread_time()
                 watch.serve(served)
                 messages, jumped = training.read()

@@ -9,7 +9,7 @@ from streamwood_worker.kafka.cluster import Position
 from streamwood_worker.roles.served import Served
 
 
-class Candidate(NamedTuple):
+class HeldForest(NamedTuple):
     forest: Ensemble
     unseen_from: Position  # no shard has learned a record from here on
 
@@ -18,14 +18,14 @@ class RecentForests:
     """The served forest and the one before, for the records that the newer has already learned."""
 
     def __init__(self) -> None:
-        self._newest_first: deque[Candidate] = deque(maxlen=2)
+        self._newest_first: deque[HeldForest] = deque(maxlen=2)
 
     def add(self, served: Served) -> None:
         unseen_from: Position = {}
         for position in served.positions.values():
             for partition, offset in position.items():
                 unseen_from[partition] = max(offset, unseen_from.get(partition, 0))
-        self._newest_first.appendleft(Candidate(served.forest, unseen_from))
+        self._newest_first.appendleft(HeldForest(served.forest, unseen_from))
 
     def share_out(self, places: Iterable[tuple[int, int]]) -> list[tuple[Ensemble, list[int]]]:
         """Give each (partition, offset), by its index, to the newest forest that has not learned it, if any."""

@@ -17,9 +17,9 @@ from streamwood_worker.kafka.cluster import Position
 from streamwood_worker.kafka.failures import Cancelled, ClusterError, raise_if_refused
 from streamwood_worker.kafka.feed import Input
 from streamwood_worker.kafka.ownership import Lease
-from streamwood_worker.kafka.plan import AnswerLimits
+from streamwood_worker.kafka.plan import PredictionLimits
 from streamwood_worker.roles.joiner.following import as_served
-from streamwood_worker.roles.joiner.given import Given
+from streamwood_worker.roles.joiner.given import StandbyReceipts
 from streamwood_worker.roles.joiner.replica.commits import Commits, Superseded
 from streamwood_worker.roles.joiner.replica.owner import Owner, Seat
 from streamwood_worker.roles.joiner.replica.snapshots import Snapshots
@@ -31,7 +31,7 @@ from streamwood_worker.snapshots.adoption import adopt, binding_join_settings, j
 from streamwood_worker.snapshots.join import JoinNotes
 from streamwood_worker.snapshots.join_copy import JoinCopy, restore_copy
 from streamwood_worker.snapshots.journal import Replaced
-from streamwood_worker.snapshots.manifest import Edition, Manifest, Positions
+from streamwood_worker.snapshots.manifest import Manifest, ModelVersion, Positions
 from streamwood_worker.snapshots.reader import StateReader
 
 FOLLOW_SECONDS = 0.02  # for an entry, between two looks at the requests
@@ -43,16 +43,16 @@ log = logging.getLogger(__name__)
 class JoinTask(NamedTuple):
     """What every shard is given."""
 
-    edition: Edition
+    model_version: ModelVersion
     inputs: Mapping[str, Input]  # by the names that positions are stored under
     origin: Positions  # where a new shard starts
-    limits: AnswerLimits
+    limits: PredictionLimits
     answer_from: Position
 
 
 class Replica:
     def __init__(self, context: Context, task: JoinTask, shard: int) -> None:
-        self.shard, self.edition, self.owned, self._given = shard, task.edition, False, Given()
+        self.shard, self.model_version, self.owned, self._given = shard, task.model_version, False, StandbyReceipts()
         self.looked = threading.Event()  # it has a copy, or has found none to follow
         # Once the group has given the shard to another. A lone worker that starts predicts its backlog exactly instead.
         self.is_standby = False
@@ -163,7 +163,7 @@ class Replica:
 
     def _check(self, stored: Manifest) -> None:
         """The join may have been imported, or begun by another worker, since this one looked."""
-        if stored.edition != self.edition:
+        if stored.model_version != self.model_version:
             context, topic = self._context, self._cluster.names.join
             forest = context.stored and context.stored.setup
             adopt(context.settings, binding_join_settings(forest), join_settings(stored.setup.settings), topic)
@@ -186,12 +186,12 @@ class Replica:
         context, cluster, term = self._context, self._cluster, Term(self.shard, lambda: self._lease, self._stop)
         with self._owning, ExitStack() as stack:
             commits = stack.enter_context(closing(Commits(cluster, term, first=not self._has_owned)))
-            snapshots = Snapshots(cluster, self.edition, term, context.settings.snapshot_seconds)
+            snapshots = Snapshots(cluster, self.model_version, term, context.settings.snapshot_seconds)
             stack.enter_context(closing(snapshots))
             stack.callback(term.over.set)
             if (owner := self._take_over(Seat(term, commits, snapshots))) is None:
                 return
-            work = Joining(context, self.edition, self._task.limits, self._task.answer_from, term, self._given)
+            work = Joining(context, self.model_version, self._task.limits, self._task.answer_from, term, self._given)
             stack.enter_context(closing(work))
             stack.callback(term.over.set)  # so that no write is still waiting for the work when that is closed
             stack.callback(setattr, self, "owned", False)
@@ -240,7 +240,7 @@ class Replica:
         )
         model = as_served(settings.model_settings(), context.served.current)
         notes = JoinNotes(answer_from=self._task.answer_from)
-        return JoinCopy(Journaled(model, self.edition.identity.record_rules), self._task.origin, notes)
+        return JoinCopy(Journaled(model, self.model_version.identity.record_rules), self._task.origin, notes)
 
     def _started(self) -> None:
         self._stop_standing_in()

@@ -18,7 +18,7 @@ from streamwood_worker.snapshots.generations import FrozenFile, next_manifest, r
 from streamwood_worker.snapshots.join import JoinNotes, JournalMark, notes_of
 from streamwood_worker.snapshots.join_copy import JoinCopy
 from streamwood_worker.snapshots.journal import keys_between, keys_of_others
-from streamwood_worker.snapshots.manifest import Edition, Manifest
+from streamwood_worker.snapshots.manifest import Manifest, ModelVersion
 from streamwood_worker.snapshots.reader import StateReader
 from streamwood_worker.snapshots.scratch import scratch_file
 
@@ -29,8 +29,8 @@ SPREAD_SHARE = 1 / 3  # of a transaction's time at most, for all of a snapshot's
 class Snapshots:
     """One is on its way at most, and while it is, only its thread touches `_last`."""
 
-    def __init__(self, cluster: Cluster, edition: Edition, term: Term, seconds: float) -> None:
-        self._cluster, self._edition, self._term, names = cluster, edition, term, cluster.names
+    def __init__(self, cluster: Cluster, model_version: ModelVersion, term: Term, seconds: float) -> None:
+        self._cluster, self._model_version, self._term, names = cluster, model_version, term, cluster.names
         own = [term.shard]
         self._writer = Writer(cluster, names.join_snapshots, term, {names.join: own, names.journal: own}, first=False)
         self._pace, self._sending = Pace(seconds, time.monotonic()), Future[None]()
@@ -92,7 +92,7 @@ class Snapshots:
             before = JoinNotes.of(last := self._replaced_last())
             spare = before.journal if before.journal and before.journal.id == mark.id else None
             notes = frozen.notes | {"spare": msgspec.to_builtins(spare, str_keys=True)}
-            written.append(next_manifest(last, self._edition, shard, frozen._replace(notes=notes)))
+            written.append(next_manifest(last, self._model_version, shard, frozen._replace(notes=notes)))
             chunks = records_of(names.join, written[-1], frozen.data)
             yield from chunks if is_awaited else self._spread(chunks, written[-1].keys)
             # Last, since the standbys read nothing beyond an open transaction.

@@ -8,7 +8,7 @@ from confluent_kafka import KafkaError, KafkaException, Message
 from confluent_kafka.admin import ResourceType
 
 from streamwood.ensemble import Ensemble
-from streamwood.ensemble.answers import Answer
+from streamwood.ensemble.answers import Prediction
 from streamwood.envelopes.opening import opener_of
 from streamwood.records.columns import Columns
 from streamwood.records.decoder import Records
@@ -17,7 +17,7 @@ from streamwood.records.wire import is_framed
 from streamwood_worker.kafka.cluster import Cluster
 from streamwood_worker.kafka.failures import ClusterError
 from streamwood_worker.kafka.outbox import Outbox
-from streamwood_worker.kafka.plan import BATCH_HEADER_BYTES, AnswerLimits, answer_limits
+from streamwood_worker.kafka.plan import BATCH_HEADER_BYTES, PredictionLimits, answer_limits
 from streamwood_worker.roles.dead_letters import place_of
 from streamwood_worker.roles.intake import Headers, Intake, Received, headers_of
 from streamwood_worker.roles.replies import Replies
@@ -26,16 +26,16 @@ from streamwood_worker.roles.served import Served
 from streamwood_worker.snapshots.adoption import binding_join_settings, join_settings
 
 
-def limits_of_answers(cluster: Cluster) -> AnswerLimits:
+def limits_of_answers(cluster: Cluster) -> PredictionLimits:
     topic = cluster.names.predictions
     return answer_limits(topic, cluster.optional_configs(ResourceType.TOPIC, topic))
 
 
-class Answering:
+class RequestHandler:
     def __init__(
         self,
         context: Context,
-        limits: AnswerLimits,
+        limits: PredictionLimits,
         cancelled: Callable[[], bool],
         intake: Intake,
         receipts: bool = False,
@@ -52,7 +52,7 @@ class Answering:
             self._require_same_join(served)
             self.served = served
             self._metrics.serving(served.shards, served.published_at)
-            self._context.metrics.set_shards(served.edition.setup.shards)
+            self._context.metrics.set_shards(served.model_version.setup.shards)
 
     def receive(self, messages: list[Message]) -> Received:
         """The requests among them. It waits for the registry."""
@@ -74,7 +74,7 @@ class Answering:
         since: float,
         given: Mapping[int, bytes] = {},
         budget: ReviewBudget | None = None,
-    ) -> list[Answer]:
+    ) -> list[Prediction]:
         """Answer those of the requests that `rows` name, from their `records`. `since` is a `perf_counter`.
 
         `given` has the answers that other rows got over HTTP. They are passed on as they are, each in its turn.
@@ -101,7 +101,7 @@ class Answering:
         headers: list[Headers],
         rows: Sequence[int],
         budget: ReviewBudget | None,
-    ) -> list[Answer]:
+    ) -> list[Prediction]:
         if self._context.settings.answer_format == "avro" and any(map(is_framed, values)):
             lets_through = bool(self.served and self.served.forest.settings.let_through)
             self._replies.write_framed = self._intake.writer(f"{self._topic}-value", lets_through)
@@ -126,8 +126,8 @@ class Answering:
 
     def _require_same_join(self, served: Served) -> None:
         """A forest that was given other features than it learned would answer wrongly, and nothing would show it."""
-        ours, its = join_settings(self._context.settings), join_settings(served.edition.setup.settings)
-        binding = binding_join_settings(served.edition.setup)
+        ours, its = join_settings(self._context.settings), join_settings(served.model_version.setup.settings)
+        binding = binding_join_settings(served.model_version.setup)
         if (
             differing := ["label_wait"]
             if bool(ours) != bool(its)

@@ -43,7 +43,7 @@ def entry_dtype(of_classes: bool) -> np.dtype[np.void]:
 
 
 @dataclass
-class TargetTable:
+class TargetEncoding:
     keys: NDArray[np.uint32]  # of the categories' hashes, ascending
     entries: NDArray[np.void]  # one for each key
     overall: NDArray[np.void]  # [1]; an entry for all the categories together
@@ -103,7 +103,7 @@ class TargetTable:
             self.keys, self.entries = self.keys[best], self.entries[best]
         self.entries["idle"] += self.entries["idle"] < _LONGEST_IDLE
 
-    def take_from(self, other: "TargetTable", most: int) -> None:
+    def take_from(self, other: "TargetEncoding", most: int) -> None:
         """Add the categories that only another shard's table has, up to `most` entries in all."""
         new = np.flatnonzero(~np.isin(other.keys, self.keys))[: max(most - len(self.keys), 0)]
         self._insert(other.keys[new], other.entries[new])
@@ -142,7 +142,7 @@ class TargetTable:
         return told, answers
 
 
-def share_room(tables: list[TargetTable], room_bytes: int, new_categories: int) -> None:
+def share_room(tables: list[TargetEncoding], room_bytes: int, new_categories: int) -> None:
     """Review each table. Each gets room for that many more categories, or an even share of what the smaller leave."""
     for done, table in enumerate(sorted(tables, key=lambda table: len(table.keys))):
         wanted = (len(table.keys) + new_categories) * 8 // 7 + 1
@@ -152,7 +152,7 @@ def share_room(tables: list[TargetTable], room_bytes: int, new_categories: int) 
 
 def warm_up_tables(of_classes: bool) -> None:
     """Compile or load the tables' kernels."""
-    TargetTable.starting_from(np.ones(1), of_classes).tell(NOTHING)
+    TargetEncoding.starting_from(np.ones(1), of_classes).tell(NOTHING)
 
 
 def _keys_of(codes: NDArray[np.float64]) -> NDArray[np.uint32]:

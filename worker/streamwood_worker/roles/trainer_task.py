@@ -23,7 +23,7 @@ from streamwood_worker.roles.role import Context
 from streamwood_worker.snapshots.adoption import adopt, as_overruled, stored_settings
 from streamwood_worker.snapshots.generations import Frozen
 from streamwood_worker.snapshots.history import History
-from streamwood_worker.snapshots.manifest import TRAIN, Edition, Manifest
+from streamwood_worker.snapshots.manifest import TRAIN, Manifest, ModelVersion
 from streamwood_worker.snapshots.points import is_before
 
 log = logging.getLogger(__name__)
@@ -39,31 +39,33 @@ def next_batch_size(size: int, learned: int, seconds: float) -> int:
     return min(2 * size, BATCH_RECORDS) if 2 * seconds < _BATCH_SECONDS and learned == size else size
 
 
-class Lessons(Work[Ensemble]):
-    def __init__(self, context: Context, edition: Edition, history: History, lease: Lease) -> None:
-        self._settings, self._names = as_overruled(context.settings, edition.setup), context.cluster.names
+class TrainerTask(Work[Ensemble]):
+    def __init__(self, context: Context, model_version: ModelVersion, history: History, lease: Lease) -> None:
+        self._settings, self._names = as_overruled(context.settings, model_version.setup), context.cluster.names
         self._points = (
-            RestorePoints(context.cluster, history, edition, lease.shard) if self._settings.restore_points else None
+            RestorePoints(context.cluster, history, model_version, lease.shard)
+            if self._settings.restore_points
+            else None
         )
-        self._edition, self._shard = edition, lease.shard
+        self._model_version, self._shard = model_version, lease.shard
         self._dead_letters = Outbox(context.cluster, lease.lost.is_set)  # at once: they do not wait for a snapshot
-        self._metrics = context.metrics.shard(lease.shard, self._settings, edition.setup.shards)
-        self._batch_size, self._forgotten = _FIRST_BATCH, Forgotten(edition.setup)
+        self._metrics = context.metrics.shard(lease.shard, self._settings, model_version.setup.shards)
+        self._batch_size, self._forgotten = _FIRST_BATCH, Forgotten(model_version.setup)
         self._intake, self._lookout = Intake(context.registry), Lookout(lease.shard)
-        measures = context.measures_delay and not edition.setup.settings.label_delay
-        self._delay = DelayFollower(context.cluster, edition.identity.lineage, lease.shard) if measures else None
+        measures = context.measures_delay and not model_version.setup.settings.label_delay
+        self._delay = DelayFollower(context.cluster, model_version.identity.lineage, lease.shard) if measures else None
 
     def reads(self, source: str, partition: int) -> bool:
-        return self._edition.setup.learns_from(self._shard, partition)
+        return self._model_version.setup.learns_from(self._shard, partition)
 
     def step(self, state: Ensemble, feeds: Mapping[str, Feed]) -> bool:
         feed = feeds[TRAIN]
-        skips = [skip for skip in self._edition.setup.skips if not is_before(skip.ends, feed.position)]
+        skips = [skip for skip in self._model_version.setup.skips if not is_before(skip.ends, feed.position)]
         messages, started = feed.read(self._batch_size), time.thread_time()
         if self._delay:
             self._delay.hear(state)
         wanted = [own for own in messages if not any(skip.covers(own) for skip in skips)] if skips else messages
-        received = self._intake.take(wanted, opener_of(self._settings, "train", state.contents.extra))
+        received = self._intake.take(wanted, opener_of(self._settings, "train", state.state.extra))
         if received.unread:  # they wait for the registry, and what came before them can be stored meanwhile
             count = list(map(id, messages)).index(id(received.unread[0]))
             for message in reversed(messages[count:]):
@@ -84,17 +86,17 @@ class Lessons(Work[Ensemble]):
 
     def learn(self, forest: Ensemble, received: Received) -> None:
         started, errors_topic, messages = time.perf_counter(), self._names.errors, received.messages
-        lesson = forest.learn(received.records)
+        result = forest.learn(received.records)
         if self._delay:
-            self._delay.learned(lesson, forest)
-        self._metrics.learned(lesson, forest, time.perf_counter() - started)
-        if lesson.drift_rows:
-            log.info("Shard %d: %d of its members found drift", self._shard, len(lesson.drift_rows))
-        if lesson.restarts:
+            self._delay.learned(result, forest)
+        self._metrics.learned(result, forest, time.perf_counter() - started)
+        if result.drift_rows:
+            log.info("Shard %d: %d of its members found drift", self._shard, len(result.drift_rows))
+        if result.restarts:
             log.warning("Shard %d: %s", self._shard, RESTARTED)
 
         ours = self._rows_to_report(messages)
-        rejected = {row: error for row, error in sorted(lesson.rejected.items()) if row in ours}
+        rejected = {row: error for row, error in sorted(result.rejected.items()) if row in ours}
         for row, error in rejected.items():
             key, value = dead_letter(messages[row], error, self._settings.errors_payload)
             self._dead_letters.send(errors_topic, value, key)
@@ -103,7 +105,7 @@ class Lessons(Work[Ensemble]):
             log.warning(
                 "Shard %d: dead letters to %s: %d (%s)", self._shard, errors_topic, len(codes), ", ".join(set(codes))
             )
-        unlabelled = sorted(set(ours).difference(lesson.outcomes.rows.tolist(), rejected)) if lesson.unlabelled else []
+        unlabelled = sorted(set(ours).difference(result.outcomes.rows.tolist(), rejected)) if result.unlabelled else []
         passed = [received.passed[row][1].value for row in self._rows_to_report([own for own, _ in received.passed])]
         self._metrics.read(len(ours) + len(passed), len(unlabelled), codes, passed)
         self._lookout.skipped(received, unlabelled, forest)
@@ -114,9 +116,9 @@ class Lessons(Work[Ensemble]):
         if self._delay:
             self._delay.store_in(state)
 
-    def check_stored(self, stored: Edition) -> None:
+    def check_stored(self, stored: ModelVersion) -> None:
         # Two workers may have begun it, and not alike.
-        if stored.identity.lineage == self._edition.identity.lineage and not stored.setup.revision:
+        if stored.identity.lineage == self._model_version.identity.lineage and not stored.setup.revision:
             adopt(self._settings, stored_settings(stored.setup), stored_settings(stored.setup), self._names.snapshots)
 
     def restored(self, state: Ensemble, seconds: float, snapshot: Manifest | None, fell_back: bool) -> None:
@@ -164,7 +166,7 @@ class Lessons(Work[Ensemble]):
     def _rows_to_report(self, messages: list[Message]) -> range | set[int]:
         partitions = list(map(Message.partition, messages))
         present = set(partitions)
-        ours = {each for each in present if self._edition.setup.reports_on(self._shard, each or 0)}
+        ours = {each for each in present if self._model_version.setup.reports_on(self._shard, each or 0)}
         if ours == present:
             return range(len(messages))
         return {row for row, partition in enumerate(partitions) if partition in ours}

@@ -14,14 +14,14 @@ from streamwood_worker.kafka.ownership import Lease
 from streamwood_worker.kafka.transactions import FencedProducer
 from streamwood_worker.owned.checkpoints import Checkpoints
 from streamwood_worker.owned.task import State, Task, Work
-from streamwood_worker.snapshots.manifest import Edition, Manifest, Positions
+from streamwood_worker.snapshots.manifest import Manifest, ModelVersion, Positions
 from streamwood_worker.snapshots.reader import StateReader
 from streamwood_worker.snapshots.restore import NO_SNAPSHOT_REMEDY, restore
 
 log = logging.getLogger(__name__)
 
 
-class Tenure(Generic[State]):
+class StreamTask(Generic[State]):
     def __init__(
         self, cluster: Cluster, task: Task[State], lease: Lease, work: Work[State], outdated: Callable[[bool], bool]
     ) -> None:
@@ -64,20 +64,20 @@ class Tenure(Generic[State]):
                 view.topic: last for view in task.views if (last := reader.manifest(view.topic, shard, settled=True))
             }
             newest = views | ({topic: restored.manifest} if restored else {})
-            if restored is None or restored.manifest.setup.revision < task.edition.setup.revision:
+            if restored is None or restored.manifest.setup.revision < task.model_version.setup.revision:
                 restored = task.ordered(shard, reader) or restored
             stored = restored.manifest if restored else reader.any_manifest(topic)
-        if stored and stored.edition != task.edition:
+        if stored and stored.model_version != task.model_version:
             if self._outdated(True):
                 return None
-            self._refuse(stored.edition)
+            self._refuse(stored.model_version)
         if restored:
             seconds = time.monotonic() - started
             self._work.restored(restored.state, seconds, restored.manifest, restored.fell_back)
             records = task.codec.records(restored.state)
             log.info("%s: restored %d records learned, in %.2f s", self._label, records, seconds)
             return restored.state, restored.manifest.positions, newest
-        if any(last.identity == task.edition.identity for last in views.values()):
+        if any(last.identity == task.model_version.identity for last in views.values()):
             raise ClusterError(
                 f"{self._label} has published a model, but its snapshot is gone from {topic}. {NO_SNAPSHOT_REMEDY}"
             )
@@ -85,7 +85,7 @@ class Tenure(Generic[State]):
         self._work.restored(state, time.monotonic() - started, None, False)
         return state, task.origin, views
 
-    def _refuse(self, stored: Edition) -> None:
+    def _refuse(self, stored: ModelVersion) -> None:
         """The model may have been imported, or begun by another worker, since this one looked."""
         self._work.check_stored(stored)
         raise ClusterError(

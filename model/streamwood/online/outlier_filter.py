@@ -18,7 +18,7 @@ _MOVES = 2  # away and back. Levels that alternate more often are both real
 _MOVES_FORGOTTEN = 100_000  # changes of the target
 _BULK = 0.94  # of a file's targets, which are never wild
 
-FENCE = np.dtype(
+OUTLIER_FILTER = np.dtype(
     [
         ("low", "<f8"),  # the range of the targets learned at this level
         ("high", "<f8"),
@@ -26,20 +26,20 @@ FENCE = np.dtype(
         ("part_high", "<f8"),
         ("last", "<f8"),
         ("changes", "<f8"),  # a target that repeats the last says nothing about the range
-        ("wild", "<f8"),  # a fading count
+        ("wild", "<f8"),  # a decayed count
         ("wild_lately", "<f8"),  # a share
         ("moves", "<f8"),
     ]
 )
 
 
-def new_fence() -> NDArray[np.void]:
-    return np.zeros(1, FENCE)
+def new_outlier_filter() -> NDArray[np.void]:
+    return np.zeros(1, OUTLIER_FILTER)
 
 
-def fence_around(targets: NDArray[np.float64], reach: float) -> NDArray[np.void] | None:
+def filter_around(targets: NDArray[np.float64], reach: float) -> NDArray[np.void] | None:
     """For a whole file: the range grows from the bulk of the targets outwards, up to the first that is wild."""
-    ordered, distinct, fence = np.sort(targets), np.unique(targets), new_fence()
+    ordered, distinct, bounds = np.sort(targets), np.unique(targets), new_outlier_filter()
     if len(distinct) < _SETTLING:
         return None
     tail = int(len(ordered) * (1 - _BULK) / 2)
@@ -53,55 +53,55 @@ def fence_around(targets: NDArray[np.float64], reach: float) -> NDArray[np.void]
         first = int(np.searchsorted(distinct, low - reach * (high - low)))
         last = int(np.searchsorted(distinct, high + reach * (high - low), side="right")) - 1
         if (low, high) == (distinct[first], distinct[last]):
-            fence["low"], fence["high"], fence["last"], fence["changes"] = low, high, high, _LAST_CHECK
-            return fence
+            bounds["low"], bounds["high"], bounds["last"], bounds["changes"] = low, high, high, _LAST_CHECK
+            return bounds
 
 
 @kernel
 def screen(
-    fences: NDArray[np.void], targets: NDArray[np.float64], reach: float, wild: NDArray[np.bool_]
+    filters: NDArray[np.void], targets: NDArray[np.float64], reach: float, outlying: NDArray[np.bool_]
 ) -> tuple[int, bool]:
     """Mark the wild targets, up to one at which the trees must start again. Returns how many came before, and if so."""
-    fence = fences[0]
+    bounds = filters[0]
     for row in range(len(targets)):
-        target, margin = targets[row], reach * (fence["high"] - fence["low"])
-        outside = fence["changes"] >= _SETTLING and not fence["low"] - margin <= target <= fence["high"] + margin
-        wild[row] = outside and fence["wild"] < PATIENCE
-        moved = outside and not wild[row] and fence["wild_lately"] > 0.5 and fence["moves"] < _MOVES
-        if moved or _began_wild(fence, reach):
-            fence["moves"] += moved
-            fence["changes"] = fence["wild"] = fence["wild_lately"] = 0.0
+        target, margin = targets[row], reach * (bounds["high"] - bounds["low"])
+        outside = bounds["changes"] >= _SETTLING and not bounds["low"] - margin <= target <= bounds["high"] + margin
+        outlying[row] = outside and bounds["wild"] < PATIENCE
+        moved = outside and not outlying[row] and bounds["wild_lately"] > 0.5 and bounds["moves"] < _MOVES
+        if moved or _began_with_outliers(bounds, reach):
+            bounds["moves"] += moved
+            bounds["changes"] = bounds["wild"] = bounds["wild_lately"] = 0.0
             return row, True
-        fence["wild"] = 0.0 if outside and not wild[row] else fence["wild"] * (1 - _FORGIVEN) + outside
-        fence["wild_lately"] += (outside - fence["wild_lately"]) / _LATELY
-        if not wild[row] and (target != fence["last"] or not fence["changes"]):
-            _take_in(fence, target)
+        bounds["wild"] = 0.0 if outside and not outlying[row] else bounds["wild"] * (1 - _FORGIVEN) + outside
+        bounds["wild_lately"] += (outside - bounds["wild_lately"]) / _LATELY
+        if not outlying[row] and (target != bounds["last"] or not bounds["changes"]):
+            _take_in(bounds, target)
     return len(targets), False
 
 
 @step
-def _at_check(fence: np.void) -> bool:
-    changes = int(fence["changes"])
+def _at_check(bounds: np.void) -> bool:
+    changes = int(bounds["changes"])
     return changes <= _LAST_CHECK and changes & (changes - 1) == 0
 
 
 @step
-def _began_wild(fence: np.void, reach: float) -> bool:
+def _began_with_outliers(bounds: np.void, reach: float) -> bool:
     """Whether the first targets lay far outside the range of the later half."""
-    if fence["changes"] < _FIRST_CHECK or not _at_check(fence) or fence["part_high"] == fence["part_low"]:
+    if bounds["changes"] < _FIRST_CHECK or not _at_check(bounds) or bounds["part_high"] == bounds["part_low"]:
         return False
-    return bool(fence["high"] - fence["low"] > (1 + reach) * (fence["part_high"] - fence["part_low"]))
+    return bool(bounds["high"] - bounds["low"] > (1 + reach) * (bounds["part_high"] - bounds["part_low"]))
 
 
 @step
-def _take_in(fence: np.void, target: float) -> None:
-    if not fence["changes"]:
-        fence["low"] = fence["high"] = target
-    if _at_check(fence):
-        fence["part_low"] = fence["part_high"] = target
-    fence["low"], fence["high"] = min(fence["low"], target), max(fence["high"], target)
-    fence["part_low"], fence["part_high"] = min(fence["part_low"], target), max(fence["part_high"], target)
-    fence["last"] = target
-    fence["changes"] += 1
-    if fence["changes"] == _MOVES_FORGOTTEN:
-        fence["moves"] = 0.0
+def _take_in(bounds: np.void, target: float) -> None:
+    if not bounds["changes"]:
+        bounds["low"] = bounds["high"] = target
+    if _at_check(bounds):
+        bounds["part_low"] = bounds["part_high"] = target
+    bounds["low"], bounds["high"] = min(bounds["low"], target), max(bounds["high"], target)
+    bounds["part_low"], bounds["part_high"] = min(bounds["part_low"], target), max(bounds["part_high"], target)
+    bounds["last"] = target
+    bounds["changes"] += 1
+    if bounds["changes"] == _MOVES_FORGOTTEN:
+        bounds["moves"] = 0.0

@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamwood.errors import SettingsError, StreamwoodError
-from streamwood.members.blend import Blend
 from streamwood.members.chain import chain_of, link_of
+from streamwood.members.stacking import StackWeights
 from streamwood.online.budget import Budget
-from streamwood.online.fence import new_fence
 from streamwood.online.lateness import first_delay, is_near, judged_before
-from streamwood.online.learner import Terms
+from streamwood.online.learner import MemberConfig
 from streamwood.online.member import Member
-from streamwood.online.refit import Refit, RefitTerms
+from streamwood.online.outlier_filter import new_outlier_filter
+from streamwood.online.refit import Refit, RefitConfig
 from streamwood.online.rules import rules_for
 from streamwood.online.workspace import new_scratch
 from streamwood.records.classes import Classes
@@ -26,7 +26,7 @@ from streamwood.records.decoder import Decoder
 from streamwood.records.features import Feature
 from streamwood.records.notation import Notation
 from streamwood.records.notations import Notations
-from streamwood.records.target_table import TargetTable
+from streamwood.records.target_encoding import TargetEncoding
 from streamwood.records.threshold import check_named_classes
 from streamwood.records.turnover import Newcomers
 from streamwood.records.usage import Usage
@@ -38,7 +38,7 @@ Extra = dict[str, Any]
 
 
 @dataclass
-class Contents:
+class ModelState:
     settings: ModelSettings
     record_rules: int  # their version
     budget: Budget
@@ -50,13 +50,15 @@ class Contents:
     extra: Extra = field(default_factory=dict)
     # In a merged forest, until it learns: that of each shard whose own differs, by the indices of the shard's members.
     shard_extras: dict[tuple[int, ...], Extra] = field(default_factory=dict)
-    fence: NDArray[np.void] = field(default_factory=new_fence)  # regression only
+    outlier_filter: NDArray[np.void] = field(default_factory=new_outlier_filter)  # regression only
     delay: int = 0  # that is in force: records learned between an answer and its label
-    blends: dict[object, Blend] = field(default_factory=dict, init=False)  # the latest, to save working it out again
-    _terms: tuple[object, list[Terms]] | None = field(default=None, init=False)
+    blends: dict[object, StackWeights] = field(
+        default_factory=dict, init=False
+    )  # the latest, to save working it out again
+    _config: tuple[object, list[MemberConfig]] | None = field(default=None, init=False)
 
     @classmethod
-    def without_members(cls, settings: ModelSettings, record_rules: int, delay: int | None = None) -> "Contents":
+    def without_members(cls, settings: ModelSettings, record_rules: int, delay: int | None = None) -> "ModelState":
         delay = first_delay(settings) if delay is None else delay
         budget = Budget(settings, delay)
         classes = Classes(budget.max_classes, budget.classes)
@@ -64,11 +66,11 @@ class Contents:
         return cls(settings.model_settings(), record_rules, budget, vocabulary, classes, [], delay=delay)
 
     @classmethod
-    def empty(cls, settings: ModelSettings, shard: int, shards: int, record_rules: int) -> "Contents":
+    def empty(cls, settings: ModelSettings, shard: int, shards: int, record_rules: int) -> "ModelState":
         check_named_classes(settings)
-        contents = cls.without_members(settings, record_rules)
-        contents.add_members(_dealt(settings, shard, shards))
-        return contents
+        state = cls.without_members(settings, record_rules)
+        state.add_members(_dealt(settings, shard, shards))
+        return state
 
     def add_members(self, indices: range) -> None:
         for index in indices:
@@ -105,10 +107,10 @@ class Contents:
         return own + self.budget.refit * (self.members[0].index == 0)
 
     @property
-    def refit_terms(self) -> RefitTerms:
+    def refit_config(self) -> RefitConfig:
         budget, outputs = self.budget, self.outputs
         sample, trees = budget.sample(outputs), budget.refitted_trees(outputs)
-        return RefitTerms(
+        return RefitConfig(
             self.link, outputs, self.settings.seed, budget.delay, sample, trees, len(self.settings.entities)
         )
 
@@ -117,9 +119,9 @@ class Contents:
 
     def set_delay(self, delay: int) -> None:
         before, self.delay = self.budget.delay, delay
-        self.budget, self._terms, self.blends = Budget(self.settings, delay), None, {}
-        for member, terms in zip(self.members, self.terms(), strict=True):
-            member.judge_anew(judged_before(member.records, terms.delay), terms, keep=bool(before and terms.delay))
+        self.budget, self._config, self.blends = Budget(self.settings, delay), None, {}
+        for member, config in zip(self.members, self.config(), strict=True):
+            member.judge_anew(judged_before(member.records, config.delay), config, keep=bool(before and config.delay))
 
     def start_over(self, target: float) -> None:
         self.blends.clear()
@@ -130,14 +132,14 @@ class Contents:
         """Targets as the vocabulary takes them: with each class's code in place of its index."""
         return targets if self.settings.task == "regression" else self.classes.codes[targets.astype(np.intp)]
 
-    def terms(self) -> list[Terms]:
+    def config(self) -> list[MemberConfig]:
         """What each member learns under at present."""
         shape = self.outputs, self.vocabulary.reviewed_features, self.vocabulary.relevant
-        if self._terms is None or self._terms[0] != shape:
-            self._terms = shape, [self._terms_of(member) for member in self.members]
-        return self._terms[1]
+        if self._config is None or self._config[0] != shape:
+            self._config = shape, [self._config_of(member) for member in self.members]
+        return self._config[1]
 
-    def _terms_of(self, member: Member) -> Terms:
+    def _config_of(self, member: Member) -> MemberConfig:
         wanted = self.settings.features_per_leaf(self.vocabulary.reviewed_features)
         width = self.budget.features_per_leaf(wanted, self.outputs)
         rules, scratch = (
@@ -151,21 +153,21 @@ class Contents:
             self.budget.room(self.outputs, width, spare)._replace(lookups=tuple(lookups), max_depth=rules.max_depth)
             for spare in (False, True)
         )
-        return Terms(rules, room, spare_room, scratch, self.budget.track_length(self.outputs), self.budget.delay)
+        return MemberConfig(rules, room, spare_room, scratch, self.budget.track_length(self.outputs), self.budget.delay)
 
 
-def merge(shards: Sequence[Contents]) -> Contents:
+def merge(shards: Sequence[ModelState]) -> ModelState:
     """One forest from some or all of its shards, which are left as they are."""
     if len({shard.record_rules for shard in shards}) > 1:
         raise StreamwoodError("These shards read records by different rules. Merge only shards of one forest.")
     lead = min(shards, key=_indices)
-    merged = Contents.without_members(lead.settings, lead.record_rules, lead.delay)
+    merged = ModelState.without_members(lead.settings, lead.record_rules, lead.delay)
     furthest_first = sorted(shards, key=lambda shard: -shard.vocabulary.records)
     _merge_vocabularies([shard.vocabulary for shard in furthest_first], merged.vocabulary)
     _merge_classes([shard.classes for shard in furthest_first], merged.classes)
     for shard in reversed(furthest_first):
         merged.field_notations |= shard.field_notations
-    merged.fence = furthest_first[0].fence.copy()
+    merged.outlier_filter = furthest_first[0].outlier_filter.copy()
     merged.extra, merged.shard_extras = _merged_extras(shards)
 
     for shard in shards:
@@ -182,7 +184,7 @@ def merge(shards: Sequence[Contents]) -> Contents:
     return merged
 
 
-def split(whole: Contents, shards: int) -> list[Contents]:
+def split(whole: ModelState, shards: int) -> list[ModelState]:
     """The forest dealt out to shards, each ready to learn within its share of the memory limit."""
     if len(whole.members) < whole.settings.members:
         raise StreamwoodError("The model holds only some of its forest's trees. Use one exported from all shards.")
@@ -191,21 +193,21 @@ def split(whole: Contents, shards: int) -> list[Contents]:
         members = [whole.members[index].own_copy() for index in _dealt(whole.settings, shard, shards)]
         part = replace(whole, vocabulary=deepcopy(whole.vocabulary), classes=deepcopy(whole.classes), members=members)
         part.extra, part.shard_extras = deepcopy(whole.shard_extras.get(_indices(part), whole.extra)), {}
-        part.fence, part.field_notations = whole.fence.copy(), dict(whole.field_notations)
+        part.outlier_filter, part.field_notations = whole.outlier_filter.copy(), dict(whole.field_notations)
         part.vocabulary.records = max(member.records for member in members)
-        for member, terms in zip(members, part.terms(), strict=True):
+        for member, config in zip(members, part.config(), strict=True):
             if member.records:
-                member.learner(terms).fit_in(terms)
-            member.trim_tracks(terms.track_length)
+                member.learner(config).fit_in(config)
+            member.trim_tracks(config.track_length)
             if member.refit is not None:
-                member.refit.fit_in(member.records, part.refit_terms)
+                member.refit.fit_in(member.records, part.refit_config)
         parts.append(part)
     return parts
 
 
 def _merge_vocabularies(furthest_first: list[Vocabulary], merged: Vocabulary) -> None:
     usage: dict[Feature, Usage] = {}
-    other_tables: list[tuple[TargetTable, TargetTable]] = []
+    other_tables: list[tuple[TargetEncoding, TargetEncoding]] = []
     for vocabulary in furthest_first:
         for feature, known in vocabulary.usage.items():
             if feature not in usage:
@@ -242,7 +244,7 @@ def _own_list(newcomers: Newcomers) -> Newcomers:
     return replace(newcomers, waiting=dict(newcomers.waiting))
 
 
-def _merged_extras(shards: Sequence[Contents]) -> tuple[Extra, dict[tuple[int, ...], Extra]]:
+def _merged_extras(shards: Sequence[ModelState]) -> tuple[Extra, dict[tuple[int, ...], Extra]]:
     """The forest takes that of the shard which has learned most, as its position does when shards are regrouped.
 
     The others' are kept as well: split the same way again, each shard goes on from its own position.
@@ -255,7 +257,7 @@ def _merged_extras(shards: Sequence[Contents]) -> tuple[Extra, dict[tuple[int, .
     return deepcopy(furthest), {members: deepcopy(extra) for members, extra in others.items() if extra != furthest}
 
 
-def _indices(shard: Contents) -> tuple[int, ...]:
+def _indices(shard: ModelState) -> tuple[int, ...]:
     return tuple(member.index for member in shard.members)
 
 

@@ -1,5 +1,5 @@
 from streamwood_worker.kafka.feed import BATCH_RECORDS
-from streamwood_worker.roles.lessons import next_batch_size
+from streamwood_worker.roles.trainer_task import next_batch_size
 
 
 def settled(size, seconds_per_record):

@@ -22,7 +22,7 @@ _FLATTEST = 0.1  # curvature of a logit. Where it is less, a Newton step would o
 _SETTLED = 0.998  # a record whose class gets this probability teaches too little to be worth the time
 
 
-class Requests(NamedTuple):
+class AskedRows(NamedTuple):
     matrix: NDArray[np.float64]
     moments: NDArray[np.intp]  # ascending: how many records are learned before each is answered
 
@@ -39,12 +39,12 @@ class _Space(NamedTuple):
 
 def boosted_votes(chain: Chain, link: int, matrix: NDArray[np.float64]) -> NDArray[np.float64]:
     """[rows, outputs]"""
-    nothing, asked = Labelled(matrix[:0], np.empty(0), np.empty(0)), Requests(matrix, np.zeros(len(matrix), np.intp))
+    nothing, asked = Labelled(matrix[:0], np.empty(0), np.empty(0)), AskedRows(matrix, np.zeros(len(matrix), np.intp))
     return follow(chain, link, nothing, asked, 0.0)[1]
 
 
 def follow(
-    chain: Chain, link: int, given: Labelled, asked: Requests, looseness: float
+    chain: Chain, link: int, given: Labelled, asked: AskedRows, looseness: float
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Vote on each record, then move the leaves in place. Returns those votes, and the ones on the requests.
 
@@ -71,7 +71,7 @@ def _follow(
     chain: Chain,
     link: int,
     given: Labelled,
-    asked: Requests,
+    asked: AskedRows,
     looseness: float,
     space: _Space,
     votes: NDArray[np.float64],

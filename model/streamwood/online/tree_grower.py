@@ -29,13 +29,13 @@ from streamwood.trees.statistics import summarised
 
 
 @dataclass
-class Sapling:
+class TreeGrower:
     chain: Chain
     growth: Growth
     fitted: Room | None = None  # the room that it is known to have space in
 
     @classmethod
-    def grown_from(cls, chain: Chain, typical_curvature: float) -> "Sapling":
+    def grown_from(cls, chain: Chain, typical_curvature: float) -> "TreeGrower":
         """Take up any trees, such as exact ones. A leaf is as hard to move as the weight that it has seen."""
         chain = chain_of(trees_of(chain), like=chain)
         trees, capacity, outputs = chain.values.shape

@@ -5,7 +5,7 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import logsumexp
 
-from streamwood.members.blend import Judge, Panel
+from streamwood.members.stacking import BaseTracks, Stacker
 from streamwood.members.track import Track
 from streamwood.members.weighing import weigh_classes, weigh_numbers
 
@@ -60,7 +60,7 @@ def test_a_shard_is_heard_only_on_the_records_that_the_first_was_judged_on(other
     # The two members' errors cancel, so together they are perfect. Alone, each is worse than the refitted trees.
     second = track((targets + (other == "other records"))[:rows], -errors[:rows])
     refit = track(targets, 0.3 * random.normal(size=2_000)), track(targets, -targets)
-    judge = Judge(Panel([track(targets, errors), second], np.zeros(2, bool), refit), 2_304, False, 0.9)
+    judge = Stacker(BaseTracks([track(targets, errors), second], np.zeros(2, bool), refit), 2_304, False, 0.9)
     blend = judge.blend_at(judge.count)
     assert (blend.members.sum() > 0.75) if heard else (blend.refitted > 0.75)
     assert blend.members[0] == blend.members[1]

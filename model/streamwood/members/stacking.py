@@ -24,7 +24,7 @@ _HEAVIEST = 2_000  # times the median weight
 _ENOUGH_FOR_INTERVALS = 32  # records
 
 
-class Blend(NamedTuple):
+class StackWeights(NamedTuple):
     of_classes: bool
     members: NDArray[np.float64]  # [voting members]; what each one's vote is multiplied by
     refitted: float = 0.0
@@ -32,7 +32,7 @@ class Blend(NamedTuple):
     spread: Spread | None = None  # regression: of the blend's errors, once there are enough
 
 
-class Panel(NamedTuple):
+class BaseTracks(NamedTuple):
     """The voters' tracks."""
 
     members: Sequence[Track]  # by index
@@ -48,36 +48,36 @@ def refresh_span(count: int, length: int, classifies: bool) -> range:
     return range(count - count % size, count - count % size + size)
 
 
-class Judge:
+class Stacker:
     """Gives the blend as of any count that the tracks still cover."""
 
-    def __init__(self, panel: Panel, length: int, classifies: bool, level: float) -> None:
+    def __init__(self, base: BaseTracks, length: int, classifies: bool, level: float) -> None:
         self._classifies, self._level, self._window = classifies, level, length - length // 9
-        lead = panel.members[0]
+        lead = base.members[0]
         # Shards that are far apart, or that learn from different records, cannot be compared. The first then decides.
-        heard = np.array([_in_step(track, lead) for track in panel.members])
-        tracks = [*(track for track, is_heard in zip(panel.members, heard, strict=True) if is_heard), *panel.refit]
+        heard = np.array([_in_step(track, lead) for track in base.members])
+        tracks = [*(track for track, is_heard in zip(base.members, heard, strict=True) if is_heard), *base.refit]
         self.count = min(track.count for track in tracks)
         self._first = min(max(track.first for track in tracks), self.count)
-        apart = (heard & panel.slow).any() and (heard & ~panel.slow).any()
-        self._groups = [~panel.slow, panel.slow] if apart else [np.ones(len(heard), np.bool_)]
+        apart = (heard & base.slow).any() and (heard & ~base.slow).any()
+        self._groups = [~base.slow, base.slow] if apart else [np.ones(len(heard), np.bool_)]
 
         notes = lead.between(self._first, self.count)
         by_voter = []
         for group in self._groups:
-            own = [panel.members[index].between(self._first, self.count) for index in (group & heard).nonzero()[0]]
+            own = [base.members[index].between(self._first, self.count) for index in (group & heard).nonzero()[0]]
             by_voter.append(sum(own[1:], own[0]) / np.float32(len(own)))
         self._claimed = sum((own[:, CLAIMED] for own in by_voter), np.zeros(len(notes))) / len(by_voter)
-        by_voter += [track.between(self._first, self.count) for track in panel.refit]
+        by_voter += [track.between(self._first, self.count) for track in base.refit]
         self._errors, self._weights = (
             np.stack([own[:, :CLAIMED] for own in by_voter], axis=1),
             notes[:, WEIGHT].astype(np.float64),
         )
-        self._fading = 1 / (1 + np.arange(self._window)[::-1] / _HALF_AGE)
-        self._care, self._has_refit = panel.care, bool(panel.refit)
+        self._decay = 1 / (1 + np.arange(self._window)[::-1] / _HALF_AGE)
+        self._care, self._has_refit = base.care, bool(base.refit)
         self._losses = rough_losses(self._errors, classifies)
 
-    def blend_at(self, count: int) -> Blend:
+    def blend_at(self, count: int) -> StackWeights:
         stop = max(min(count, self.count) - self._first, 0)
         window = slice(max(stop - self._window, 0), stop)
         errors, spread = self._errors[window], None
@@ -94,7 +94,7 @@ class Judge:
         for group, weight in zip(self._groups, weights.tolist(), strict=False):
             members[group] = weight / np.count_nonzero(group)
         refitted, base = [*weights[len(self._groups) :].tolist(), 0.0, 0.0][:2]
-        return Blend(self._classifies, members, refitted, base, spread)
+        return StackWeights(self._classifies, members, refitted, base, spread)
 
     def _prior(self, window: slice) -> tuple[NDArray[np.float64], float]:
         """The weights before any evidence, and how many records they count as."""
@@ -110,11 +110,11 @@ class Judge:
 
     def _counts(self, window: slice) -> NDArray[np.float64]:
         weights = self._weights[window]
-        fading = self._fading[len(self._fading) - len(weights) :]
+        decay = self._decay[len(self._decay) - len(weights) :]
         if weights.min() == weights.max():
-            return fading
+            return decay
         weights = np.minimum(weights, _HEAVIEST * np.median(weights))
-        return fading * weights / (weights.mean() or 1.0)
+        return decay * weights / (weights.mean() or 1.0)
 
 
 def _in_step(track: Track, lead: Track) -> bool:

@@ -7,7 +7,7 @@ import pytest
 
 from ops.benchmarks.streams import read_stream
 from streamwood import Forest
-from streamwood.online.fence import PATIENCE
+from streamwood.online.outlier_filter import PATIENCE
 from streamwood.records.columnar import ColumnarRecords
 from tests.datasets import data_file
 from tests.model.streams import forest, learn_in_batches, table

@@ -7,8 +7,8 @@ import pytest
 
 from streamwood.ensemble import Ensemble
 from streamwood.errors import ModelFileError
-from streamwood.records.target_table import TargetTable
-from streamwood.records.vocabulary import Asked
+from streamwood.records.target_encoding import TargetEncoding
+from streamwood.records.vocabulary import InterleavedRequests
 from streamwood.storage.envelope import seal, unseal
 from tests.model.streams import TASKS, arrays, forest
 
@@ -28,7 +28,7 @@ def with_table(task):
 
 
 def empty_table(of_classes, room):
-    table = TargetTable.starting_from(np.arange(1.0, 10), of_classes)
+    table = TargetEncoding.starting_from(np.arange(1.0, 10), of_classes)
     table.review(room)
     return table
 
@@ -39,10 +39,10 @@ def test_row_j_is_encoded_as_after_exactly_j_rows(task, asked_count):
     model = with_table(task)
     batch, rows = stream(model, 400, seed=1), np.arange(300)
     asked = np.arange(1, 1 + asked_count)  # each row is asked just before the one ahead of it is learned
-    targets = batch.labels.targets[rows] if task == "regression" else model.contents.classes.indices(batch.labels, rows)
-    coded, stepwise = model.contents.coded(targets), deepcopy(model.vocabulary)
+    targets = batch.labels.targets[rows] if task == "regression" else model.state.classes.indices(batch.labels, rows)
+    coded, stepwise = model.state.coded(targets), deepcopy(model.vocabulary)
 
-    matrix, asked_matrix = model.vocabulary.learn(batch, rows, coded, Asked(batch, asked, asked - 1))
+    matrix, asked_matrix = model.vocabulary.learn(batch, rows, coded, InterleavedRequests(batch, asked, asked - 1))
 
     for j in range(301):
         if j < asked_count:
