@@ -30,7 +30,7 @@ MOST_ENTITIES = 16
 class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """What to predict, from which fields, with what kind of forest."""
 
-    target: Annotated[str, Meta(min_length=1, description="The field to predict.")]
+    target: Annotated[str, Meta(min_length=1, description="The field to predict. A nested one is dotted.")]
     task: Annotated[Task, Meta(description="Whether the target is a class or a number.")]
 
     features: Annotated[Globs, Meta(description="Globs of the fields to learn from; all if empty.")] = ()
@@ -41,15 +41,17 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     envelope: Annotated[
         Envelope | None, Meta(description="Kafka Connect's or Debezium's wrapping, to be taken off each record.")
     ] = None
-    id_field: Annotated[str, Meta(description="The field that is copied to answers, and never learned.")] = "id"
+    id_field: Annotated[str, Meta(description="The field that is copied to predictions, and never learned.")] = "id"
     weight_field: Annotated[str | None, Meta(description="The field that holds a record's weight.")] = None
     class_weight: Annotated[
         dict[str, Annotated[float, Meta(ge=1e-6, le=1e6)]], Meta(description="Weights by class, such as true=10.")
     ] = {}
-    positive_class: Annotated[str | None, Meta(description="The class that ROC AUC and PR AUC are about.")] = None
+    positive_class: Annotated[str | None, Meta(description="The class that the AUCs and the threshold are about.")] = (
+        None
+    )
     threshold: Annotated[
         Annotated[float, Meta(gt=0, lt=1)] | None,
-        Meta(description="Answer positive_class from this probability up."),
+        Meta(description="Predict positive_class from this probability up."),
     ] = None
     budget: Annotated[
         Annotated[float, Meta(ge=1e-5, le=0.5)] | None,
@@ -58,13 +60,13 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     miss_cost: Annotated[
         Cost, Meta(description="In place of threshold: what a missed positive costs. A number, or a field.")
     ] = None
-    false_alarm_cost: Annotated[Cost, Meta(description="The same for a false alarm.")] = None
+    false_alarm_cost: Annotated[Cost, Meta(description="What a false alarm costs, in the same way.")] = None
     classes: Annotated[tuple[str, ...], Meta(description="The classes that are allowed; any if empty.")] = ()
     interval_level: Annotated[
         float, Meta(ge=0.5, le=0.99, description="The share of targets that regression intervals should hold.")
     ] = 0.9
     label_delay: Annotated[
-        int, Meta(ge=0, le=MAX_DELAY, description="Records learned between an answer and its label. 0 measures it.")
+        int, Meta(ge=0, le=MAX_DELAY, description="Records learned between a prediction and its label. 0 measures it.")
     ] = 0
     target_reach: Annotated[
         float,
@@ -91,7 +93,7 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
         dict[Literal["id_field", "time_field"], str],
         Meta(description="The labels' own id_field and time_field, where they differ from the events'."),
     ] = {}
-    entities: Annotated[tuple[str, ...], Meta(description="Fields that name something with a history.")] = ()
+    entities: Annotated[tuple[str, ...], Meta(description="Up to 16 fields that name something with a history.")] = ()
     tables: Annotated[
         dict[str, Source], Meta(description="Side tables: the latest row for each key, as of the event's time.")
     ] = {}
@@ -127,7 +129,7 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     ] = 8
     split_confidence: Annotated[
         Annotated[float, Meta(gt=0, lt=1)] | None,
-        Meta(description="The Hoeffding bound's delta: the accepted chance of a wrong split."),
+        Meta(description="The Hoeffding bound's delta. If unset, 0.03 for classes and 0.05 for numbers."),
     ] = None
     tie_threshold: Annotated[
         float, Meta(ge=0, le=1, description="Split on the best candidate once the bound is below this.")

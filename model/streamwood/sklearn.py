@@ -1,4 +1,4 @@
-"""scikit-learn estimators. They need the extra: pip install "streamwood[sklearn]"."""
+"""scikit-learn estimators. They need the extra `sklearn`."""
 
 from abc import ABC, abstractmethod
 from typing import Any, Self

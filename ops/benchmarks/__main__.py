@@ -31,6 +31,7 @@ NAMES = (
     "kafka_serving",
     "kafka_http",
     "kafka_join",
+    "kafka_why",
     "join_ceiling",
     "join_shards",
     "kafka_ceiling",

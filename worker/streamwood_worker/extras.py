@@ -9,4 +9,6 @@ _PACKAGES = {"registry": ("fastavro", "grpc_tools", "authlib", "cachetools"), "s
 
 def require_extra(extra: str, need: str) -> None:
     if not all(map(find_spec, _PACKAGES[extra])):
-        raise SettingsError(f'{need} takes the extra "{extra}". Install it with: pip install "streamwood[{extra}]"')
+        raise SettingsError(
+            f'{need} takes the extra "{extra}". In Streamwood\'s checkout, run: pip install ".[{extra}]"'
+        )

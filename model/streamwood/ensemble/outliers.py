@@ -38,7 +38,7 @@ def within_fence(
 def without_outlying_targets(
     state: ModelState, batches: list[Batch], chosen_rows: list[NDArray[np.intp]]
 ) -> tuple[list[NDArray[np.intp]], dict[int, RecordError]]:
-    """Set the outlier filter from all the rows. Returns those inside it, and the others by index among all the records."""
+    """Set the filter from all the rows. Returns those inside it, and the others by index among all the records."""
     targets = [batch.labels.targets[rows] for batch, rows in zip(batches, chosen_rows, strict=True) if batch.labels]
     if (bounds := filter_around(np.concatenate([np.empty(0), *targets]), state.settings.target_reach)) is None:
         return chosen_rows, {}

@@ -44,7 +44,7 @@ def teach_while_asked(
 ) -> tuple[LearnResult, Predictions]:
     """Answer each of `asked_rows` just before the row of `batch` at its place is learned. Both ascend.
 
-    That is how labels come when they are late. The lesson's own outcomes hold no predictions.
+    That is how labels come when they are late. The result's own outcomes hold no predictions.
     """
     task, labelled = state.settings.task, batch.labelled_rows()
     tally, refused, answers, dealt_with, answered = _Tally(state), dict(batch.rejected), [], 0, 0

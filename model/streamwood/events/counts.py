@@ -1,4 +1,4 @@
-"""What became of each event and each label. docs/events.md has the table of these cases."""
+"""What became of each event and each label. docs/events.md gives the rules."""
 
 from collections.abc import Mapping
 from types import MappingProxyType

@@ -48,7 +48,9 @@ class FitOptions(msgspec.Struct, frozen=True, kw_only=True):
             if name in ModelSettings.__struct_fields__:
                 raise SettingsError(f"{name} is a setting of the model, not an option of fit. Give it to Forest().")
             nearest = difflib.get_close_matches(name, cls.__struct_fields__, n=1)
-            remedy = f"Did you mean {nearest[0]!r}?" if nearest else "The options are listed in docs/exact-trees.md."
+            remedy = (
+                f"Did you mean {nearest[0]!r}?" if nearest else "The options are listed in docs/commands.md, under fit."
+            )
             raise SettingsError(f"Fitting has no option {name!r}. {remedy}")
         checked = {}
         for name, value in given.items():

@@ -2,6 +2,11 @@
 
 A target is wild if it lies outside the range of those learned by many times that range. It is refused, unless such
 targets keep coming. If they have taken over, the level has moved, and the trees start again from there.
+
+A burst of under 500 outliers is refused. If they go on and have taken over, the level has moved, and the trees start
+again. If they go on among ordinary targets, at over one in sixteen, or the level moves a third time, they are real and
+the range widens. The first 32 different targets are learned whatever they are, and the trees start again once later
+ones show them up.
 """
 
 import numpy as np

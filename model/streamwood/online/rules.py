@@ -1,4 +1,4 @@
-"""The numbers that steer learning, in the form that kernels take. docs/algorithms.md says what each is for."""
+"""The numbers that steer learning, in the form that kernels take. The package's docstring says what they are for."""
 
 import math
 from typing import NamedTuple

@@ -132,5 +132,5 @@ def test_what_is_missing_is_named(connect, server, monkeypatch):
     with pytest.raises(RecordError, match=r"url under \[schema_registry\]"):
         decode(b"\0\0\0\0\1{}")
     monkeypatch.setattr(extras, "find_spec", lambda name: None)
-    with pytest.raises(SettingsError, match=r'pip install "streamwood\[registry\]"'):
+    with pytest.raises(SettingsError, match=r'pip install "\.\[registry\]"'):
         connect(server.url)

@@ -69,7 +69,7 @@ def _streamwood(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """A random forest that learns from a Kafka topic and answers on another. Try: streamwood demo"""
+    """Predict events on Kafka, and learn from their later labels. Try: streamwood demo"""
 
 
 def build_app() -> typer.Typer:

@@ -42,7 +42,7 @@ def demo(
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Watch the whole pipeline learn and answer. Needs no Kafka."""
+    """Watch the whole pipeline learn and predict. Needs no Kafka."""
     for flag, value in (("--seconds", seconds), ("--rate", rate)):
         if value is not None and not value > 0:
             raise SettingsError(f"{flag} is {value:g}. Give a number above 0.")

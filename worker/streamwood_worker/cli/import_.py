@@ -26,7 +26,7 @@ def import_(
     train_from: Annotated[str | None, typer.Option(metavar="START", help=_TRAIN_FROM)] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Make a model file the cluster's model. Stop the trainers first; predictors keep answering."""
+    """Make a model file the cluster's model. Stop the trainers first; predictors keep running."""
     from streamwood.ensemble import Ensemble
     from streamwood_worker.kafka.cluster import Cluster
     from streamwood_worker.snapshots.transfer import import_model

@@ -18,15 +18,13 @@ from streamwood_worker.terminal import listing, warn
 Command = Callable[..., None]
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
-DataFile = Annotated[
-    Path, typer.Argument(metavar="FILE", help="CSV, TSV, JSON Lines or Parquet; gzipped or not; or a folder of parts.")
-]
+DataFile = Annotated[Path, typer.Argument(metavar="FILE", help="CSV, JSON Lines, Parquet, Avro, or a folder of them.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would change, and change nothing.")]
 KeepRecords = Annotated[
     bool,
     typer.Option(
         "--keep-records",
-        help="Save training records too, so that a warm start loses nothing. Only you can read the file.",
+        help="Save training records too, in a file that only you can read.",
     ),
 ]
 WaitSeconds = Annotated[float, typer.Option(min=0, metavar="SECONDS", help="How long to wait until it is published.")]

@@ -29,7 +29,7 @@ def predict(
     given: Given,
     dialect: Dialect,
 ) -> None:
-    """Answer each row of a file with a saved model, as JSON lines."""
+    """Predict each row of a file with a saved model, as JSON lines."""
     from streamwood.ensemble import Ensemble
     from streamwood.ensemble.answers import set_decision
     from streamwood.events.join import JOIN_KEY, Join

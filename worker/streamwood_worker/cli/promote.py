@@ -20,7 +20,7 @@ def promote(
     wait: WaitSeconds = 60,
     as_json: JsonFlag = False,
 ) -> None:
-    """Make another model the one that answers on this model's topics. Callers change nothing, and it can be undone."""
+    """Copy another model into this one's place. Callers change nothing, and it can be undone."""
     from streamwood_worker.kafka.cluster import Cluster
     from streamwood_worker.operations.change import differences
     from streamwood_worker.operations.orders import await_order, command

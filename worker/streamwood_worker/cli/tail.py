@@ -21,10 +21,10 @@ if TYPE_CHECKING:
 @setting_flags("name", "brokers", "create_topics", "connect_timeout_seconds")
 def tail(
     given: Given,
-    from_beginning: Annotated[bool, typer.Option("--from-beginning", help="Start with the oldest answer.")] = False,
-    count: Annotated[int | None, typer.Option(min=1, help="Stop after this many answers.")] = None,
+    from_beginning: Annotated[bool, typer.Option("--from-beginning", help="Start with the oldest.")] = False,
+    count: Annotated[int | None, typer.Option(min=1, help="Stop after this many.")] = None,
 ) -> None:
-    """Print the predictions topic, one JSON line an answer."""
+    """Print the predictions topic, as JSON lines."""
     from streamwood.records.wire import encode_json
     from streamwood_worker.kafka.cluster import Cluster
     from streamwood_worker.kafka.tail import TopicTail

@@ -80,15 +80,13 @@ class WorkerSettings(ModelSettings, frozen=True, kw_only=True, forbid_unknown_fi
     join_shards: Annotated[
         int, Meta(ge=1, le=64, description="With label_wait: how many workers can share the predictions.")
     ] = 1
-    train_from: Annotated[str, Meta(description="Where a new model starts: earliest, latest or an ISO time.")] = (
-        "earliest"
-    )
+    train_from: Annotated[str, Meta(description="Where a new model starts: earliest, latest, or a time.")] = "earliest"
     requests_from: Annotated[
         str, Meta(description="Where the first predictor starts: earliest, latest or an ISO time.")
     ] = "latest"
     create_topics: Annotated[bool, Meta(description="Create the topics that are missing.")] = True
 
-    explain: Annotated[bool, Meta(description="Add an explanation to every answer.")] = False
+    explain: Annotated[bool, Meta(description="Add an explanation to every prediction.")] = False
     log_explanations: Annotated[
         bool, Meta(description="With label_wait: log each event's explanation, for `streamwood why`.")
     ] = True

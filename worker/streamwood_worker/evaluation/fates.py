@@ -1,4 +1,4 @@
-"""What became of a replay's events and labels, for people. docs/events.md has the table of these cases."""
+"""What became of a replay's events and labels, for people."""
 
 from collections.abc import Iterator, Mapping
 

@@ -57,7 +57,7 @@ class ReorderBuffer:
 
 
 class EventTimeBuffer(ReorderBuffer):
-    """A lane whose records say themselves when they happened, and may be wrong."""
+    """A buffer whose records say themselves when they happened, and may be wrong."""
 
     def __init__(self, fetched: int, times_of: TimesOf) -> None:
         super().__init__(fetched)
@@ -65,7 +65,7 @@ class EventTimeBuffer(ReorderBuffer):
         self._times: deque[int] = deque()
         self._reached = NO_TIME + 1  # the latest time of a message that was handed on
         self._first_time = NO_TIME  # the first message's, if enough were held to believe it
-        self._untimed = 0  # the newest messages. Times are read only if there is another lane to compare them with
+        self._untimed = 0  # the newest messages. Times are read only if there is another buffer to compare with
 
     def add(self, messages: Sequence[Any]) -> None:
         super().add(messages)
@@ -81,7 +81,7 @@ class EventTimeBuffer(ReorderBuffer):
     def next_time(self) -> int:
         """No later than the records some way behind it. Two are asked, since one may be misdated.
 
-        One that is earlier than the lane has reached tells nothing: it has no time, or is an old row's update.
+        One that is earlier than the buffer has reached tells nothing: it has no time, or is an old row's update.
         """
         times, held = self._times, len(self.messages)
         if self._untimed:

@@ -1,4 +1,4 @@
-"""Every metric that a worker exports. docs/metrics.md lists the same, and a test holds the two together."""
+"""Every metric that a worker exports. `python -m ops.reference` writes them into docs/metrics.md."""
 
 import zlib
 from typing import Literal, NamedTuple
@@ -41,11 +41,9 @@ def _define(kind: Literal["counter", "gauge", "histogram"], name: str, labels: s
 
 
 # Every worker
-INFO = _define("gauge", "info", "task version", "Always 1. Gives the model's task and the worker's release.")
+INFO = _define("gauge", "info", "task version", "Always 1.")
 SHARDS = _define("gauge", "shards", "", "Shards that the model is set to have.")
-REGISTRY_UP = _define(
-    "gauge", "schema_registry_up", "", "0 while records wait for the schema registry, and otherwise 1."
-)
+REGISTRY_UP = _define("gauge", "schema_registry_up", "", "0 while records wait for the schema registry.")
 PASSED = _define("counter", "envelopes_passed_total", "source reason", "Envelopes that held no request or label.")
 
 # Quality, over the latest records. The served and answered views have no shard.
@@ -56,8 +54,8 @@ SCORES = {
         ("balanced_accuracy", "balanced_accuracy", "Mean of the classes' recalls."),
         ("kappa", "kappa", "Cohen's kappa: 0 is chance and 1 is perfect."),
         ("log_loss", "log_loss", "Mean of minus the log of the true class's probability."),
-        ("roc_auc", "roc_auc", "Area under the ROC curve, with two classes or a positive_class."),
-        ("pr_auc", "pr_auc", "Area under the precision-recall curve, with two classes or a positive_class."),
+        ("roc_auc", "roc_auc", "Area under the ROC curve."),
+        ("pr_auc", "pr_auc", "Area under the precision-recall curve."),
         ("cost", "cost", "Mean cost of a record's miss or false alarm, with costs set."),
         ("cost_without_flags", "cost_without_flags", "The same, had nothing been flagged."),
         ("rmse", "rmse", "Root mean squared error, in the target's unit."),
@@ -75,10 +73,10 @@ RECALL = _define("gauge", "class_recall", "view shard class", "Share of a class'
 WINDOW = _define("gauge", "score_window_records", "view shard", "Records that the scores are taken over.")
 _POSITIVE = "view shard class"
 WINDOW_POSITIVES = _define("gauge", "score_window_positives", _POSITIVE, "Records of the positive class among those.")
-POSITIVE_PRECISION = _define("gauge", "precision", _POSITIVE, "Share of positive answers that were right.")
+POSITIVE_PRECISION = _define("gauge", "precision", _POSITIVE, "Share of positive predictions that were right.")
 POSITIVE_RECALL = _define("gauge", "recall", _POSITIVE, "Share of positive records that were caught.")
 THRESHOLD = _define("gauge", "threshold", _POSITIVE, "The threshold of the scores; a mean, with a budget or costs.")
-CONFUSION = _define("counter", "confusion_total", "view actual predicted", "Answers, by true and answered class.")
+CONFUSION = _define("counter", "confusion_total", "view actual predicted", "Predictions, by true and predicted class.")
 
 # The join
 EVENTS = _define("counter", "events_total", "outcome", "Events read: joined, repeated, no_id, unusable or backfill.")
@@ -137,7 +135,7 @@ SOURCE_ROWS = _define(
 )
 SOURCE_LOOKUPS = _define("counter", "source_lookups_total", "source result", "Look-ups: matched, unmatched or no_key.")
 SOURCE_MATCHED = _define("gauge", "source_matched_ratio", "source", "Share of all the join's look-ups that matched.")
-SOURCE_READABLE = _define("gauge", "source_readable", "source", "0 while its topic cannot be read, and otherwise 1.")
+SOURCE_READABLE = _define("gauge", "source_readable", "source", "0 while its topic cannot be read.")
 SOURCE_LAG = _define("gauge", "source_lag_records", "source", "Records of the topic that the join has yet to read.")
 SOURCE_AHEAD = _define("gauge", "source_rows_ahead", "source", "Rows that wait for the events to pass their time.")
 SOURCE_LATEST = _define(
@@ -152,9 +150,9 @@ SOURCE_FORGOTTEN = _define(
 )
 
 # Training
-RECORDS_LEARNED = _define("counter", "records_learned_total", "shard", "Records that the shard has ever learned.")
-DRIFTS = _define("counter", "drifts_total", "shard", "Drifts that the shard's members have ever found.")
-DRIFT_WARNINGS = _define("counter", "drift_warnings_total", "shard", "Replacements that the shard has ever started.")
+RECORDS_LEARNED = _define("counter", "records_learned_total", "shard", "Records ever learned.")
+DRIFTS = _define("counter", "drifts_total", "shard", "Drifts ever found, once for each member.")
+DRIFT_WARNINGS = _define("counter", "drift_warnings_total", "shard", "Replacements ever started.")
 MEMBERS = _define("gauge", "members", "shard", "The shard's share of the forest's voting members.")
 LAG = _define("gauge", "lag_records", "shard", "Training records that the shard has yet to read.")
 INPUT_RECORDS = _define("counter", "input_records_total", "shard", "Training records read, each counted by one shard.")
@@ -177,16 +175,18 @@ RESTORE_DURATION = _define("gauge", "restore_duration_seconds", "shard", "Time t
 RESTORE_FALLBACKS = _define("counter", "restore_fallbacks_total", "shard", "Unreadable snapshots passed over.")
 
 # Serving
-PREDICTIONS = _define("counter", "predictions_total", "status", "Answers given: ok, not_ready or error.")
+PREDICTIONS = _define("counter", "predictions_total", "status", "Predictions given: ok, not_ready or error.")
 FLAGGED = _define("counter", "flagged_total", "", "Predictions of the positive class.")
 BUDGET = _define("gauge", "budget_ratio", "", "The setting budget.")
 LAST_THRESHOLD = _define("gauge", "served_threshold", "", "The threshold of the latest prediction.")
-STOOD_IN = _define("counter", "standby_predictions_total", "", "Answers that a standby gave for a silent joiner.")
-ANSWER_WARNINGS = _define("counter", "answer_warnings_total", "code", "Answers that carried a warning.")
-LATENCY = _define("histogram", "prediction_latency_seconds", "", "From a request's timestamp until its answer is sent.")
-PREDICT_DURATION = _define("histogram", "predict_duration_seconds", "", "Time taken to answer one batch.")
+STOOD_IN = _define("counter", "standby_predictions_total", "", "Predictions that a standby gave for a silent joiner.")
+ANSWER_WARNINGS = _define("counter", "answer_warnings_total", "code", "Predictions that carried a warning.")
+LATENCY = _define(
+    "histogram", "prediction_latency_seconds", "", "From a request's timestamp until its prediction is sent."
+)
+PREDICT_DURATION = _define("histogram", "predict_duration_seconds", "", "Time taken to predict one batch.")
 SERVED_AGE = _define("gauge", "served_model_age_seconds", "", "Time since the served model was published.")
-SHARDS_SERVED = _define("gauge", "shards_served", "", "Shards that vote in this predictor's answers.")
+SHARDS_SERVED = _define("gauge", "shards_served", "", "Shards that vote in this predictor's forest.")
 HTTP_REQUESTS = _define("counter", "http_requests_total", "code", "Requests to /predict, by the status of the reply.")
 HTTP_DURATION = _define("histogram", "http_request_duration_seconds", "", "From such a request's start to its reply.")
 HTTP_IN_FLIGHT = _define("gauge", "http_requests_in_flight", "", "Such requests that have no reply yet.")

@@ -1,4 +1,8 @@
-"""How far the latest values of a stream lie from its past, without labels and in fixed memory."""
+"""How far the latest values of a stream lie from its past, without labels and in fixed memory.
+
+Recent is the latest 1,000 values. The past is a sample of 2,000 with a mean age of 6 hours or 50,000 values, whichever
+is longer. Dates, counters and clocks move by nature, so they have no shift.
+"""
 
 import numpy as np
 from numpy.typing import NDArray

@@ -1,4 +1,9 @@
-"""What a comparison comes to, as JSON and in words. No Kafka call is made here."""
+"""What a comparison comes to, as JSON and in words. No Kafka call is made here.
+
+Two forests that differ only in their seed also differ lastingly in their scores. So the interval allows for luck, and
+for more of it the more the lead comes in runs. It holds for one starting point: each new stretch of records is a new
+chance of a false verdict.
+"""
 
 import math
 from collections import Counter

@@ -25,7 +25,7 @@ class StreamTask(Generic[State]):
     def __init__(
         self, cluster: Cluster, task: Task[State], lease: Lease, work: Work[State], outdated: Callable[[bool], bool]
     ) -> None:
-        """`outdated` tells whether a command has ordered a later edition. With True, it asks Kafka first."""
+        """`outdated` tells whether a command has ordered a later version. With True, it asks Kafka first."""
         self._outdated = outdated
         self._cluster, self._task, self._lease, self._work = cluster, task, lease, work
         self._names, self._shard, self._label = task.names, lease.shard, task.names.label(lease.shard)

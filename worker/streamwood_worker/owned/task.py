@@ -52,7 +52,7 @@ class Work(ABC, Generic[State]):
         """Between two steps."""
 
     def check_stored(self, stored: ModelVersion) -> None:
-        """A chance to name the conflict, before the runner refuses an edition that is not the task's."""
+        """A chance to name the conflict, before the runner refuses a version that is not the task's."""
 
     def restored(self, state: State, seconds: float, snapshot: Manifest | None, fell_back: bool) -> None:
         """The state is ready. A new shard has no snapshot."""
@@ -82,6 +82,6 @@ class Task(Generic[State]):
     codec: Codec[State]
     snapshot_seconds: float
     views: Sequence[View[State]] = ()
-    # A shard as a command has ordered it to be under this edition. It takes the place of an earlier edition's snapshot.
+    # A shard as a command has ordered it to be under this version. It takes the place of an earlier version's snapshot.
     ordered: Callable[[int, StateReader], Restored[State] | None] = lambda shard, reader: None
     work: Callable[[Lease], Work[State]]

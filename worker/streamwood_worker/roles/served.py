@@ -62,7 +62,7 @@ class Served:
 def parts_to_serve(
     newest: Mapping[int, PublishedShard], serving: Mapping[int, PublishedShard]
 ) -> Mapping[int, PublishedShard]:
-    """Never mix two editions, and leave the old one only for a new one that is complete. The first shard leads."""
+    """Never mix two versions, and leave the old one only for a new one that is complete. The first shard leads."""
     model_version = newest[min(newest)].manifest.model_version
     parts = {shard: part for shard, part in newest.items() if part.manifest.model_version == model_version}
     if all(part.manifest.model_version == model_version for part in serving.values()):

@@ -1,4 +1,4 @@
-"""A generation is a shard's bytes as Kafka records: chunks under fixed keys, then a manifest. See docs/snapshots.md."""
+"""A generation is a shard's bytes as Kafka records: chunks under fixed keys, then a manifest."""
 
 import io
 import math

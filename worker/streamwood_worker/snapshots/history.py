@@ -1,4 +1,4 @@
-"""The history topic: shards as they once were, and as a command has ordered them to be. See docs/snapshots.md."""
+"""The history topic: shards as they once were, and as a command has ordered them to be."""
 
 import threading
 import zlib

@@ -1,4 +1,4 @@
-"""The join as it is stored: its edition, where it starts, and the notes in its manifest."""
+"""The join as it is stored: its version, where it starts, and the notes in its manifest."""
 
 from collections.abc import Collection
 from contextlib import closing, suppress

@@ -1,4 +1,4 @@
-"""The join's journal as Kafka records: its entries, and the segments of its waiting events. See docs/snapshots.md."""
+"""The join's journal as Kafka records: its entries, and the segments of its waiting events."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator

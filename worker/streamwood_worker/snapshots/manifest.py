@@ -78,7 +78,7 @@ class Setup(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class ModelVersion(NamedTuple):
-    """A model under one setup. Only shards of the same edition fit together."""
+    """A model under one setup. Only shards of the same version fit together."""
 
     identity: Identity
     setup: Setup

@@ -1,4 +1,9 @@
-"""Give the join the rows of its tables and streams, and decide how long an event waits for those that Kafka has."""
+"""Give the join the rows of its tables and streams, and decide how long an event waits for those that Kafka has.
+
+An event is live if it is joined within a minute of its time. A history waits while a source's rows keep coming, and so
+does any event at a start. Otherwise a live event waits once, for 1 s. Rows that do not come hold up a history, or a
+start, once for 5 s. A topic that is missing or denied holds up nothing, and is tried again every 2 s.
+"""
 
 import logging
 import threading

@@ -42,7 +42,7 @@ class Monitor:
         return self._context.served.current if election.elected and not self._context.supervisor.stop.is_set() else None
 
     def _term(self, election: Election, first: Served) -> None:
-        """Watch until another worker is elected, or another edition is served."""
+        """Watch until another worker is elected, or another version is served."""
         cluster, settings = self._context.cluster, first.forest.settings
         # With a join the forest is asked about events with their features, and only the waiting log has those.
         asked = (
