@@ -109,7 +109,7 @@ def main() -> None:
     table = [(name, *(f"{n:,.0f}" for n in own[:2]), *(f"{ms:.1f}" for ms in own[2:])) for name, own in results.items()]
     for name in list(results)[:2]:
         table.append((f"joiner over {name}", *(f"{ratio:.2f}" for ratio in results["joiner"] / results[name])))
-    print_table(("", "answers/s", "with the lessons written", "p50, ms", "p99, ms"), table)
+    print_table(("", "answers/s", "with the training records written", "p50, ms", "p99, ms"), table)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from streamwood.boosted.routes import Routes
 from streamwood.ensemble.predicting import matrices, predict_rows
 from streamwood.ensemble.stacked_forest import StackedForest
 from streamwood.ensemble.warnings import doubts_about
@@ -106,7 +107,7 @@ def explainable_chains(state: ModelState) -> list[Explainable]:
     voters = [member for member in state.members if member.records]
     chains = [explainable(member.summarised_chain()) for member in voters]
     if voters and (refit := voters[0].refit) and refit.chain:
-        chains += [chain := refit.summarised_chain(), chain_of(trees_of(chain)[:1], like=chain)]
+        chains += [Routes(chain := refit.summarised_chain()), chain_of(trees_of(chain)[:1], like=chain)]
     return chains
 
 

@@ -1,6 +1,7 @@
 """Which features made a prediction: each split on the way is credited with the change in value that it caused."""
 
 from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +15,18 @@ from streamwood.trees.walk import Forks, new_forks, push_children, right_share
 
 _STEPS = (np.arange(16) + 0.5) / 16
 
-Explainable = Chain | ClassIndex
+
+class Shortcut(Protocol):
+    """A chain that has a quicker way for most rows: see `boosted/routes.py`."""
+
+    chain: Chain
+
+    def add_changes(
+        self, matrix: NDArray[np.float64], factor: float, changes: NDArray[np.float64]
+    ) -> NDArray[np.intp]: ...
+
+
+Explainable = Chain | ClassIndex | Shortcut
 
 
 def explainable(chain: AnyChain) -> Explainable:
@@ -40,10 +52,18 @@ def contributions(
         if isinstance(chain, ClassIndex):
             start += 1 / divisor * chain.root
             _add_changes_of_class(chain, matrix, likeliest, 1 / divisor, new_forks(outputs), changes)
-            continue
-        factors = (np.ones(rows) if link in (MEAN, SUM) else mean_votes([chain], link, matrix)[:, -1]) / divisor
-        start += factors[:, None] * chain.values[:, 0].sum(axis=0)
-        _add_changes(chain, matrix, factors, new_forks(outputs), changes)
+        elif isinstance(chain, Chain):
+            factors = _factors(chain, link, matrix) / divisor
+            start += factors[:, None] * chain.values[:, 0].sum(axis=0)
+            _add_changes(chain, matrix, factors, new_forks(outputs), changes)
+        else:
+            whole = chain.chain
+            factors = np.full(rows, (whole.calibration[0]["sharpness"] if link == LOGITS else 1.0) / divisor)
+            if len(rest := chain.add_changes(matrix, factors[0], changes)):
+                factors[rest], own = _factors(whole, link, matrix[rest]) / divisor, changes[rest]
+                _add_changes(whole, matrix[rest], factors[rest], new_forks(outputs), own)
+                changes[rest] = own
+            start += factors[:, None] * whole.values[:, 0].sum(axis=0)
     chosen = (np.arange(outputs) == likeliest[:, None]).astype(np.float64)
     slopes = _mean_slopes(start, changes.sum(axis=1), chosen) if link == LOGITS else chosen
     credits = np.einsum("rfo,ro->rf", changes, slopes)
@@ -54,6 +74,11 @@ def contributions(
     remainders, sizes = values.max(axis=1) - baselines - credits.sum(axis=1), np.abs(credits).sum(axis=1)
     credits += np.abs(credits) * (remainders / np.where(sizes > 0, sizes, 1))[:, None]
     return np.where(sizes > 0, baselines, baselines + remainders), credits
+
+
+def _factors(chain: Chain, link: int, matrix: NDArray[np.float64]) -> NDArray[np.float64]:
+    """By which its vote scales the sum of its trees' values."""
+    return np.ones(len(matrix)) if link in (MEAN, SUM) else mean_votes([chain], link, matrix)[:, -1]
 
 
 def _mean_slopes(

@@ -105,3 +105,14 @@ def test_shards_that_met_other_classes_and_fields_first_vote_together(ensemble):
     assert (low["prediction"], middle["prediction"]) == ("low", "middle")
     assert high["probabilities"]["high"] > 10 * low["probabilities"]["high"]
     assert Ensemble.merge([first, Ensemble(settings, 1, 2)]).answers(records[:5]) == first.answers(records[:5])
+
+
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_a_batch_is_explained_as_each_of_its_records_is_alone(task):
+    random = np.random.default_rng(0)
+    a, b, c = random.random((3, 3_000))
+    (model := forest(task)).learn(table(a=a, b=b, c=c, y=a + b * c > 0.7 if task == "classification" else a + b * c))
+    asked = [{name: random.random() for name in "abc" if random.random() < 0.9} for _ in range(1_100)]
+    together = model.answers(asked, explain=True)
+    for row in range(0, len(asked), 11):
+        assert model.answers([asked[row]], explain=True)[0]["explanation"] == together[row]["explanation"]
