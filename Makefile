@@ -9,14 +9,14 @@ PIP = -m pip --quiet --disable-pip-version-check
 PYTEST = .venv/bin/python -m pytest --dist loadfile
 WARM_UP = .venv/bin/python -c "from streamwood_worker.kernels import load_kernels; load_kernels(joins=True)"
 
-.PHONY: demo test test-kafka meanwhile test-floors kernels kernels-checked kernels-floors lint broker chaos bench
+.PHONY: demo test test-kafka meanwhile test-install test-floors kernels kernels-checked kernels-floors lint broker chaos bench
 
 demo: .venv-demo/ready  ## make demo [FILE=data.csv TARGET=column] [ARGS="--seconds 60"]
 	@.venv-demo/bin/streamwood demo $(if $(FILE),"$(FILE)",$(if $(findstring --task,$(ARGS)),,--events)) \
 		$(if $(TARGET),--target "$(TARGET)") $(ARGS)
 
 test: kernels kernels-checked  ## unit tests with bounds checks in the kernels, the long ones without, then real Kafka
-	NUMBA_BOUNDSCHECK=1 $(PYTEST) -n 2 tests -m "not long" --ignore tests/integration
+	NUMBA_BOUNDSCHECK=1 $(PYTEST) -n 2 tests -m "not long and not installs" --ignore tests/integration
 	$(PYTEST) -n 2 tests -m long --ignore tests/integration
 	$(MAKE) --no-print-directory --jobs 2 --output-sync test-kafka meanwhile
 	$(PYTEST) $(THREE_BROKERS)
@@ -24,13 +24,16 @@ test: kernels kernels-checked  ## unit tests with bounds checks in the kernels, 
 test-kafka:
 	$(PYTEST) -n $(BROKERS) tests/integration --ignore $(THREE_BROKERS)
 
-# A target that runs in the processor time which the integration tests leave over: make test MEANWHILE=test-floors
+# Targets that run in the processor time which the integration tests leave over: make test MEANWHILE=test-floors
 meanwhile:
-	@$(if $(MEANWHILE),nice -n 15 $(MAKE) --no-print-directory $(MEANWHILE),true)
+	@$(if $(MEANWHILE),nice -n 15 $(MAKE) --no-print-directory --jobs 1 $(MEANWHILE),true)
+
+test-install: .venv/ready  ## the README's commands in a new environment, and the demo from a wheel and from a git URL
+	$(PYTEST) tests/test_install.py
 
 # River needs a later numpy than we do, so its tests are left out.
 test-floors: kernels-floors  ## the unit tests but the long ones, with every dependency at the least version that we allow
-	$(subst .venv,.venv-floors,$(PYTEST)) -n 2 tests -m "not pinned_peer and not long" \
+	$(subst .venv,.venv-floors,$(PYTEST)) -n 2 tests -m "not pinned_peer and not long and not installs" \
 		--ignore tests/integration --ignore tests/model/test_river.py
 
 # Compiled beforehand, or each process of the tests would compile them for itself.

@@ -18,7 +18,7 @@ from tests.tools import lacking, self_signed
 pytestmark = pytest.mark.long  # nothing here depends on the kernels, or on our dependencies' versions
 
 CHART = ROOT / "ops/helm/streamwood"
-MANUALS = yaml.safe_load(blocks("how-to/deploy.md", "yaml")[0])
+MANUALS = yaml.safe_load(blocks("deployment.md", "yaml")[0])
 EVERYTHING = {
     "settings": MANUALS["settings"] | {"trees": 60, "max_features": 4, "tables": {"shops": {"key": "shop"}}},
     "workers": [

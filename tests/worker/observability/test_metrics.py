@@ -1,5 +1,4 @@
 import itertools
-import re
 import subprocess
 import time
 
@@ -10,9 +9,11 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from ops.stack.local import PROMETHEUS_REMEDY
 from streamwood.ensemble import Ensemble
+from streamwood.records.review_budget import ReviewBudget
 from streamwood.records.wire import encode_json
 from streamwood.settings import ModelSettings
 from streamwood_worker.demo.stream import TARGETS, drifting_records
+from streamwood_worker.observability.catalog import CATALOG, PREFIX
 from streamwood_worker.observability.histogram import BOUNDS
 from streamwood_worker.observability.metrics import Metrics
 from streamwood_worker.roles.monitor.watch import Watch
@@ -52,6 +53,10 @@ def busy_worker(task):
     predictor = metrics.predictor()
     predictor.serving(1, time.time())
     predictor.answered(["ok"], 0.001)
+    (budgeted := Ensemble(ModelSettings(target="y", task="classification", trees=1, budget=0.1))).learn(
+        [{"x": n % 2, "y": n % 2 == 1} for n in range(50)]
+    )
+    predictor.note(budgeted.answers([{"x": 1}], budget=ReviewBudget()), budgeted)
     metrics.http().replied(200, 0.001)
     watch = Watch(metrics.monitor(settings), Served(forest, None, "version", {0: {0: 1000}}, 1, 0.0))
     values = list(map(encode_json, records[1000:]))
@@ -67,18 +72,15 @@ def test_every_series_can_be_selected_by_its_name():
         assert {each.name for family in selected for each in family.samples} == {name}
 
 
-def test_the_reference_lists_exactly_what_is_exported(pytestconfig):
+def test_the_catalog_lists_exactly_what_is_exported():
     exported = {}
-    for metrics in (*map(busy_worker, TARGETS), busy_join()[0]):
+    for metrics in (*map(busy_worker, TARGETS), busy_join(priced=True)[0]):
         for family in metrics.collect():
             name = family.name + ("_total" if family.type == "counter" else "")
             labels = {label for each in family.samples for label in each.labels}
             labels |= exported[name][1] if name in exported else set()  # only some views have a shard
-            exported[name] = (family.type, labels - {"le"}, family.documentation)
-    page = (pytestconfig.rootpath / "docs" / "metrics.md").read_text()
-    rows = re.findall(r"^\| `(streamwood_\w+)` \| (\w+) \|(.*)\| (.*) \|$", page, re.MULTILINE)
-    listed = {name: (kind, {"model", *re.findall(r"\w+", labels)}, meaning) for name, kind, labels, meaning in rows}
-    assert listed == exported
+            exported[name] = (family.type, labels - {"le"})
+    assert exported == {PREFIX + own.name: (own.kind, {"model", *own.labels}) for own in CATALOG}
 
 
 @pytest.mark.parametrize("task", [*TARGETS, "join"])

@@ -17,7 +17,10 @@ def compare(
     given: Given,
     score: Annotated[
         Literal["accuracy", "pr_auc", "log_loss", "mae"] | None,
-        typer.Option(help="What the verdict goes by.  [default: accuracy; pr_auc for a rare class; mae]"),
+        typer.Option(
+            metavar="accuracy|pr_auc|log_loss|mae",
+            help="What the verdict goes by.  [default: accuracy; pr_auc for a rare class; mae]",
+        ),
     ] = None,
     records: Annotated[int, typer.Option(min=1000, max=10**7, metavar="N", help="The most to score.")] = 100_000,
     without: Annotated[

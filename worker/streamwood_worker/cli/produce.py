@@ -33,7 +33,7 @@ def produce(
     given: Given,
     dialect: Dialect,
     to: Annotated[str, typer.Option(metavar="NAME", help="train, requests, labels, or a table or stream.")] = "train",
-    rate: Annotated[float | None, typer.Option(help="Records a second.  [default: no limit]")] = None,
+    rate: Annotated[float | None, typer.Option(metavar="N", help="Records a second.  [default: no limit]")] = None,
     messagepack: Annotated[bool, typer.Option("--messagepack", help="Send MessagePack, not JSON.")] = False,
     as_json: JsonFlag = False,
 ) -> None:

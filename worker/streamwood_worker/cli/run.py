@@ -34,7 +34,10 @@ class RoleName(StrEnum):
 @setting_flags(*ALL_SETTINGS)
 def run(
     given: Given,
-    role: Annotated[list[RoleName] | None, typer.Option(help="Repeat for several.  [default: every role]")] = None,
+    role: Annotated[
+        list[RoleName] | None,
+        typer.Option(metavar="train|predict|monitor", help="Repeat for several.  [default: every role]"),
+    ] = None,
 ) -> None:
     """Run a worker: learn from the training topic, answer requests, and export metrics."""
     settings = given.build(WorkerSettings)

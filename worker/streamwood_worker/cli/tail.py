@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 def tail(
     given: Given,
     from_beginning: Annotated[bool, typer.Option("--from-beginning", help="Start with the oldest.")] = False,
-    count: Annotated[int | None, typer.Option(min=1, help="Stop after this many.")] = None,
+    count: Annotated[int | None, typer.Option(min=1, metavar="N", help="Stop after this many.")] = None,
 ) -> None:
     """Print the predictions topic, as JSON lines."""
     from streamwood.records.wire import encode_json

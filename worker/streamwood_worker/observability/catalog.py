@@ -1,6 +1,7 @@
 """Every metric that a worker exports. `python -m ops.reference` writes them into docs/metrics.md."""
 
 import zlib
+from functools import partial
 from typing import Literal, NamedTuple
 
 PREFIX = "streamwood_"
@@ -12,6 +13,7 @@ class Metric(NamedTuple):
     kind: Literal["counter", "gauge", "histogram"]
     labels: tuple[str, ...]  # besides `model`
     help: str
+    topic: str  # its heading in the manual
 
 
 class MetricSample(NamedTuple):
@@ -35,18 +37,20 @@ def _label_value(text: str) -> str:
 CATALOG: list[Metric] = []
 
 
-def _define(kind: Literal["counter", "gauge", "histogram"], name: str, labels: str, description: str) -> Metric:
-    CATALOG.append(Metric(name, kind, tuple(labels.split()), description))
+def _add(
+    topic: str, kind: Literal["counter", "gauge", "histogram"], name: str, labels: str, description: str
+) -> Metric:
+    CATALOG.append(Metric(name, kind, tuple(labels.split()), description, topic))
     return CATALOG[-1]
 
 
-# Every worker
+_define = partial(_add, "Every worker")
 INFO = _define("gauge", "info", "task version", "Always 1.")
 SHARDS = _define("gauge", "shards", "", "Shards that the model is set to have.")
 REGISTRY_UP = _define("gauge", "schema_registry_up", "", "0 while records wait for the schema registry.")
 PASSED = _define("counter", "envelopes_passed_total", "source reason", "Envelopes that held no request or label.")
 
-# Quality, over the latest records. The served and answered views have no shard.
+_define = partial(_add, "Quality")  # the served and answered views have no shard
 SCORES = {
     score: _define("gauge", name, "view shard", description)
     for score, name, description in [
@@ -78,7 +82,7 @@ POSITIVE_RECALL = _define("gauge", "recall", _POSITIVE, "Share of positive recor
 THRESHOLD = _define("gauge", "threshold", _POSITIVE, "The threshold of the scores; a mean, with a budget or costs.")
 CONFUSION = _define("counter", "confusion_total", "view actual predicted", "Predictions, by true and predicted class.")
 
-# The join
+_define = partial(_add, "The join")
 EVENTS = _define("counter", "events_total", "outcome", "Events read: joined, repeated, no_id, unusable or backfill.")
 ODD_TIMES = _define(
     "counter", "event_odd_times_total", "reason", "Events whose time is missing, out_of_order or future."
@@ -126,7 +130,7 @@ ENTITIES = _define("gauge", "entities", "", "Entities in the table.")
 ENTITY_SIZE = _define("gauge", "entity_table_size_bytes", "", "Size of the table of entities.")
 ENTITIES_FORGOTTEN = _define("counter", "entities_forgotten_total", "", "Entities forgotten to make room for others.")
 
-# The join's tables and streams
+_define = partial(_add, "Tables and streams")
 SOURCE_ROWS = _define(
     "counter",
     "source_rows_total",
@@ -149,7 +153,7 @@ SOURCE_FORGOTTEN = _define(
     "counter", "source_entries_forgotten_total", "source", "Entries forgotten to make room for others."
 )
 
-# Training
+_define = partial(_add, "Training")
 RECORDS_LEARNED = _define("counter", "records_learned_total", "shard", "Records ever learned.")
 DRIFTS = _define("counter", "drifts_total", "shard", "Drifts ever found, once for each member.")
 DRIFT_WARNINGS = _define("counter", "drift_warnings_total", "shard", "Replacements ever started.")
@@ -174,7 +178,7 @@ PUBLISH_FAILURES = _define(
 RESTORE_DURATION = _define("gauge", "restore_duration_seconds", "shard", "Time that this worker took to restore.")
 RESTORE_FALLBACKS = _define("counter", "restore_fallbacks_total", "shard", "Unreadable snapshots passed over.")
 
-# Serving
+_define = partial(_add, "Serving")
 PREDICTIONS = _define("counter", "predictions_total", "status", "Predictions given: ok, not_ready or error.")
 FLAGGED = _define("counter", "flagged_total", "", "Predictions of the positive class.")
 BUDGET = _define("gauge", "budget_ratio", "", "The setting budget.")
@@ -191,7 +195,7 @@ HTTP_REQUESTS = _define("counter", "http_requests_total", "code", "Requests to /
 HTTP_DURATION = _define("histogram", "http_request_duration_seconds", "", "From such a request's start to its reply.")
 HTTP_IN_FLIGHT = _define("gauge", "http_requests_in_flight", "", "Such requests that have no reply yet.")
 
-# Monitoring
+_define = partial(_add, "Monitoring")
 MONITOR_RECORDS = _define("counter", "monitor_records_total", "outcome", "Training records: scored or passed.")
 SCORED_SHARE = _define("gauge", "monitor_scored_ratio", "", "Recent share of training records that were scored.")
 FIELD_SHIFT = _define("gauge", "field_shift", "source field", "How far a field's recent values have moved, 0 to 1.")
