@@ -12,7 +12,7 @@ import typer.main
 from streamwood.settings import ModelSettings
 from streamwood_worker.cli.app import build_app
 from streamwood_worker.config.fields import SETTINGS, Setting
-from streamwood_worker.observability.catalog import CATALOG
+from streamwood_worker.observability.catalog import CATALOG, PREFIX
 
 DOCS = Path(__file__).parents[1] / "docs"
 MARK = "<!-- generated -->\n"  # what stands above it is written by hand
@@ -57,13 +57,15 @@ def metrics() -> Iterator[str]:
         lines = []
         for metric in own:
             labels = f"{{{','.join(metric.labels)}}}" if metric.labels else ""
-            lines.append(f"- `{metric.name}{labels}`{' (histogram)' * (metric.kind == 'histogram')}: {metric.help}")
+            kind = " (histogram)" if metric.kind == "histogram" else ""
+            lines.append(f"- `{PREFIX}{metric.name}{labels}`{kind}: {metric.help}")
         yield from _section(topic, lines)
 
 
 def _flags(command: Any) -> Iterator[str]:
     for own in command.params:
-        if own.param_type_name == "option" and own.name not in (*SETTINGS, *_SAID_ABOVE):
+        is_setting = own.name in SETTINGS and own.help.startswith(SETTINGS[own.name].description)
+        if own.param_type_name == "option" and not is_setting and own.name not in _SAID_ABOVE:
             usage = " ".join(filter(None, ["/".join([*own.opts, *own.secondary_opts]), own.metavar]))
             default = f" [default: {own.default}]" if own.default else ""
             yield f"- `{usage}`: {' '.join(own.help.split())}{default}"

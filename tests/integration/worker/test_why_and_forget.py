@@ -2,7 +2,7 @@
 
 import json
 import time
-from contextlib import ExitStack
+from contextlib import nullcontext
 
 import pytest
 
@@ -64,6 +64,29 @@ def test_why_gives_the_very_prediction_after_thousands_of_records_and_a_restart(
     assert "has no event with the id 'nobody'. None has expired" in cli(model, "why", "nobody", code=2).err
 
 
+def test_change_puts_costs_in_place_of_a_threshold_and_the_live_scores_follow(deploy):
+    model = deploy(**SETTINGS, requests_from="earliest", threshold=0.3)
+    model.create_topics()
+    model.send("labels", LABELS)
+    with model.embedded("train", "predict") as worker:
+        model.send("requests", EVENTS[:3500], partition=0)
+        settled_and_learned(model, 3500, 300)
+        assert "threshold: 0.3 -> " in cli(model, "change", "--miss-cost", "amount", "--false-alarm-cost", 5).out
+
+        def is_priced():
+            model.send(
+                "requests", [EVENTS[0] | {"id": (name := str(time.time_ns()))}], headers={"streamwood-dry-run": "1"}
+            )
+            return "threshold" in model.answers([name])[0]
+
+        wait_for(is_priced, "the changed model")
+        model.send("requests", later := EVENTS[3500:8000], partition=0)
+        given = model.answers(own["id"] for own in later)
+        assert [own["threshold"] for own in given] == pytest.approx([5 / (5 + own["amount"]) for own in later])
+        assert all(own["prediction"] == (own["probabilities"]["true"] >= own["threshold"]) for own in given)
+        assert wait_for(lambda: total(worker, "cost_without_flags", view="answered"), "the costs' metrics") > 0
+
+
 def test_why_without_a_join_reads_the_predictions_topic(deploy):
     model = deploy(explain=True)
     with model.embedded("train", "predict"):
@@ -73,6 +96,16 @@ def test_why_without_a_join_reads_the_predictions_topic(deploy):
     found = cli(model, "why", answer["id"], "--json").json
     assert all(found[name] == answer[name] for name in ("prediction", "probabilities", "model", "explanation"))
     assert (found["outcome"], found["features"]["id"]) == (True, answer["id"])
+
+
+def test_forget_without_a_join_takes_a_category_out_of_the_model(deploy):
+    model, names = deploy(), ["ann-secret", "bob", "eve"]
+    with model.embedded("train"):
+        model.send("train", [{"who": names[n % 3], "review": n % 3 == 0} for n in range(1, 601)])
+        model.caught_up()
+    assert b"ann-secret" in model.export().to_bytes()
+    assert cli(model, "forget", "who=ann-secret", "--json").json["sample_rows"] == 200
+    assert b"ann-secret" not in model.export().to_bytes()
 
 
 def test_a_forgotten_customer_is_new_everywhere_and_for_good(deploy):
@@ -89,7 +122,7 @@ def test_a_forgotten_customer_is_new_everywhere_and_for_good(deploy):
     labels = [own | {"time": own["time"] + 300, "review": own["id"] % 10 == 0} for own in events]
 
     def features(join, customer):
-        with join.lock if hasattr(join, "lock") else ExitStack():
+        with getattr(join, "lock", nullcontext()):
             values = join.peek(next(to_columns([{"time": start + 2000, "customer": customer, "shop": 1}]))).values
         return {name: own[0] for name, own in values.items() if name != "customer" and own[0] == own[0]}
 

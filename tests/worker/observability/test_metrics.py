@@ -73,8 +73,8 @@ def test_every_series_can_be_selected_by_its_name():
 
 
 def test_the_catalog_lists_exactly_what_is_exported():
-    exported = {}
-    for metrics in (*map(busy_worker, TARGETS), busy_join(priced=True)[0]):
+    exported, priced = {}, ModelSettings(target="review", task="classification", miss_cost=9, false_alarm_cost=1)
+    for metrics in (*map(busy_worker, TARGETS), busy_join()[0], after_learning(RECORDS, priced)[0]):
         for family in metrics.collect():
             name = family.name + ("_total" if family.type == "counter" else "")
             labels = {label for each in family.samples for label in each.labels}
