@@ -1,4 +1,4 @@
-"""The README's commands as they are written, on the last commit. Then the demo from a wheel and from a git URL."""
+"""The README's commands as they are written. Then the demo from a wheel and from a git URL."""
 
 import os
 import shutil
@@ -27,7 +27,11 @@ def test_the_demo_runs_however_it_is_installed(tmp_path):
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
-    shell(f"git clone --quiet '{ROOT}' '{checkout}'", tmp_path)
+    for name in ("model", "worker"):
+        shutil.copytree(ROOT / name, checkout / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, checkout)
+    shell("git init && git add . && git -c user.name=test -c user.email=test@example.com commit -m copy", checkout)
     (readme,) = blocks("../README.md", "sh")
     assert "PR AUC" in shell(readme, checkout)
 

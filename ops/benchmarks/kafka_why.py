@@ -37,7 +37,14 @@ def main() -> None:
     known = sum(label["time"] <= history[-1]["time"] for label in labels)
     load_kernels(joins=True)
     with tempfile.TemporaryDirectory() as folder, JavaBroker(Path(folder).resolve()) as broker:
-        header("log_explanations", "M.waiting, bytes an event", "M.train", "Events searched a second")
+        header(
+            "log_explanations",
+            "M.waiting, bytes an event",
+            "M.journal",
+            "M.requests",
+            "M.train",
+            "Events searched a second",
+        )
         for explains in (True, False):
             with Deployment(broker.address, Path(folder), **SETTINGS, requests_from="earliest") as model:
                 model.create_topics()
@@ -53,8 +60,9 @@ def main() -> None:
                 with suppress(ClusterError):
                     why(model.cluster, "an id that no event has", None)
                 rate, learned = len(events) / (time.perf_counter() - started), sum(1 for _ in model.read("train"))
-                waiting, train = (stored_bytes(model, broker, kind) for kind in ("waiting", "train"))
-                row(str(explains).lower(), f"{waiting / len(events):.0f}", f"{train / learned:.0f}", f"{rate:,.0f}")
+                sizes = [stored_bytes(model, broker, kind) / len(events) for kind in ("waiting", "journal", "requests")]
+                sizes.append(stored_bytes(model, broker, "train") / learned)
+                row(str(explains).lower(), *(f"{own:,.0f}" for own in (*sizes, rate)))
 
 
 if __name__ == "__main__":

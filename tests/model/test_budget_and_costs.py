@@ -31,7 +31,7 @@ def test_the_share_holds_in_every_stretch_while_the_scores_jump_about(seed):
     levels = np.repeat(-6 + random.normal(size=40).cumsum() / 2, 10_000)
     chances = chances_of(levels + 2 * random.normal(size=len(levels)))
     flagged = flags(ReviewBudget(), chances)
-    shares = flagged.reshape(-1, 50_000).mean(axis=1)
+    shares = flagged.reshape(-1, 40_000).mean(axis=1)
     assert shares.min() > 0.004 and shares.max() < 0.006
     ranks = chances.reshape(-1, 10_000).argsort(axis=1).argsort(axis=1).ravel()
     assert (ranks[flagged] > 9_800).mean() > 0.95  # it is spent on the riskiest

@@ -19,7 +19,7 @@ _EDGES = 1 / (1 + np.exp(-np.linspace(-20, 20, 2_047)))  # even in log-odds
 _BINS = len(_EDGES) + 1
 # These are counted in flags, so that they suit any share.
 _BLOCK = 0.5  # between two moves of the threshold
-_MEMORY = 50.0  # of the quantile
+_MEMORY = 25.0  # of the quantile
 _PAYBACK = 25.0  # over which a surplus is made up for
 _LEAST_BLOCK = 16  # predictions
 _LEAST_PACE, _MOST_PACE = 0.1, 3.0  # times the share, while it makes up

@@ -25,7 +25,7 @@ class Rig:
     def __init__(self, monkeypatch, at_takeover):
         self.now, self.readers = 100.0, {}
         monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: self.now))
-        monkeypatch.setattr(module, "SourceReader", lambda *given: Reader(self, *given))
+        monkeypatch.setattr(module, "SourceFetcher", lambda *given: Reader(self, *given))
         self.join = Join(SETTINGS.model_settings())
         self.sources = Sources(SimpleNamespace(cluster=None, registry=None), list, pytest.fail)
         self.sources.follow(self.join, SETTINGS, ({}, {}) if at_takeover else None)
