@@ -87,7 +87,7 @@ def test_the_current_formats_fixtures_are_up_to_date(name):
 @pytest.mark.parametrize("name", ["classification", "regression"])
 def test_the_fixtures_are_mature_enough_to_catch_a_break(version, name):
     model = Ensemble.from_bytes(stored(version, f"{name}.model"))
-    room, members = model.state.config()[0].room, model.state.members
+    room, members = model.state.member_configs()[0].room, model.state.members
     assert model.replacements
     assert any(member.state.spare for member in members)
     assert any(tree.nodes["threshold"][0] == CODE_RANGE / 2 for tree in model.trees)  # a lookup tree

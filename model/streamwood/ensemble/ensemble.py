@@ -234,7 +234,7 @@ class Ensemble:
     @property
     def leaves_within_limit(self) -> int:
         """How many would be left by the pruning that makes room for learning."""
-        pairs = zip(self.state.members, self.state.config(), strict=True)
+        pairs = zip(self.state.members, self.state.member_configs(), strict=True)
         kept = (config.room.nodes_kept(size) for member, config in pairs for size in member.chain.sizes.tolist())
         return sum((size + 1) // 2 for size in kept)
 

@@ -35,7 +35,7 @@ def learn_stretch(state: ModelState, stretch: Stretch, threads: int) -> tuple[Pr
     rows = len(examples.targets)
     moments = np.arange(rows) if stretch.moments is None else stretch.moments
     learning = [
-        (member, config) for member, config in zip(state.members, state.config(), strict=True) if member.records
+        (member, config) for member, config in zip(state.members, state.member_configs(), strict=True) if member.records
     ]
     for member in state.members:
         if not member.records:

@@ -251,7 +251,7 @@ def _review(state: ModelState) -> None:
 
 def _change_columns(state: ModelState, change: Callable[[], None]) -> None:
     """Make a change to the vocabulary, and have the trees follow. Columns added at the end need nothing."""
-    before, all_configs = list(state.vocabulary.features), state.config()
+    before, all_configs = list(state.vocabulary.features), state.member_configs()
     change()
     if state.vocabulary.features[: len(before)] != before:
         columns = state.vocabulary.columns_of(before)

@@ -104,7 +104,7 @@ def _teach(state: ModelState, table: TrainingTable, rows: NDArray[np.intp], thre
     size = 1 + MAX_CELLS // (table.matrix.shape[1] + state.outputs * len(state.members))
     for start in range(0, len(rows), size):
         examples = Examples.unasked(_rows_of(table, rows[start : start + size]), table.vocabulary.split_by_equality)
-        unjudged = (config._replace(track_length=0, delay=0) for config in state.config())
+        unjudged = (config._replace(track_length=0, delay=0) for config in state.member_configs())
         jobs = [partial(member.learn, examples, config) for member, config in zip(state.members, unjudged, strict=True)]
         for member, (votes, _) in zip(state.members, run_all(jobs, threads), strict=True):
             if state.link != LOGITS:

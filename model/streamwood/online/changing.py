@@ -64,7 +64,7 @@ def _forget_ignored(state: ModelState, settings: ModelSettings) -> None:
         return
     if not kept:
         raise SettingsError("ignore would leave the model no field to go by. Name fewer.")
-    before, all_configs = list(vocabulary.features), state.config()
+    before, all_configs = list(vocabulary.features), state.member_configs()
     vocabulary.replace_features(kept)
     vocabulary.reviewed_features = sum(not usage.id_like for usage in kept.values())
     for member, config in zip(state.members, all_configs, strict=True):

@@ -120,7 +120,7 @@ class ModelState:
     def set_delay(self, delay: int) -> None:
         before, self.delay = self.budget.delay, delay
         self.budget, self._config, self.blends = Budget(self.settings, delay), None, {}
-        for member, config in zip(self.members, self.config(), strict=True):
+        for member, config in zip(self.members, self.member_configs(), strict=True):
             member.judge_anew(judged_before(member.records, config.delay), config, keep=bool(before and config.delay))
 
     def start_over(self, target: float) -> None:
@@ -132,7 +132,7 @@ class ModelState:
         """Targets as the vocabulary takes them: with each class's code in place of its index."""
         return targets if self.settings.task == "regression" else self.classes.codes[targets.astype(np.intp)]
 
-    def config(self) -> list[MemberConfig]:
+    def member_configs(self) -> list[MemberConfig]:
         """What each member learns under at present."""
         shape = self.outputs, self.vocabulary.reviewed_features, self.vocabulary.relevant
         if self._config is None or self._config[0] != shape:
@@ -195,7 +195,7 @@ def split(whole: ModelState, shards: int) -> list[ModelState]:
         part.extra, part.shard_extras = deepcopy(whole.shard_extras.get(_indices(part), whole.extra)), {}
         part.outlier_filter, part.field_notations = whole.outlier_filter.copy(), dict(whole.field_notations)
         part.vocabulary.records = max(member.records for member in members)
-        for member, config in zip(members, part.config(), strict=True):
+        for member, config in zip(members, part.member_configs(), strict=True):
             if member.records:
                 member.learner(config).fit_in(config)
             member.trim_tracks(config.track_length)

@@ -111,9 +111,8 @@ def test_with_a_join_events_over_http_are_learned_and_two_models_are_compared_on
         # The first models know no entity yet, and a fast caller may have had all its answers from those.
         wait_for(lambda: "customer." in explained_fields(), "an explanation by a customer's history")
 
-        found = wait_for(
-            lambda: (own := cli(model, "compare", other.settings.name, "--json").json)["records"] and own, "scores"
-        )
+        comparing = ("compare", other.settings.name, "--json", "--score", "accuracy")
+        found = wait_for(lambda: (own := cli(model, *comparing).json)["records"] and own, "scores")
         assert (found["scored_on"], min(found["scores"].values()) > 0.8) == ("answers", True)
 
         assert "amount_vs_usual" in cli(model, "change", "--ignore", "amount", "--threshold", 0.3).err

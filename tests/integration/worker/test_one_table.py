@@ -77,7 +77,8 @@ def test_on_three_partitions_each_row_is_predicted_once_and_learned_as_it_was_in
     assert updates == sum(step.op == "u" for step in steps)
     assert sorted(answer["id"] for answer in values(model, "predictions")) == sorted(event["id"] for event in events)
     taught, frauds = values(model, "train"), {label["id"] for label in labels}
-    expected = {event["id"]: event | {"fraud": event["id"] in frauds} for event in events}
+    hidden = Join(model.settings.model_settings()).decoder.pseudonyms.in_record
+    expected = {event["id"]: hidden(event) | {"fraud": event["id"] in frauds} for event in events}
     assert [record["time"] for record in taught] == [event["time"] for event in events[: len(taught)]]
     assert all(record.items() >= expected.pop(record["id"]).items() for record in taught)
     assert model.messages("errors") == []

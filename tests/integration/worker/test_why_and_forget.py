@@ -5,6 +5,7 @@ import time
 from contextlib import nullcontext
 
 import pytest
+from confluent_kafka import OFFSET_END, TopicPartition
 
 from ops.rig.callers import post
 from ops.rig.events import payments, settled_and_learned
@@ -62,6 +63,11 @@ def test_why_gives_the_very_prediction_after_thousands_of_records_and_a_restart(
     assert "moved it most" in (text := cli(model, "why", fraud["id"]).out) and "Outcome: true" in text
     assert cli(model, "why", EVENTS[-1]["id"], "--json").json["outcome_is"] == "awaited"
     assert "has no event with the id 'nobody'. None has expired" in cli(model, "why", "nobody", code=2).err
+    assert cli(model, "why", fraud["id"], "--before", round(1000 * time.time())).out == text
+    assert "before 2001-01-01" in cli(model, "why", fraud["id"], "--before", "2001-01-01", code=2).err
+    everything = TopicPartition(model.names.waiting, 0, OFFSET_END)
+    model.cluster.admin.delete_records([everything])[everything].result()
+    assert "may have expired" in cli(model, "why", fraud["id"], code=2).err
 
 
 def test_change_puts_costs_in_place_of_a_threshold_and_the_live_scores_follow(deploy):
@@ -69,8 +75,8 @@ def test_change_puts_costs_in_place_of_a_threshold_and_the_live_scores_follow(de
     model.create_topics()
     model.send("labels", LABELS)
     with model.embedded("train", "predict") as worker:
-        model.send("requests", EVENTS[:3500], partition=0)
-        settled_and_learned(model, 3500, 300)
+        model.send("requests", EVENTS[:5000], partition=0)
+        settled_and_learned(model, 5000, 1500)
         assert "threshold: 0.3 -> " in cli(model, "change", "--miss-cost", "amount", "--false-alarm-cost", 5).out
 
         def is_priced():
@@ -80,7 +86,7 @@ def test_change_puts_costs_in_place_of_a_threshold_and_the_live_scores_follow(de
             return "threshold" in model.answers([name])[0]
 
         wait_for(is_priced, "the changed model")
-        model.send("requests", later := EVENTS[3500:8000], partition=0)
+        model.send("requests", later := EVENTS[5000:9000], partition=0)
         given = model.answers(own["id"] for own in later)
         assert [own["threshold"] for own in given] == pytest.approx([5 / (5 + own["amount"]) for own in later])
         assert all(own["prediction"] == (own["probabilities"]["true"] >= own["threshold"]) for own in given)
@@ -112,9 +118,11 @@ def test_a_forgotten_customer_is_new_everywhere_and_for_good(deploy):
     sources = {"tables": {"people": {"key": "customer"}}, "streams": {"logins": {"key": "customer"}}}
     given = {"label_wait": "1h", "time_field": "time", "entities": ["customer", "shop"], **sources}
     model, start = deploy(**given, requests_from="earliest", snapshot_seconds=0.3), round(time.time()) - 5000
-    model.create_topics()
+    with model.embedded("predict"):  # it creates the sources' topics
+        pass
     names = ["ann-secret", *(f"customer-{n}" for n in range(9))]
-    model.send("people", [{"customer": own, "age": 30 + n, "time": start - 9} for n, own in enumerate(names)])
+    for age, own in enumerate(names, 30):
+        model.send("people", [{"customer": own, "age": age, "time": start - 9}], key=own)
     model.send("logins", [{"customer": own, "tries": 2, "time": start - 5} for own in names])
     events = [
         {"id": n, "time": start + n, "customer": names[n % 10], "shop": n % 3, "sum": n % 50} for n in range(1000)
@@ -137,7 +145,8 @@ def test_a_forgotten_customer_is_new_everywhere_and_for_good(deploy):
         model.send("labels", labels)
         model.send("requests", [*events, b'{"customer": "ann-secret"'], partition=0)
         settled_and_learned(model, 1000, 690)
-        assert not any(map(is_new, copies(owner, standby)))
+        for known in (features(own, names[0]) for own in copies(owner, standby)):
+            assert (known["people.age"], known["logins.tries.last"]) == (30, 2)
         assert "keeps nothing by the field 'client'" in cli(model, "forget", "client=ann-secret", code=2).err
         done = cli(model, "forget", "customer=ann-secret", "--json").json
         assert done["join_has_forgotten"] and done["sample_rows"] >= 69
@@ -147,7 +156,7 @@ def test_a_forgotten_customer_is_new_everywhere_and_for_good(deploy):
         model.send("requests", [{"id": "the labels' turn", "time": start + 1500, "shop": 2}], partition=0)
         settled_and_learned(model, 1001, 900)
         assert is_new(*copies(worker))
-        cli(model, "rewind", "--to", "earliest")
+        assert "It is published" in cli(model, "rewind", "--to", "earliest").err
         assert model.caught_up() == [900]
         assert is_new(*copies(worker)) and is_new(Join.of(model.export()))
         twins = [{"id": own, "time": start + 2000, "customer": own, "shop": 1} for own in (names[0], "a stranger")]
