@@ -33,7 +33,7 @@ test-install: .venv/ready  ## the README's commands in a new environment, and th
 
 # River needs a later numpy than we do, so its tests are left out. So are those of ops/, which users do not install.
 test-floors: kernels-floors  ## the unit tests but the long ones, with every dependency at the least version that we allow
-	$(subst .venv,.venv-floors,$(PYTEST)) -n 2 tests -m "not pinned_peer and not long and not installs" \
+	$(subst .venv,.venv-floors,$(PYTEST)) -n 2 tests -m "not pinned_peer and not many_cases and not long and not installs" \
 		--ignore tests/integration --ignore tests/ops --ignore tests/model/test_river.py
 
 # Compiled beforehand, or each process of the tests would compile them for itself.

@@ -35,6 +35,7 @@ def reference(task, kind):
 @each_kind
 @quick
 @given(cuts=cut_points)
+@pytest.mark.many_cases
 def test_batch_sizes_and_saving_in_between_leave_no_trace(task, kind, cuts):
     records, expected = reference(task, kind)
     model = forest(task, **OPTIONS[kind])

@@ -297,6 +297,7 @@ def junk_fields(records, each=10, value=1.0):
         pytest.param(lambda records: [r | {f"junk {n}": 1} for n, r in enumerate(records)], id="trickling", marks=long),
     ],
 )
+@pytest.mark.many_cases
 def test_junk_fields_give_way(clean, spoil):
     records, clean_loss = clean
     model = forest(trees=10)

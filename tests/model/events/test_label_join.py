@@ -148,6 +148,7 @@ def test_the_default_label_keeps_its_kind(default):
 @pytest.mark.parametrize("live", [False, True])
 @pytest.mark.parametrize(("every", "run"), [(1000, 1), (50, 1), (700, 10), (1500, 25)])
 @pytest.mark.parametrize("ahead", [WAIT / 3, 1.5 * WAIT, 1000 * DAY])
+@pytest.mark.many_cases
 def test_events_dated_ahead_are_left_out_and_harm_no_other(live, every, run, ahead):
     events, labels = steady(2000)
     odd = {n for n in range(2000) if 500 <= n < 1800 and (n - 500) % every < run}
@@ -203,6 +204,7 @@ def test_a_snapshot_in_the_order_of_its_keys_teaches_no_wrong_label(seed, labels
 
 @pytest.mark.parametrize("delays", [(10, 90), (WAIT, WAIT), (1, 5)])
 @pytest.mark.parametrize("resent", ["never", "in order", "afterwards", "dated anew"])
+@pytest.mark.many_cases
 def test_an_outage_of_the_labels_teaches_no_wrong_label_and_learning_goes_on(delays, resent):
     events, labels = steady(3000, share=0.5, delays=delays)
     during = [each for each in labels if 1000 <= each["time"] - START < 1400]

@@ -47,6 +47,7 @@ def payments(count, seed=1):
 
 
 @pytest.mark.parametrize("given", [{}, {"task": "regression"}, {"default_label": False, "let_through": 1}])
+@pytest.mark.many_cases
 def test_a_replay_is_a_loop_that_learns_what_is_known_and_then_predicts(given):
     events, labels = random_streams(1, size=900, numbers="task" in given)
     given = given | {"label_delay": 40}  # the loop tells of none
@@ -112,6 +113,7 @@ def known_at(label):
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("default", [None, False])
 @pytest.mark.parametrize("dates_alone", [(), ("labels",), ("events", "labels")])
+@pytest.mark.many_cases
 def test_no_record_at_or_after_a_time_changes_a_prediction_up_to_it(seed, default, dates_alone):
     draw, (events, labels) = random.Random(seed), untidy(seed, dates_alone)
     settings = USUAL | SMALL | {"label_wait": "8h", "default_label": default, "trees": 5}

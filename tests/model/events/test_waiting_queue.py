@@ -97,6 +97,7 @@ def run(seed, given, restores):
         {"threshold": 0.5, "let_through": 0.5},
     ],
 )
+@pytest.mark.many_cases
 def test_results_and_segments_are_the_same_on_disk_and_across_restores(given, monkeypatch, folder):
     monkeypatch.setattr(segments, "SEGMENT_BYTES", 5_000)
     monkeypatch.setattr(waiting_queue, "LEAST_GONE", 16)

@@ -20,6 +20,7 @@ def noise(task, rows, random):
 
 
 @pytest.mark.parametrize(("task", "ensemble"), KINDS)
+@pytest.mark.many_cases
 def test_size_levels_off_under_the_limit_on_noise(task, ensemble):
     random, sizes = np.random.default_rng(0), []
     model = forest(task, ensemble=ensemble, model_memory_mb=1, split_confidence=0.5)

@@ -43,16 +43,16 @@ class Served:
         manifests = [parts[shard].manifest for shard in sorted(parts)]
         overruled = with_whole_decision(manifests[0].setup.overruled)
         own = {name: value for name, value in own.items() if name not in overruled}
-        state = " ".join(f"{manifest.records_learned}:{manifest.crc32}" for manifest in manifests)
+        contents = " ".join(f"{manifest.records_learned}:{manifest.crc32}" for manifest in manifests)
         forest = Ensemble.merge([parts[shard].forest for shard in sorted(parts)])
         set_decision(forest.state, own)
         if (settings := forest.settings).decided_by:  # one version always decides in one way
             decision = [getattr(settings, name) for name in DECISION_SETTINGS]
-            state += "".join(f" {own!r}" for own in decision if own is not None) + f" {settings.positive_class!r}"
+            contents += "".join(f" {own!r}" for own in decision if own is not None) + f" {settings.positive_class!r}"
         return cls(
             forest=forest,
             model_version=manifests[0].model_version,
-            version=hashlib.sha256(state.encode()).hexdigest()[:16],
+            version=hashlib.sha256(contents.encode()).hexdigest()[:16],
             positions={manifest.shard: manifest.positions[TRAIN] for manifest in manifests},
             shards=sum(part.forest.ready for part in parts.values()),
             published_at=min(manifest.written_at for manifest in manifests),
