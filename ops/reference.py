@@ -22,11 +22,9 @@ _SHARED_BY = 3  # commands, from which a flag is listed once for all of them
 
 def settings() -> Iterator[str]:
     def line(setting: Setting) -> str:
-        choices = [
-            f"`{own}`" for own in setting.choices if any(own not in setting.description for own in setting.choices)
-        ]
         default = f" (default `{setting.default_text}`)" if setting.default_text else ""
-        others = f" One of {', '.join(choices)}." if choices else ""
+        are_named = all(own in setting.description for own in setting.choices)
+        others = "" if are_named else f" One of {', '.join(f'`{own}`' for own in setting.choices)}."
         return f"- `{setting.name}`{default}: {setting.description}{others}"
 
     for of_model, own in groupby(SETTINGS.values(), lambda own: own.name in ModelSettings.__struct_fields__):

@@ -20,8 +20,9 @@ MAX_COST = 1e18
 Cost = Annotated[float, Meta(gt=0, le=MAX_COST)] | Annotated[str, Meta(min_length=1)] | None
 
 MAX_DELAY = 10**12  # records
+COST_SETTINGS = ("miss_cost", "false_alarm_cost")
 # Three ways to say when the positive class is predicted. Whoever gives one of these gives them all anew.
-DECISION_SETTINGS = ("threshold", "budget", "miss_cost", "false_alarm_cost")
+DECISION_SETTINGS = ("threshold", "budget", *COST_SETTINGS)
 _NEED_LABEL_WAIT = ("default_label", "unknown_label", "let_through", "time_field", "labels", "entities", *SOURCE_KINDS)
 JOIN_CHANGEABLE = ("entity_memory_mb", "max_waiting_events", "unknown_label", "let_through")  # while a join runs
 MOST_ENTITIES = 16
@@ -200,7 +201,7 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
         for name in ("default_label", "unknown_label"):
             if given.get(name) is not None:
                 given[name] = _label_text(given[name])
-        for name in ("miss_cost", "false_alarm_cost"):
+        for name in COST_SETTINGS:
             if isinstance(cost := given.get(name), str):
                 with suppress(ValueError):
                     given[name] = float(cost)

@@ -9,7 +9,7 @@ import msgspec
 
 from streamwood.ensemble import Ensemble
 from streamwood.envelopes.opening import Use, opener_of, rows_opener
-from streamwood.settings import ModelSettings
+from streamwood.settings import COST_SETTINGS, ModelSettings
 from streamwood_worker.config.load import Given
 from streamwood_worker.files.dialect import Dialect
 from streamwood_worker.files.source import DataSource
@@ -32,7 +32,7 @@ def named_fields(settings: Mapping[str, Any]) -> frozenset[str]:
 
 def cost_fields(known: Given) -> dict[str, str]:
     """By setting."""
-    return {name: own for name in ("miss_cost", "false_alarm_cost") if isinstance(own := known.get(name), str)}
+    return {name: own for name in COST_SETTINGS if isinstance(own := known.get(name), str)}
 
 
 def key_fields(settings: Mapping[str, Any], source: str | None = None) -> list[str]:

@@ -10,7 +10,7 @@ from streamwood.errors import SettingsError
 from streamwood.events.features.plan import with_derived
 from streamwood.online.changing import CHANGEABLE, changed
 from streamwood.records.threshold import class_name
-from streamwood.settings import DECISION_SETTINGS, ModelSettings, with_whole_decision
+from streamwood.settings import COST_SETTINGS, DECISION_SETTINGS, ModelSettings, with_whole_decision
 from streamwood_worker.kafka.cluster import Cluster
 from streamwood_worker.operations.adding import with_additions
 from streamwood_worker.operations.orders import Order
@@ -57,8 +57,7 @@ def wanted_setup(setup: Setup, given: Mapping[str, Any], flags: Collection[str])
         kept.update(DECISION_SETTINGS)  # a budget takes the place of the file's threshold too
     counted = {name: value for name, value in given.items() if name in flags or name not in kept}
     if any(counted.get(name) is not None for name in DECISION_SETTINGS):  # one cost may be changed alone
-        costs = {"miss_cost", "false_alarm_cost"}
-        replaced = set(DECISION_SETTINGS) - (costs if any(map(counted.get, costs)) else set())
+        replaced = set(DECISION_SETTINGS).difference(COST_SETTINGS if any(map(counted.get, COST_SETTINGS)) else ())
         counted = dict.fromkeys(replaced) | counted
     counted |= with_additions(setup, given, flags)
     if "envelope" not in flags:  # it is each worker's own

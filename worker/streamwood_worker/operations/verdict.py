@@ -67,11 +67,8 @@ def verdict_object(scored: Scored, this: str, other: str, score: Score | None) -
 def _fitting_score(task: str, counts: Counter[str]) -> Score:
     if task == "regression":
         return "mae"
-    return (
-        "pr_auc"
-        if len(counts) <= 2 and max(counts.values(), default=0) > (1 - RARE_SHARE) * counts.total()
-        else "accuracy"
-    )
+    has_rare_class = max(counts.values(), default=0) > (1 - RARE_SHARE) * counts.total()
+    return "pr_auc" if has_rare_class and len(counts) <= 2 else "accuracy"
 
 
 def _checked(score: Score, task: str, counts: Counter[str]) -> Score:
